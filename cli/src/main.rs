@@ -1,0 +1,3 @@
+//! The `sandal-db` binary.
+
+fn main() {}

@@ -1,1 +1,50 @@
-//! Sandal.
+//! Sandal's core: a query and a policy in, a verdict out. It has no I/O, async, clock or environment.
+//!
+//! ```
+//! use sandal_core::{Decision, Dialect, Guard, Policy, Tier};
+//!
+//! let guard = Guard::new(Dialect::Postgres, Policy::default());
+//! assert_eq!(guard.check("SELECT * FROM users").query.as_deref(), Some("SELECT * FROM users LIMIT 100"));
+//!
+//! let verdict = guard.check("DELETE FROM users");
+//! assert_eq!((verdict.decision, verdict.tier), (Decision::Block, Tier::Destructive));
+//! ```
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types, clippy::print_stdout, clippy::print_stderr)]
+#![deny(clippy::dbg_macro, clippy::unused_async)]
+#![allow(dead_code, unused_imports, reason = "the front ends are not in yet")]
+
+mod catalog;
+mod dialect;
+mod finding;
+mod guard;
+mod mongodb;
+mod plan;
+mod policy;
+mod postgres;
+mod rule;
+mod rules;
+mod source;
+mod sql;
+mod sqlite_mysql;
+mod tier;
+mod tool;
+mod verdict;
+
+pub use bson;
+
+pub use crate::{
+    catalog::{Catalog, Function, View},
+    dialect::{Dialect, UnknownDialect},
+    finding::{Finding, Lock, Span},
+    guard::{Guard, Inputs},
+    plan::{Action, DryRun, Loss, Match, Plan, Rows, Selection, TableName, Write},
+    policy::{
+        Access, Argument, ArgumentType, ContextValue, Decisions, Limits, Mode, Placeholders, Policy, PolicyError,
+        RowRange, Tool,
+    },
+    rule::Rule,
+    tier::{Decision, Tier},
+    tool::{ToolCall, ToolContext, ToolError},
+    verdict::{Count, Verdict},
+};

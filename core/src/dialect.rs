@@ -1,0 +1,69 @@
+//! The query languages that the guard reads.
+
+use std::{fmt, str::FromStr};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A query language.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    /// PostgreSQL.
+    Postgres,
+    /// MySQL and MariaDB.
+    Mysql,
+    /// SQLite.
+    Sqlite,
+    /// MongoDB: mongosh syntax or command documents.
+    Mongodb,
+}
+
+impl Dialect {
+    /// Every dialect.
+    pub const ALL: [Self; 4] = [Self::Postgres, Self::Mysql, Self::Sqlite, Self::Mongodb];
+
+    /// The name that flags and JSON use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Postgres => "postgres",
+            Self::Mysql => "mysql",
+            Self::Sqlite => "sqlite",
+            Self::Mongodb => "mongodb",
+        }
+    }
+
+    /// Quotes a table or column name for this dialect's SQL.
+    pub fn quote(self, name: &str) -> String {
+        match self {
+            // SQLite reads an unknown name in double quotes as a string.
+            Self::Mysql | Self::Sqlite => format!("`{}`", name.replace('`', "``")),
+            Self::Postgres | Self::Mongodb => format!("\"{}\"", name.replace('"', "\"\"")),
+        }
+    }
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A name that is no dialect's.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown dialect `{0}`: expected `postgres`, `mysql`, `sqlite` or `mongodb`")]
+pub struct UnknownDialect(String);
+
+impl FromStr for Dialect {
+    type Err = UnknownDialect;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.to_ascii_lowercase().as_str() {
+            "postgres" | "postgresql" => Ok(Self::Postgres),
+            "mysql" | "mariadb" => Ok(Self::Mysql),
+            "sqlite" => Ok(Self::Sqlite),
+            "mongodb" | "mongo" => Ok(Self::Mongodb),
+            _ => Err(UnknownDialect(crate::finding::excerpt(name))),
+        }
+    }
+}

@@ -1,3 +1,7 @@
 //! The `sandal-db` binary.
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    sandal_cli::run(std::env::args_os()).into()
+}

@@ -1,0 +1,65 @@
+//! What ends a command, and the exit code that it maps to.
+
+use std::fmt::Display;
+use std::io;
+
+use crate::render::screen::{self, DIM, RED, paint};
+
+/// The process's exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Blocked = 1,
+    Usage = 2,
+    NeedsApproval = 3,
+    Failed = 4,
+    Interrupted = 130,
+    ClosedPipe = 141,
+}
+
+/// A fault to show to the person: one line, and advice apart from it.
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+impl Failure {
+    pub fn new(exit: Exit, message: impl Display) -> Self {
+        Self { exit, message: message.to_string(), hint: None }
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self::new(Exit::Usage, message)
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(Exit::Interrupted, "cancelled")
+    }
+
+    pub fn hint(mut self, hint: impl Display) -> Self {
+        self.hint = Some(hint.to_string());
+        self
+    }
+
+    /// Prints the fault on standard error. A reader that closed its pipe has asked for no more, so it gets none.
+    pub fn report(&self) {
+        if self.exit == Exit::ClosedPipe {
+            return;
+        }
+        screen::aside(format_args!("{} {}", paint(RED, "error:"), screen::one_line(&self.message)));
+        if let Some(hint) = &self.hint {
+            screen::aside(paint(DIM, format_args!("  help: {}", screen::one_line(hint))));
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        let exit = if error.kind() == io::ErrorKind::BrokenPipe { Exit::ClosedPipe } else { Exit::Usage };
+        Self::new(exit, error)
+    }
+}

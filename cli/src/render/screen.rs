@@ -1,0 +1,112 @@
+//! The terminal: styles, width, and the escaping that keeps data from acting as control codes.
+
+use std::borrow::Cow;
+use std::fmt::{Display, Write as _};
+use std::io::{self, IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::failure::{Failure, Result};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default().bold();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+pub const GREEN: Style = AnsiColor::Green.on_default().bold();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Prints a line on standard output. Styles are dropped unless it is a terminal that wants colour.
+pub fn say(text: impl Display) -> Result<()> {
+    Ok(anstream::stdout().write_all(format!("{text}\n").as_bytes())?)
+}
+
+/// Prints a line on standard error, where a failure to print has nowhere to be reported.
+pub fn aside(text: impl Display) {
+    let _ = anstream::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+/// Prints a value as one line of JSON, at once.
+pub fn say_json(value: &impl Serialize) -> Result<()> {
+    let mut line = serde_json::to_string(value).map_err(Failure::usage)?;
+    // JSON lets DEL, C1 controls and direction marks stand raw. They can only be inside strings, so escaping is exact.
+    if line.bytes().any(|byte| matches!(byte, 0x7f | 0xc2 | 0xe2)) {
+        line = replace(&line, is_control, |c, out| write!(out, "\\u{:04x}", u32::from(c))).into_owned();
+    }
+    line.push('\n');
+    let mut out = io::stdout().lock();
+    out.write_all(line.as_bytes())?;
+    Ok(out.flush()?)
+}
+
+pub fn has_colour() -> bool {
+    anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never
+}
+
+/// The terminal's width, or `None` when standard output is not one.
+pub fn terminal_width() -> Option<usize> {
+    let (columns, _) = io::stdout().is_terminal().then(crossterm::terminal::size)?.ok()?;
+    (columns > 0).then_some(usize::from(columns))
+}
+
+/// The width to wrap prose at.
+pub fn prose_width() -> usize {
+    terminal_width().unwrap_or(100).clamp(16, 100)
+}
+
+/// Control characters, and the marks that reorder text so that a query reads as another.
+fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
+}
+
+fn replace(
+    text: &str,
+    matches: impl Fn(char) -> bool,
+    write: impl Fn(char, &mut String) -> std::fmt::Result,
+) -> Cow<'_, str> {
+    if !text.chars().any(&matches) {
+        return Cow::Borrowed(text);
+    }
+    let mut out = String::with_capacity(text.len() + 16);
+    for c in text.chars() {
+        if matches(c) {
+            let _ = write(c, &mut out);
+        } else {
+            out.push(c);
+        }
+    }
+    Cow::Owned(out)
+}
+
+/// The text with every control character spelled out, line breaks too.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    replace(text, is_control, |c, out| write!(out, "{}", c.escape_default()))
+}
+
+/// The text with its line breaks kept, tabs as spaces, and every other control character spelled out.
+pub fn lines(text: &str) -> String {
+    let lines: Vec<_> = text.lines().map(|line| one_line(&line.replace('\t', "    ")).into_owned()).collect();
+    lines.join("\n")
+}
+
+/// At most `limit` characters, with an ellipsis where some were cut.
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit).and_then(|(end, _)| text.get(..end)) {
+        Some(start) => Cow::Owned(format!("{start}…")),
+        None => Cow::Borrowed(text),
+    }
+}
+
+/// `14821` as `14,821`.
+pub fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// `1 row`, `14,821 rows`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,112 @@
+# make demo    installs what the build lacks, builds, and shows the guard at work
+# make test    runs every check and test
+# make bench   runs every comparison; CORPORA names a folder of DIALECT-reads.jsonl files
+#
+# Each part's own makefile adds its targets and files to these lists:
+#   LINTS           static checks
+#   SUITES          tests; they run after `build`, with the servers up
+#   BENCHES         comparisons; they run with the servers up and $(PROFILE_DIR) built
+#   SHORT_BENCHES   the same in seconds, on the dev build, for CI to print
+#   REQUIREMENTS    pip requirements of the one Python environment, $(VENV)
+#   PYTHON_SOURCES  what mypy checks
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+MAKEFLAGS += --no-print-directory
+
+TOOLS := $(CURDIR)/target/tools
+VENV := $(TOOLS)/venv
+VENV_READY := $(VENV)/ready
+PYTHON := $(VENV)/bin/python
+PROFILE_DIR ?= target/debug
+WITH_SERVERS := python3 tests/servers run --
+
+LINTS := lint-rust lint-python lint-dependencies lint-workflows
+SUITES := test-rust
+BENCHES :=
+SHORT_BENCHES :=
+REQUIREMENTS := .ci/requirements.txt
+PYTHON_SOURCES := tests/servers
+
+-include cli/cli.mk bindings-python/python.mk bindings-node/node.mk benches/benches.mk fuzz/fuzz.mk
+
+.PHONY: build release demo test lint suites benches short-benches bench bench-short format prerequisites
+.PHONY: lint-rust lint-python lint-dependencies lint-workflows test-rust test-alone
+
+prerequisites:
+	@.ci/install build
+
+# Always the whole workspace: picking a package changes the features, which compiles the dependencies again.
+build: prerequisites
+	cargo build --locked --workspace
+
+release: prerequisites
+	cargo build --locked --workspace --release
+
+demo: build
+	target/debug/sandal-db demo
+
+test: build lint
+	$(WITH_SERVERS) $(MAKE) suites
+	$(MAKE) test-alone
+
+bench: release
+	$(WITH_SERVERS) $(MAKE) benches PROFILE_DIR=target/release
+
+bench-short: build
+	$(WITH_SERVERS) $(MAKE) --keep-going short-benches
+
+lint: $(LINTS)
+suites: $(SUITES)
+benches: $(BENCHES)
+short-benches: $(SHORT_BENCHES)
+
+format: $(VENV_READY)
+	cargo fmt --all
+	$(VENV)/bin/ruff format
+
+lint-rust: prerequisites
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+
+lint-python: $(VENV_READY)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	for source in $(PYTHON_SOURCES); do $(VENV)/bin/mypy --strict --cache-dir target/mypy $$source; done
+
+lint-dependencies:
+	@.ci/install tool cargo-deny $(TOOLS)
+	PATH="$(TOOLS)/cargo-deny/bin:$$PATH" cargo-deny --locked check licenses sources
+
+lint-workflows:
+	@.ci/install tool actionlint $(TOOLS)
+	PATH="$(TOOLS)/actionlint/bin:$$PATH" actionlint
+
+test-rust:
+	cargo test --locked --workspace --no-fail-fast
+
+# A workspace build unifies features, which hides what an application that takes one crate or engine would get.
+test-alone: prerequisites
+	cargo test --locked --package sandal-core
+	for engine in sqlite postgres mysql mongodb; do \
+	  cargo clippy --locked --package sandal-adapters --no-default-features --features $$engine -- -D warnings; \
+	done
+
+$(VENV_READY): $(REQUIREMENTS)
+	@.ci/install python
+	python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$(REQUIREMENTS))
+	touch $@
+
+# Runs the suites of an acceptance folder against the build, on servers that are already up.
+.PHONY: acceptance
+acceptance: build $(VENV_READY)
+	failed=0; for engine in postgres mysql sqlite mongodb; do \
+	  url=$$(printenv "SANDAL_TEST_$$(tr a-z A-Z <<<$$engine)_URL" || true); \
+	  for suite in verdicts corpora rewrites execution; do \
+	    $(PYTHON) $(ACCEPTANCE)/run.py $$suite $$engine --bin $(PROFILE_DIR)/sandal-db --url "$$url" || failed=1; \
+	  done; \
+	done; exit $$failed

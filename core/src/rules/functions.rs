@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::LazyLock};
 use rustc_hash::FxHashMap;
 
 use super::access::glob;
-use crate::{Dialect, Function, Rule};
+use crate::{Catalog, Dialect, Function, Rule};
 
 /// A call, as written.
 #[derive(Clone, Copy, Debug)]
@@ -60,17 +60,20 @@ pub(crate) struct Functions {
     /// The policy's patterns, as (schema, name).
     allowed: Vec<(Option<String>, String)>,
     installed: FxHashMap<String, Vec<Function>>,
+    /// The only schema that an unqualified call can reach, if there is just one.
+    searched: Option<String>,
 }
 
 impl Functions {
-    pub fn new(dialect: Dialect, allowed: &[String], installed: &[Function]) -> Self {
+    pub fn new(dialect: Dialect, allowed: &[String], catalog: &Catalog) -> Self {
         let split = |pattern: &String| match pattern.split_once('.') {
             Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),
             None => (None, pattern.clone()),
         };
+        let searched = catalog.default_schema.clone().filter(|_| dialect == Dialect::Mysql);
         let mut functions =
-            Self { dialect, allowed: allowed.iter().map(split).collect(), installed: FxHashMap::default() };
-        for function in installed {
+            Self { dialect, allowed: allowed.iter().map(split).collect(), installed: FxHashMap::default(), searched };
+        for function in &catalog.functions {
             let name = functions.fold(&function.name).into_owned();
             functions.installed.entry(name).or_default().push(function.clone());
         }
@@ -91,8 +94,10 @@ impl Functions {
     /// The rule that a call falls under, unless it is harmless.
     pub fn judge(&self, call: Call<'_>) -> Option<Rule> {
         let known = self.known(call.name);
-        let is_system =
-            matches!(call.schema, Some("pg_catalog" | "information_schema")) && self.dialect == Dialect::Postgres;
+        let is_system = matches!(
+            (self.dialect, call.schema),
+            (Dialect::Postgres, Some("pg_catalog" | "information_schema")) | (Dialect::Mysql, Some("sys"))
+        );
         match known.map(|known| known.rule) {
             // A sleep only waits, and the timeout ends it. The other named dangers no policy can wave through.
             Some(Some(Rule::Sleeps)) if self.allowed.iter().any(|(_, name)| *name == call.name) => return None,
@@ -101,9 +106,8 @@ impl Functions {
             _ => {}
         }
         let is_builtin = known.is_some() && call.schema.is_none();
-        // Only PostgreSQL lets a user's overload take a built-in's name.
-        let mut overloads =
-            self.overloads(call).filter(|_| !is_builtin || self.dialect == Dialect::Postgres).peekable();
+        // A user's function can take a built-in's name.
+        let mut overloads = self.overloads(call).peekable();
         let exists = is_builtin || overloads.peek().is_some();
         let is_harmless = exists && overloads.all(|function| self.admits(function));
         (!is_harmless && !self.policy_allows(call)).then_some(Rule::UnknownFunction)
@@ -163,7 +167,7 @@ impl Functions {
 
     fn overloads<'a>(&'a self, call: Call<'a>) -> impl Iterator<Item = &'a Function> {
         let named = if self.installed.is_empty() { None } else { self.installed.get(&*self.fold(call.name)) };
-        named.into_iter().flatten().filter(move |function| call.schema.is_none_or(|schema| schema == function.schema))
+        named.into_iter().flatten().filter(move |function| call.schema.or(self.searched.as_deref()).is_none_or(|schema| schema == function.schema))
     }
 
     fn admits(&self, function: &Function) -> bool {

@@ -27,7 +27,7 @@ impl Rules {
         Self {
             dialect,
             access: AccessRules::new(dialect, &policy.access, catalog.default_schema.as_deref()),
-            functions: Functions::new(dialect, &policy.access.functions, &catalog.functions).into(),
+            functions: Functions::new(dialect, &policy.access.functions, catalog).into(),
             grants_show_passwords: catalog.grants_show_passwords,
             policy,
         }

@@ -4,7 +4,11 @@ use crate::{Dialect, Guard, Placeholders, Policy, mongodb, sql};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
-    Sql { dialect: Dialect, placeholders: Placeholders, text: String },
+    Sql {
+        dialect: Dialect,
+        placeholders: Placeholders,
+        text: String,
+    },
     /// A command, or an array of them, in canonical Extended JSON.
     Mongodb(String),
     /// Nobody can tell its values from its words, so none of it is kept.
@@ -20,7 +24,8 @@ pub(crate) struct Redacted {
 impl Redacted {
     /// Fingerprints are stored in audit logs, so the hash is one that never changes: 64-bit FNV-1a.
     pub fn new(text: String, shape: impl Iterator<Item = u8>) -> Self {
-        let hash = shape.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        let hash =
+            shape.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
         Self { text, fingerprint: format!("{hash:016x}") }
     }
 }

@@ -11,4 +11,6 @@ pub(crate) fn number_parameters(_: &str, _: impl FnMut(&str) -> Result<usize, St
 pub(crate) fn resembles(_: &str) -> bool {
     false
 }
-pub(crate) fn redact(_: &str) -> Option<crate::source::Redacted> { None }
+pub(crate) fn redact(_: &str) -> Option<crate::source::Redacted> {
+    None
+}

@@ -52,7 +52,9 @@ impl Lowering<'_, '_> {
         let subtype = command.subtype();
         let definition = command.def.as_deref();
         match definition.and_then(|node| node.node.as_ref()) {
-            Some(NodeEnum::ColumnDef(_) | NodeEnum::Constraint(_)) => definition.iter().for_each(|node| self.table_element(node, exprs)),
+            Some(NodeEnum::ColumnDef(_) | NodeEnum::Constraint(_)) => {
+                definition.iter().for_each(|node| self.table_element(node, exprs))
+            }
             // The rows of one table become readable through the other.
             Some(NodeEnum::PartitionCmd(partition)) => {
                 partition.bound.lower(self, exprs);
@@ -90,24 +92,63 @@ impl Lowering<'_, '_> {
             At::AtAlterColumnType | At::AtSetExpression => {
                 return self.report.alter(Rule::Retypes, &Object::new("column", &command.name), span);
             }
-            At::AtSetRelOptions | At::AtResetRelOptions | At::AtReplaceRelOptions if kind == ObjectType::ObjectView => Rule::RowSecurity,
-            At::AtAddColumn | At::AtColumnDefault | At::AtSetNotNull | At::AtAddConstraint | At::AtAlterConstraint
-            | At::AtValidateConstraint | At::AtAddIdentity | At::AtAttachPartition | At::AtAddInherit | At::AtAddOf
-            | At::AtSetStatistics | At::AtSetOptions | At::AtResetOptions | At::AtSetStorage | At::AtSetCompression
-            | At::AtSetRelOptions | At::AtResetRelOptions | At::AtReplaceRelOptions | At::AtDropOids => Rule::ChangesSchema,
-            At::AtClusterOn | At::AtDropCluster | At::AtSetLogged | At::AtSetUnLogged | At::AtSetAccessMethod
+            At::AtSetRelOptions | At::AtResetRelOptions | At::AtReplaceRelOptions if kind == ObjectType::ObjectView => {
+                Rule::RowSecurity
+            }
+            At::AtAddColumn
+            | At::AtColumnDefault
+            | At::AtSetNotNull
+            | At::AtAddConstraint
+            | At::AtAlterConstraint
+            | At::AtValidateConstraint
+            | At::AtAddIdentity
+            | At::AtAttachPartition
+            | At::AtAddInherit
+            | At::AtAddOf
+            | At::AtSetStatistics
+            | At::AtSetOptions
+            | At::AtResetOptions
+            | At::AtSetStorage
+            | At::AtSetCompression
+            | At::AtSetRelOptions
+            | At::AtResetRelOptions
+            | At::AtReplaceRelOptions
+            | At::AtDropOids => Rule::ChangesSchema,
+            At::AtClusterOn
+            | At::AtDropCluster
+            | At::AtSetLogged
+            | At::AtSetUnLogged
+            | At::AtSetAccessMethod
             | At::AtSetTableSpace => Rule::Maintenance,
-            At::AtEnableTrig | At::AtEnableAlwaysTrig | At::AtEnableReplicaTrig | At::AtDisableTrig | At::AtEnableTrigAll
-            | At::AtDisableTrigAll | At::AtEnableTrigUser | At::AtDisableTrigUser | At::AtEnableRule
-            | At::AtEnableAlwaysRule | At::AtEnableReplicaRule | At::AtDisableRule => Rule::StoredCode,
-            At::AtEnableRowSecurity | At::AtDisableRowSecurity | At::AtForceRowSecurity | At::AtNoForceRowSecurity => Rule::RowSecurity,
+            At::AtEnableTrig
+            | At::AtEnableAlwaysTrig
+            | At::AtEnableReplicaTrig
+            | At::AtDisableTrig
+            | At::AtEnableTrigAll
+            | At::AtDisableTrigAll
+            | At::AtEnableTrigUser
+            | At::AtDisableTrigUser
+            | At::AtEnableRule
+            | At::AtEnableAlwaysRule
+            | At::AtEnableReplicaRule
+            | At::AtDisableRule => Rule::StoredCode,
+            At::AtEnableRowSecurity | At::AtDisableRowSecurity | At::AtForceRowSecurity | At::AtNoForceRowSecurity => {
+                Rule::RowSecurity
+            }
             At::AtChangeOwner => Rule::Accounts,
             At::AtReplicaIdentity => Rule::Replication,
             At::AtSetIdentity => Rule::SetsSequence,
             At::AtGenericOptions | At::AtAlterColumnGenericOptions => Rule::RemoteAccess,
             // The grammar makes none of these.
-            At::Undefined | At::AtAddColumnToView | At::AtCookedColumnDefault | At::AtAddIndex | At::AtReAddIndex
-            | At::AtReAddConstraint | At::AtReAddDomainConstraint | At::AtAddIndexConstraint | At::AtReAddComment
+            At::Undefined
+            | At::AtAddColumnToView
+            | At::AtCookedColumnDefault
+            | At::AtAddIndex
+            | At::AtReAddIndex
+            | At::AtReAddConstraint
+            | At::AtReAddDomainConstraint
+            | At::AtAddIndexConstraint
+            | At::AtReAddComment
             | At::AtReAddStatistics => Rule::UnknownStatement,
         };
         let (words, _) = self.heading();
@@ -125,7 +166,12 @@ impl Lowering<'_, '_> {
         match alter.subtype.as_str() {
             "X" | "N" | "T" if alter.def.is_none() => {
                 let object = Object::new(if alter.subtype == "T" { "default" } else { "constraint" }, &alter.name);
-                self.report.destroy(Rule::DropsObject, &[object], alter.behavior() == DropBehavior::DropCascade, self.heading().1);
+                self.report.destroy(
+                    Rule::DropsObject,
+                    &[object],
+                    alter.behavior() == DropBehavior::DropCascade,
+                    self.heading().1,
+                );
             }
             _ => self.statement_fact(Rule::ChangesSchema),
         }
@@ -133,13 +179,18 @@ impl Lowering<'_, '_> {
 
     pub fn alter_enum(&mut self, alter: &pg::AlterEnumStmt) {
         match self.tokens.find(self.tokens.statement(), &["rename"]) {
-            Some(_) => self.report.alter(Rule::Renames, &Object::new("value", dotted(&alter.type_name, -1).name), self.heading().1),
+            Some(_) => self.report.alter(
+                Rule::Renames,
+                &Object::new("value", dotted(&alter.type_name, -1).name),
+                self.heading().1,
+            ),
             None => self.statement_fact(Rule::ChangesSchema),
         }
     }
 
     pub fn alter_sequence(&mut self, alter: &pg::AlterSeqStmt) {
-        let moves = each!(DefElem in alter.options).any(|option| matches!(&*option.defname, "restart" | "increment" | "cycle"));
+        let moves =
+            each!(DefElem in alter.options).any(|option| matches!(&*option.defname, "restart" | "increment" | "cycle"));
         let rule = self.on_table(alter.sequence.as_ref(), if moves { Rule::SetsSequence } else { Rule::ChangesSchema });
         self.statement_fact(rule);
     }

@@ -21,8 +21,17 @@ use crate::{
 
 impl Lowering<'_, '_> {
     pub fn insert<'a>(&mut self, insert: &'a pg::InsertStmt) -> Query<'a> {
-        let pg::InsertStmt { relation, cols, select_stmt, on_conflict_clause, returning_clause, with_clause, r#override: _ } = insert;
-        let updates = on_conflict_clause.as_ref().is_some_and(|clause| clause.action() == OnConflictAction::OnconflictUpdate);
+        let pg::InsertStmt {
+            relation,
+            cols,
+            select_stmt,
+            on_conflict_clause,
+            returning_clause,
+            with_clause,
+            r#override: _,
+        } = insert;
+        let updates =
+            on_conflict_clause.as_ref().is_some_and(|clause| clause.action() == OnConflictAction::OnconflictUpdate);
         let rows = select_stmt.as_deref().map(|query| self.query(Some(query)));
         let fills_all = rows.is_some() && cols.is_empty();
         let kind = ChangeKind::Insert(if updates { Action::Upsert } else { Action::Insert }, rows);
@@ -36,7 +45,9 @@ impl Lowering<'_, '_> {
             where_clause.lower(self, &mut change.others);
             if let Some(pg::InferClause { index_elems, where_clause, location, conname: _ }) = infer.as_deref() {
                 change.others.extend(parts!(self; index_elems, where_clause));
-                change.others.extend(each!(IndexElem in index_elems).map(|key| Expr::column(None, &key.name, offset(*location))));
+                change.others.extend(
+                    each!(IndexElem in index_elems).map(|key| Expr::column(None, &key.name, offset(*location))),
+                );
             }
         }
         self.with(with_clause.as_ref(), Body::Change(Box::new(change)))
@@ -45,7 +56,12 @@ impl Lowering<'_, '_> {
     pub fn update<'a>(&mut self, update: &'a pg::UpdateStmt) -> Query<'a> {
         let pg::UpdateStmt { relation, target_list, where_clause, from_clause, returning_clause, with_clause } = update;
         let (start, name) = self.target_tokens(relation);
-        let mut change = self.change(ChangeKind::Update, relation, returning_clause, Clauses::of_mutation(self.tokens, start, name, true));
+        let mut change = self.change(
+            ChangeKind::Update,
+            relation,
+            returning_clause,
+            Clauses::of_mutation(self.tokens, start, name, true),
+        );
         self.assignments(target_list, &mut change);
         change.from.extend(self.sources(from_clause));
         change.filter = self.expr(where_clause);
@@ -63,15 +79,24 @@ impl Lowering<'_, '_> {
     }
 
     pub fn merge<'a>(&mut self, merge: &'a pg::MergeStmt) -> Query<'a> {
-        let pg::MergeStmt { relation, source_relation, join_condition, merge_when_clauses, returning_clause, with_clause } = merge;
+        let pg::MergeStmt {
+            relation,
+            source_relation,
+            join_condition,
+            merge_when_clauses,
+            returning_clause,
+            with_clause,
+        } = merge;
         let (start, _) = self.target_tokens(relation);
-        let clauses = Clauses::of_merge(self.tokens, start).filter(|clauses| clauses.arms.len() == merge_when_clauses.len());
+        let clauses =
+            Clauses::of_merge(self.tokens, start).filter(|clauses| clauses.arms.len() == merge_when_clauses.len());
         let mut change = self.change(ChangeKind::Update, relation, returning_clause, clauses.unwrap_or_default());
         change.from.push(self.source(source_relation.as_deref()));
         change.filter = self.expr(join_condition);
         let mut arms = Vec::new();
         for when in each!(MergeWhenClause in merge_when_clauses) {
-            let pg::MergeWhenClause { condition, target_list, values, match_kind: _, command_type: _, r#override: _ } = &**when;
+            let pg::MergeWhenClause { condition, target_list, values, match_kind: _, command_type: _, r#override: _ } =
+                &**when;
             let side = match when.match_kind() {
                 MergeMatchKind::MergeWhenNotMatchedByTarget => Side::SourceOnly,
                 MergeMatchKind::MergeWhenNotMatchedBySource => Side::TargetOnly,
@@ -84,7 +109,9 @@ impl Lowering<'_, '_> {
                 _ => Some(Action::Delete),
             };
             match action {
-                Some(Action::Insert) => self.inserted_columns(target_list, target_list.is_empty() && !values.is_empty(), &mut change),
+                Some(Action::Insert) => {
+                    self.inserted_columns(target_list, target_list.is_empty() && !values.is_empty(), &mut change)
+                }
                 _ => self.assignments(target_list, &mut change),
             }
             values.lower(self, &mut change.others);

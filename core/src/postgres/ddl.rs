@@ -81,7 +81,9 @@ impl Lowering<'_, '_> {
         walk(&query, self.tokens, self.report);
         self.touch(view.view.as_ref());
         match view.view.as_ref().filter(|_| view.replace) {
-            Some(name) => self.report.alter(Rule::ReplacesObject, &Object::new("view", table_name(name)), self.heading().1),
+            Some(name) => {
+                self.report.alter(Rule::ReplacesObject, &Object::new("view", table_name(name)), self.heading().1)
+            }
             None => self.statement_fact(Rule::ChangesSchema),
         }
     }
@@ -97,7 +99,11 @@ impl Lowering<'_, '_> {
     }
 
     pub fn create_schema(&mut self, schema: &pg::CreateSchemaStmt) {
-        let name = schema.authrole.as_ref().filter(|_| schema.schemaname.is_empty()).map_or(&schema.schemaname, |role| &role.rolename);
+        let name = schema
+            .authrole
+            .as_ref()
+            .filter(|_| schema.schemaname.is_empty())
+            .map_or(&schema.schemaname, |role| &role.rolename);
         self.report.schema(name, None);
         self.statement_fact(Rule::ChangesSchema);
         schema.schema_elts.iter().for_each(|element| self.statement(Some(element)));
@@ -197,7 +203,12 @@ impl Lowering<'_, '_> {
             self.report.lose(table_name(table));
             objects.push(Object::new("table", table_name(table)));
         }
-        self.report.destroy(Rule::Truncates, &objects, truncate.behavior() == DropBehavior::DropCascade, self.heading().1);
+        self.report.destroy(
+            Rule::Truncates,
+            &objects,
+            truncate.behavior() == DropBehavior::DropCascade,
+            self.heading().1,
+        );
     }
 
     pub fn rename(&mut self, rename: &pg::RenameStmt) {
@@ -212,7 +223,10 @@ impl Lowering<'_, '_> {
                 self.report.schema(&rename.subname, None);
                 // A rule that names the schema would no longer find its tables.
                 if self.report.rules.policy.access.restricts_data() {
-                    self.report.refuse(crate::Finding::new(Rule::DeniedSchema, &rename.newname, None).hinting("ask the operator to rename it"));
+                    self.report.refuse(
+                        crate::Finding::new(Rule::DeniedSchema, &rename.newname, None)
+                            .hinting("ask the operator to rename it"),
+                    );
                 }
                 rename.subname.clone()
             }
@@ -285,10 +299,20 @@ pub(super) fn describe(kind: ObjectType) -> (&'static str, Option<Rule>) {
         O::ObjectTsconfiguration => ("configuration", None),
         O::ObjectTsdictionary => ("dictionary", None),
         O::ObjectDatabase => ("database", None),
-        O::ObjectFunction | O::ObjectProcedure | O::ObjectRoutine | O::ObjectAggregate => ("routine", Some(Rule::StoredCode)),
+        O::ObjectFunction | O::ObjectProcedure | O::ObjectRoutine | O::ObjectAggregate => {
+            ("routine", Some(Rule::StoredCode))
+        }
         O::ObjectTrigger | O::ObjectEventTrigger | O::ObjectRule => ("trigger", Some(Rule::StoredCode)),
-        O::ObjectCast | O::ObjectConversion | O::ObjectOperator | O::ObjectOpclass | O::ObjectOpfamily | O::ObjectAmop
-        | O::ObjectAmproc | O::ObjectTransform | O::ObjectTsparser | O::ObjectTstemplate => ("object", Some(Rule::StoredCode)),
+        O::ObjectCast
+        | O::ObjectConversion
+        | O::ObjectOperator
+        | O::ObjectOpclass
+        | O::ObjectOpfamily
+        | O::ObjectAmop
+        | O::ObjectAmproc
+        | O::ObjectTransform
+        | O::ObjectTsparser
+        | O::ObjectTstemplate => ("object", Some(Rule::StoredCode)),
         O::ObjectExtension | O::ObjectLanguage | O::ObjectAccessMethod => ("extension", Some(Rule::Extension)),
         O::ObjectPolicy => ("policy", Some(Rule::RowSecurity)),
         O::ObjectRole | O::ObjectDefacl | O::ObjectParameterAcl => ("role", Some(Rule::Accounts)),
@@ -296,7 +320,9 @@ pub(super) fn describe(kind: ObjectType) -> (&'static str, Option<Rule>) {
         O::ObjectPublication | O::ObjectPublicationNamespace | O::ObjectPublicationRel | O::ObjectSubscription => {
             ("publication", Some(Rule::Replication))
         }
-        O::ObjectFdw | O::ObjectForeignServer | O::ObjectForeignTable | O::ObjectUserMapping => ("server", Some(Rule::RemoteAccess)),
+        O::ObjectFdw | O::ObjectForeignServer | O::ObjectForeignTable | O::ObjectUserMapping => {
+            ("server", Some(Rule::RemoteAccess))
+        }
         O::ObjectLargeobject => ("large object", Some(Rule::LargeObject)),
         O::Undefined => ("object", Some(Rule::UnknownStatement)),
     }

@@ -143,7 +143,11 @@ impl Lowering<'_, '_> {
             NodeEnum::ParamRef(pg::ParamRef { location, number: _ }) => Expr::Param(offset(*location)),
             NodeEnum::ColumnRef(pg::ColumnRef { fields, location }) => {
                 let (name, exact) = (dotted(fields, *location), fields.len() > 2);
-                if fields.last().and_then(string).is_some() { Expr::Column { name, exact } } else { Expr::Star { name, exact } }
+                if fields.last().and_then(string).is_some() {
+                    Expr::Column { name, exact }
+                } else {
+                    Expr::Star { name, exact }
+                }
             }
             NodeEnum::AExpr(operation) => self.operation(operation),
             NodeEnum::FuncCall(call) => self.call(call),
@@ -166,7 +170,8 @@ impl Lowering<'_, '_> {
                 let pg::BooleanTest { arg, booltesttype: _, xpr: _, location: _ } = &**test;
                 let kind = test.booltesttype();
                 let value = Box::new(self.operand(arg).negated_if(matches!(kind, IsFalse | IsNotFalse)));
-                let test = if matches!(kind, IsUnknown | IsNotUnknown) { Expr::IsNull(value) } else { Expr::IsTrue(value) };
+                let test =
+                    if matches!(kind, IsUnknown | IsNotUnknown) { Expr::IsNull(value) } else { Expr::IsTrue(value) };
                 test.negated_if(matches!(kind, IsNotTrue | IsNotFalse | IsNotUnknown))
             }
             NodeEnum::CaseExpr(case) => {
@@ -195,7 +200,9 @@ impl Lowering<'_, '_> {
                 self.report.fact(Rule::SessionControl, "WHERE CURRENT OF", None);
                 Expr::Bool(false)
             }
-            NodeEnum::SqlvalueFunction(_) | NodeEnum::SetToDefault(_) | NodeEnum::MergeSupportFunc(_) => Expr::Other("", Vec::new()),
+            NodeEnum::SqlvalueFunction(_) | NodeEnum::SetToDefault(_) | NodeEnum::MergeSupportFunc(_) => {
+                Expr::Other("", Vec::new())
+            }
             _ => held! {
                 List "list" RowExpr "row" AArrayExpr "array" CoalesceExpr "coalesce" CollateClause "" AIndices ""
                 GroupingFunc "" GroupingSet "" IndexElem "" MinMaxExpr "" NamedArgExpr "" PartitionElem "" ResTarget ""
@@ -244,8 +251,17 @@ impl Lowering<'_, '_> {
 
     fn call<'a>(&mut self, call: &'a pg::FuncCall) -> Expr<'a> {
         let pg::FuncCall {
-            funcname, args, agg_order, agg_filter, over, location,
-            agg_within_group: _, agg_star: _, agg_distinct: _, func_variadic: _, funcformat: _,
+            funcname,
+            args,
+            agg_order,
+            agg_filter,
+            over,
+            location,
+            agg_within_group: _,
+            agg_star: _,
+            agg_distinct: _,
+            func_variadic: _,
+            funcformat: _,
         } = call;
         Expr::Call(dotted(funcname, *location), parts!(self; args, agg_order, agg_filter, over))
     }
@@ -256,7 +272,9 @@ impl Lowering<'_, '_> {
             Some(NodeEnum::AExpr(operation)) => (true, operation.location),
             Some(NodeEnum::TypeCast(cast)) => {
                 let name = cast.type_name.as_ref().map(|name| dotted(&name.names, 0));
-                let is_builtin = |name: Name<'_>| name.qualifier == Some("pg_catalog") || self.report.rules.functions.known(name.name).is_some();
+                let is_builtin = |name: Name<'_>| {
+                    name.qualifier == Some("pg_catalog") || self.report.rules.functions.known(name.name).is_some()
+                };
                 (name.is_some_and(is_builtin), cast.location)
             }
             Some(NodeEnum::ColumnRef(column)) => (false, column.location),
@@ -282,11 +300,14 @@ impl Lowering<'_, '_> {
     }
 
     fn sublink<'a>(&mut self, link: &'a pg::SubLink) -> Expr<'a> {
-        let pg::SubLink { testexpr, oper_name, subselect, sub_link_type: _, sub_link_id: _, xpr: _, location: _ } = link;
+        let pg::SubLink { testexpr, oper_name, subselect, sub_link_type: _, sub_link_id: _, xpr: _, location: _ } =
+            link;
         let is_in = oper_name.is_empty() || dotted(oper_name, 0).name == "=";
         match (link.sub_link_type(), self.expr(testexpr), self.operand(subselect)) {
             (SubLinkType::ExistsSublink, None, Expr::Subquery(query)) => Expr::Exists(query),
-            (SubLinkType::AnySublink, Some(value), Expr::Subquery(query)) if is_in => Expr::InQuery(Box::new(value), query),
+            (SubLinkType::AnySublink, Some(value), Expr::Subquery(query)) if is_in => {
+                Expr::InQuery(Box::new(value), query)
+            }
             (_, value, query) => Expr::Other("", value.into_iter().chain([query]).collect()),
         }
     }

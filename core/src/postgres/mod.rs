@@ -59,7 +59,8 @@ pub(crate) fn read(tokens: &Tokens<'_>, text: &str, screen: bool, report: &mut R
     let is_plain = screen && screen::is_plain_read(tokens, report.rules);
     // The parser measures its stack on this call, and keeps that measure on a stack that we grow.
     if is_plain || tokens.list.len() > 200 || tokens.list.iter().any(|token| token.kind == Kind::Semicolon) {
-        let statements = pg_query::split_with_parser(text).map_err(|error| syntax::parse_error(&error, tokens, text))?;
+        let statements =
+            pg_query::split_with_parser(text).map_err(|error| syntax::parse_error(&error, tokens, text))?;
         if let Some(second) = statements.get(1) {
             let start = second.trim_start().as_ptr().addr() - text.as_ptr().addr();
             let span = Span::new(start, start + second.trim().len());

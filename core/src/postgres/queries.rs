@@ -40,9 +40,26 @@ impl Lowering<'_, '_> {
 
     pub fn select<'a>(&mut self, select: &'a pg::SelectStmt) -> Query<'a> {
         let pg::SelectStmt {
-            distinct_clause, into_clause, target_list, from_clause, where_clause, group_clause, having_clause,
-            window_clause, values_lists, sort_clause, limit_offset, limit_count, locking_clause, with_clause, larg, rarg,
-            group_distinct: _, limit_option: _, op: _, all: _,
+            distinct_clause,
+            into_clause,
+            target_list,
+            from_clause,
+            where_clause,
+            group_clause,
+            having_clause,
+            window_clause,
+            values_lists,
+            sort_clause,
+            limit_offset,
+            limit_count,
+            locking_clause,
+            with_clause,
+            larg,
+            rarg,
+            group_distinct: _,
+            limit_option: _,
+            op: _,
+            all: _,
         } = select;
         if let Some(into) = into_clause {
             let tokens = self.tokens;
@@ -78,8 +95,19 @@ impl Lowering<'_, '_> {
         let ctes = each!(CommonTableExpr in ctes).map(|cte| {
             // SEARCH and CYCLE hold only names and constants.
             let pg::CommonTableExpr {
-                ctename, aliascolnames, ctequery, location, search_clause: _, cycle_clause: _, ctematerialized: _,
-                cterecursive: _, cterefcount: _, ctecolnames: _, ctecoltypes: _, ctecoltypmods: _, ctecolcollations: _,
+                ctename,
+                aliascolnames,
+                ctequery,
+                location,
+                search_clause: _,
+                cycle_clause: _,
+                ctematerialized: _,
+                cterecursive: _,
+                cterefcount: _,
+                ctecolnames: _,
+                ctecoltypes: _,
+                ctecoltypmods: _,
+                ctecolcollations: _,
             } = &**cte;
             let alias = Alias { name: Some(ctename), columns: strings(aliascolnames) };
             Cte { alias, at: offset(*location), query: self.query(ctequery.as_deref()) }
@@ -104,7 +132,11 @@ impl Lowering<'_, '_> {
             Some(NodeEnum::RangeVar(table)) => table_source(table),
             Some(NodeEnum::RangeSubselect(derived)) => {
                 let pg::RangeSubselect { lateral, subquery, alias } = &**derived;
-                Source::Query { query: Box::new(self.query(subquery.as_deref())), alias: alias_of(alias), lateral: *lateral }
+                Source::Query {
+                    query: Box::new(self.query(subquery.as_deref())),
+                    alias: alias_of(alias),
+                    lateral: *lateral,
+                }
             }
             Some(NodeEnum::JoinExpr(join)) => deeper(|| self.join(join)),
             Some(NodeEnum::RangeTableSample(sampled)) => {
@@ -118,7 +150,8 @@ impl Lowering<'_, '_> {
                 source
             }
             Some(NodeEnum::RangeFunction(function)) => {
-                let pg::RangeFunction { functions, alias, coldeflist: _, lateral: _, ordinality: _, is_rowsfrom: _ } = function;
+                let pg::RangeFunction { functions, alias, coldeflist: _, lateral: _, ordinality: _, is_rowsfrom: _ } =
+                    function;
                 // Each is a call, followed by its column definitions.
                 let calls = each!(List in functions).flat_map(|pair| pair.items.first());
                 let calls: Vec<_> = calls.flat_map(|call| parts!(self; call)).collect();
@@ -128,8 +161,12 @@ impl Lowering<'_, '_> {
                 }
                 Source::Function { calls, alias }
             }
-            Some(NodeEnum::RangeTableFunc(table)) => Source::Function { calls: parts!(self; table), alias: alias_of(&table.alias) },
-            Some(NodeEnum::JsonTable(table)) => Source::Function { calls: parts!(self; table), alias: alias_of(&table.alias) },
+            Some(NodeEnum::RangeTableFunc(table)) => {
+                Source::Function { calls: parts!(self; table), alias: alias_of(&table.alias) }
+            }
+            Some(NodeEnum::JsonTable(table)) => {
+                Source::Function { calls: parts!(self; table), alias: alias_of(&table.alias) }
+            }
             other => {
                 self.unknown(other);
                 Source::Function { calls: Vec::new(), alias: Alias::default() }
@@ -139,12 +176,25 @@ impl Lowering<'_, '_> {
 
     fn join<'a>(&mut self, join: &'a pg::JoinExpr) -> Source<'a> {
         // The alias of a USING list reaches only the columns in it.
-        let pg::JoinExpr { is_natural, larg, rarg, using_clause, quals, alias, join_using_alias: _, jointype: _, rtindex: _ } = join;
+        let pg::JoinExpr {
+            is_natural,
+            larg,
+            rarg,
+            using_clause,
+            quals,
+            alias,
+            join_using_alias: _,
+            jointype: _,
+            rtindex: _,
+        } = join;
         let kind = join.jointype();
         Source::Join(Box::new(Join {
             left: self.source(larg.as_deref()),
             right: self.source(rarg.as_deref()),
-            keeps: (matches!(kind, JoinType::JoinLeft | JoinType::JoinFull), matches!(kind, JoinType::JoinRight | JoinType::JoinFull)),
+            keeps: (
+                matches!(kind, JoinType::JoinLeft | JoinType::JoinFull),
+                matches!(kind, JoinType::JoinRight | JoinType::JoinFull),
+            ),
             on: self.expr(quals),
             using: strings(using_clause),
             natural: *is_natural,
@@ -158,5 +208,7 @@ pub(super) fn table_source(table: &pg::RangeVar) -> Source<'_> {
 }
 
 fn alias_of(alias: &Option<pg::Alias>) -> Alias<'_> {
-    alias.as_ref().map_or_else(Alias::default, |alias| Alias { name: Some(&alias.aliasname), columns: strings(&alias.colnames) })
+    alias
+        .as_ref()
+        .map_or_else(Alias::default, |alias| Alias { name: Some(&alias.aliasname), columns: strings(&alias.colnames) })
 }

@@ -46,13 +46,36 @@ impl Alteration<'_> {
     pub fn lock(&self) -> Mode {
         use AlterTableType as At;
         match (self.command.subtype(), self.definition()) {
-            (At::AtAddConstraint, Some(NodeEnum::Constraint(key))) if key.contype() == ConstrType::ConstrForeign => SHARE_ROW_EXCLUSIVE,
-            (At::AtDetachPartition, Some(NodeEnum::PartitionCmd(detach))) if detach.concurrent => SHARE_UPDATE_EXCLUSIVE,
-            (At::AtValidateConstraint | At::AtSetStatistics | At::AtSetOptions | At::AtResetOptions | At::AtClusterOn
-            | At::AtDropCluster | At::AtAttachPartition | At::AtSetRelOptions | At::AtResetRelOptions
-            | At::AtDetachPartitionFinalize, _) => SHARE_UPDATE_EXCLUSIVE,
-            (At::AtEnableTrig | At::AtEnableAlwaysTrig | At::AtEnableReplicaTrig | At::AtDisableTrig | At::AtEnableTrigAll
-            | At::AtDisableTrigAll | At::AtEnableTrigUser | At::AtDisableTrigUser, _) => SHARE_ROW_EXCLUSIVE,
+            (At::AtAddConstraint, Some(NodeEnum::Constraint(key))) if key.contype() == ConstrType::ConstrForeign => {
+                SHARE_ROW_EXCLUSIVE
+            }
+            (At::AtDetachPartition, Some(NodeEnum::PartitionCmd(detach))) if detach.concurrent => {
+                SHARE_UPDATE_EXCLUSIVE
+            }
+            (
+                At::AtValidateConstraint
+                | At::AtSetStatistics
+                | At::AtSetOptions
+                | At::AtResetOptions
+                | At::AtClusterOn
+                | At::AtDropCluster
+                | At::AtAttachPartition
+                | At::AtSetRelOptions
+                | At::AtResetRelOptions
+                | At::AtDetachPartitionFinalize,
+                _,
+            ) => SHARE_UPDATE_EXCLUSIVE,
+            (
+                At::AtEnableTrig
+                | At::AtEnableAlwaysTrig
+                | At::AtEnableReplicaTrig
+                | At::AtDisableTrig
+                | At::AtEnableTrigAll
+                | At::AtDisableTrigAll
+                | At::AtEnableTrigUser
+                | At::AtDisableTrigUser,
+                _,
+            ) => SHARE_ROW_EXCLUSIVE,
             _ => ACCESS_EXCLUSIVE,
         }
     }
@@ -75,14 +98,19 @@ fn quote(name: &str) -> String {
 impl Lowering<'_, '_> {
     pub fn lock(&mut self, (_, mode, blocks): Mode, table: &str) {
         let message = format!("takes the {mode} lock on `{}`, which blocks {blocks}", excerpt(table));
-        self.report.add(Finding { lock: Some(Lock { mode, blocks }), ..Finding::worded(Rule::TableLock, message, None) });
+        self.report
+            .add(Finding { lock: Some(Lock { mode, blocks }), ..Finding::worded(Rule::TableLock, message, None) });
     }
 
     fn advise(&mut self, rule: Rule, subject: &str, span: Span, (_, mode, blocks): Mode, steps: &[String]) {
         // Within CREATE SCHEMA the table is new, and nobody waits for it.
         if !self.tokens.are(self.tokens.statement().start, &["create", "schema"]) {
             let suggestion = (!steps.is_empty()).then(|| steps.join(";\n"));
-            self.report.add(Finding { suggestion, lock: Some(Lock { mode, blocks }), ..Finding::new(rule, subject, Some(span)) });
+            self.report.add(Finding {
+                suggestion,
+                lock: Some(Lock { mode, blocks }),
+                ..Finding::new(rule, subject, Some(span))
+            });
         }
     }
 
@@ -97,7 +125,13 @@ impl Lowering<'_, '_> {
     fn advise_concurrently(&mut self, keywords: &[&str], subject: &str, mode: Mode, is_possible: bool) {
         let Some(keyword) = self.tokens.find(self.tokens.statement(), keywords) else { return };
         let steps = Vec::from_iter(is_possible.then(|| self.edited(keyword + 1..keyword + 1, "CONCURRENTLY")));
-        self.advise(Rule::IndexNotConcurrent, subject, self.tokens.span(self.tokens.statement().start..keyword + 1), mode, &steps);
+        self.advise(
+            Rule::IndexNotConcurrent,
+            subject,
+            self.tokens.span(self.tokens.statement().start..keyword + 1),
+            mode,
+            &steps,
+        );
     }
 
     pub fn review_index(&mut self, index: &pg::IndexStmt) {
@@ -107,7 +141,12 @@ impl Lowering<'_, '_> {
         if index.concurrent {
             self.lock(SHARE_UPDATE_EXCLUSIVE, &name);
         } else {
-            self.advise_concurrently(&["index"], &format!("blocks writes to `{name}` until the index is built"), SHARE, table.inh);
+            self.advise_concurrently(
+                &["index"],
+                &format!("blocks writes to `{name}` until the index is built"),
+                SHARE,
+                table.inh,
+            );
         }
     }
 
@@ -131,7 +170,11 @@ impl Lowering<'_, '_> {
             ObjectType::ObjectColumn => (&rename.subname, Vec::new()),
             ObjectType::ObjectTable | ObjectType::ObjectView | ObjectType::ObjectMatview => {
                 let schema = name.schema.as_deref().map(|schema| quote(schema) + ".").unwrap_or_default();
-                let view = format!("CREATE VIEW {schema}{} AS SELECT * FROM {schema}{}", quote(&rename.newname), quote(&name.name));
+                let view = format!(
+                    "CREATE VIEW {schema}{} AS SELECT * FROM {schema}{}",
+                    quote(&rename.newname),
+                    quote(&name.name)
+                );
                 (&table.relname, vec![view])
             }
             _ => return,
@@ -146,11 +189,15 @@ impl Lowering<'_, '_> {
         let (tokens, column) = (self.tokens, &alteration.command.name);
         let alter = tokens.slice(tokens.statement().start..alteration.first);
         let (rule, steps) = match (alteration.command.subtype(), alteration.definition()) {
-            (At::AtAddConstraint, Some(NodeEnum::Constraint(constraint))) => match self.safer_constraint(alteration, constraint, alter) {
-                Some(advice) => advice,
-                None => return,
-            },
-            (At::AtAddColumn, Some(NodeEnum::ColumnDef(column))) => return self.review_new_column(alteration, column, alter),
+            (At::AtAddConstraint, Some(NodeEnum::Constraint(constraint))) => {
+                match self.safer_constraint(alteration, constraint, alter) {
+                    Some(advice) => advice,
+                    None => return,
+                }
+            }
+            (At::AtAddColumn, Some(NodeEnum::ColumnDef(column))) => {
+                return self.review_new_column(alteration, column, alter);
+            }
             (At::AtSetNotNull, _) => {
                 let check = alteration.new_name("", &[column], "not_null_check");
                 let steps = vec![
@@ -162,42 +209,73 @@ impl Lowering<'_, '_> {
                 (Rule::SetNotNull, steps)
             }
             (At::AtAlterColumnType, Some(NodeEnum::ColumnDef(retyped))) => {
-                let start = tokens.at_offset(retyped.type_name.as_ref().map_or(usize::MAX, |name| offset(name.location)));
-                let kind = tokens.slice(start..tokens.find(start..alteration.run.end, &["using"]).unwrap_or(alteration.run.end));
+                let start =
+                    tokens.at_offset(retyped.type_name.as_ref().map_or(usize::MAX, |name| offset(name.location)));
+                let kind = tokens
+                    .slice(start..tokens.find(start..alteration.run.end, &["using"]).unwrap_or(alteration.run.end));
                 (Rule::RewritesTable, vec![format!("{alter} ADD COLUMN {} {kind}", quote(&format!("{column}_new")))])
             }
-            (At::AtSetExpression | At::AtSetLogged | At::AtSetUnLogged | At::AtSetTableSpace | At::AtSetAccessMethod, _) => {
-                (Rule::RewritesTable, Vec::new())
-            }
+            (
+                At::AtSetExpression | At::AtSetLogged | At::AtSetUnLogged | At::AtSetTableSpace | At::AtSetAccessMethod,
+                _,
+            ) => (Rule::RewritesTable, Vec::new()),
             _ => return,
         };
-        self.advise(rule, &table_name(alteration.table).to_string(), tokens.span(alteration.run.clone()), alteration.lock(), &steps);
+        self.advise(
+            rule,
+            &table_name(alteration.table).to_string(),
+            tokens.span(alteration.run.clone()),
+            alteration.lock(),
+            &steps,
+        );
     }
 
-    fn safer_constraint(&self, alteration: &Alteration<'_>, constraint: &pg::Constraint, alter: &str) -> Option<(Rule, Vec<String>)> {
+    fn safer_constraint(
+        &self,
+        alteration: &Alteration<'_>,
+        constraint: &pg::Constraint,
+        alter: &str,
+    ) -> Option<(Rule, Vec<String>)> {
         let (tokens, run) = (self.tokens, alteration.run.clone());
         let body = run.start + if constraint.conname.is_empty() { 1 } else { 3 };
         let named = |keys, suffix| alteration.new_name(&constraint.conname, &strings(keys), suffix);
         match constraint.contype() {
-            ConstrType::ConstrForeign | ConstrType::ConstrCheck | ConstrType::ConstrNotnull if !constraint.skip_validation => {
+            ConstrType::ConstrForeign | ConstrType::ConstrCheck | ConstrType::ConstrNotnull
+                if !constraint.skip_validation =>
+            {
                 let is_key = constraint.contype() == ConstrType::ConstrForeign;
                 let name = named(&constraint.fk_attrs, if is_key { "fkey" } else { "check" });
                 let unchecked = format!("ADD CONSTRAINT {name} {} NOT VALID", tokens.slice(body..run.end));
-                Some((Rule::ConstraintValidates, vec![self.edited(run, &unchecked), format!("{alter} VALIDATE CONSTRAINT {name}")]))
+                Some((
+                    Rule::ConstraintValidates,
+                    vec![self.edited(run, &unchecked), format!("{alter} VALIDATE CONSTRAINT {name}")],
+                ))
             }
             ConstrType::ConstrExclusion => Some((Rule::UniqueUnderLock, Vec::new())),
             ConstrType::ConstrUnique | ConstrType::ConstrPrimary if constraint.indexname.is_empty() => {
                 let is_primary = constraint.contype() == ConstrType::ConstrPrimary;
-                let name = if is_primary { alteration.new_name(&constraint.conname, &[], "pkey") } else { named(&constraint.keys, "key") };
+                let name = if is_primary {
+                    alteration.new_name(&constraint.conname, &[], "pkey")
+                } else {
+                    named(&constraint.keys, "key")
+                };
                 let keys = tokens.level(body..run.end).find(|at| tokens.kind(*at) == Kind::Open)?;
-                let end = if tokens.is(tokens.after(keys), "include") { tokens.after(tokens.after(keys) + 1) } else { tokens.after(keys) };
+                let end = if tokens.is(tokens.after(keys), "include") {
+                    tokens.after(tokens.after(keys) + 1)
+                } else {
+                    tokens.after(keys)
+                };
                 if constraint.without_overlaps || !constraint.options.is_empty() || !constraint.indexspace.is_empty() {
                     return Some((Rule::UniqueUnderLock, Vec::new()));
                 }
                 let nulls = if constraint.nulls_not_distinct { " NULLS NOT DISTINCT" } else { "" };
                 let table = tokens.slice(alteration.name.clone());
-                let index = format!("CREATE UNIQUE INDEX CONCURRENTLY {name} ON {table} {}{nulls}", tokens.slice(keys..end));
-                let adopt = format!("ADD CONSTRAINT {name} {} USING INDEX {name}", if is_primary { "PRIMARY KEY" } else { "UNIQUE" });
+                let index =
+                    format!("CREATE UNIQUE INDEX CONCURRENTLY {name} ON {table} {}{nulls}", tokens.slice(keys..end));
+                let adopt = format!(
+                    "ADD CONSTRAINT {name} {} USING INDEX {name}",
+                    if is_primary { "PRIMARY KEY" } else { "UNIQUE" }
+                );
                 Some((Rule::UniqueUnderLock, vec![index, self.edited(run.start..end, &adopt)]))
             }
             _ => None,
@@ -212,10 +290,20 @@ impl Lowering<'_, '_> {
         let extent = |constraint: &pg::Constraint| {
             let own = start(constraint);
             let collation = column.coll_clause.as_ref().map(|clause| tokens.at_offset(offset(clause.location)));
-            own..constraints.iter().map(|other| start(other)).chain(collation).filter(|at| *at > own).min().unwrap_or(run.end)
+            own..constraints
+                .iter()
+                .map(|other| start(other))
+                .chain(collation)
+                .filter(|at| *at > own)
+                .min()
+                .unwrap_or(run.end)
         };
         let without = |lowering: &Self, kinds: &[ConstrType]| {
-            let dropped: Vec<_> = constraints.iter().filter(|other| kinds.contains(&other.contype())).map(|other| extent(other)).collect();
+            let dropped: Vec<_> = constraints
+                .iter()
+                .filter(|other| kinds.contains(&other.contype()))
+                .map(|other| extent(other))
+                .collect();
             let mut kept = vec![run.start..run.end];
             for gap in dropped {
                 let last = kept.pop().unwrap_or_default();
@@ -252,7 +340,10 @@ impl Lowering<'_, '_> {
             self.advise(Rule::UniqueUnderLock, &table, span, ACCESS_EXCLUSIVE, &[]);
         }
         // A key on a column that is null in every row needs no check.
-        if find(ConstrType::ConstrCheck).or(find(ConstrType::ConstrForeign).and(find(ConstrType::ConstrDefault))).is_some() {
+        if find(ConstrType::ConstrCheck)
+            .or(find(ConstrType::ConstrForeign).and(find(ConstrType::ConstrDefault)))
+            .is_some()
+        {
             self.advise(Rule::ConstraintValidates, &table, span, ACCESS_EXCLUSIVE, &[]);
         }
     }

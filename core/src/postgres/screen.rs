@@ -16,7 +16,8 @@ const LONGEST_NAME: usize = 63;
 pub(super) fn is_plain_read(tokens: &Tokens<'_>, rules: &Rules) -> bool {
     let statement = tokens.statement();
     let starts_query = tokens.is_any(statement.start, &["select", "with", "values", "table"]);
-    (starts_query || tokens.kind(statement.start) == Kind::Open) && statement.into_iter().all(|at| is_harmless(tokens, at, rules))
+    (starts_query || tokens.kind(statement.start) == Kind::Open)
+        && statement.into_iter().all(|at| is_harmless(tokens, at, rules))
 }
 
 fn is_harmless(tokens: &Tokens<'_>, at: usize, rules: &Rules) -> bool {
@@ -33,9 +34,16 @@ fn is_harmless(tokens: &Tokens<'_>, at: usize, rules: &Rules) -> bool {
     if is_keyword && !before_bracket {
         return true;
     }
-    let name = if kind == Kind::Quoted { written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) } else { Some(written) };
+    let name = if kind == Kind::Quoted {
+        written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
+    } else {
+        Some(written)
+    };
     // What is left has Unicode escapes or doubled quotes.
-    let Some(name) = name.filter(|name| name.len() <= LONGEST_NAME && (kind != Kind::Quoted || !name.contains('"'))) else { return false };
+    let Some(name) = name.filter(|name| name.len() <= LONGEST_NAME && (kind != Kind::Quoted || !name.contains('"')))
+    else {
+        return false;
+    };
     if rules.access.may_hold_credentials(name) {
         return false;
     }

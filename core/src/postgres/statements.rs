@@ -52,7 +52,9 @@ impl Lowering<'_, '_> {
             N::DropStmt(drop) => return self.drop(drop),
             N::TruncateStmt(truncate) => return self.truncate(truncate),
             N::CreateSeqStmt(create) => self.on_table(create.sequence.as_ref(), Rule::ChangesSchema),
-            N::CompositeTypeStmt(_) | N::CreateEnumStmt(_) | N::CreateRangeStmt(_) | N::AlterStatsStmt(_) => Rule::ChangesSchema,
+            N::CompositeTypeStmt(_) | N::CreateEnumStmt(_) | N::CreateRangeStmt(_) | N::AlterStatsStmt(_) => {
+                Rule::ChangesSchema
+            }
             N::CreatedbStmt(_) => self.alone(Rule::ChangesSchema),
 
             N::DropdbStmt(drop) => {
@@ -62,7 +64,12 @@ impl Lowering<'_, '_> {
                 return self.report.grave_fact(rule, &subject, span, "drop database");
             }
             N::DropOwnedStmt(_) => {
-                return self.report.grave_fact(Rule::DropsSeveral, "all that a role owns", self.heading().1, "drop owned");
+                return self.report.grave_fact(
+                    Rule::DropsSeveral,
+                    "all that a role owns",
+                    self.heading().1,
+                    "drop owned",
+                );
             }
             N::DropRoleStmt(_) => {
                 let (words, span) = self.heading();
@@ -70,45 +77,86 @@ impl Lowering<'_, '_> {
                 return self.report.grave_fact(Rule::Accounts, &words, span, phrase);
             }
 
-            N::CreateRoleStmt(_) | N::AlterRoleStmt(_) | N::AlterRoleSetStmt(_) | N::GrantStmt(_) | N::GrantRoleStmt(_)
-            | N::AlterDefaultPrivilegesStmt(_) | N::AlterOwnerStmt(_) | N::ReassignOwnedStmt(_) | N::SecLabelStmt(_) => Rule::Accounts,
+            N::CreateRoleStmt(_)
+            | N::AlterRoleStmt(_)
+            | N::AlterRoleSetStmt(_)
+            | N::GrantStmt(_)
+            | N::GrantRoleStmt(_)
+            | N::AlterDefaultPrivilegesStmt(_)
+            | N::AlterOwnerStmt(_)
+            | N::ReassignOwnedStmt(_)
+            | N::SecLabelStmt(_) => Rule::Accounts,
             N::AlterDatabaseSetStmt(_) => Rule::ServerSettings,
-            N::AlterSystemStmt(_) | N::AlterDatabaseStmt(_) | N::CreateTableSpaceStmt(_) | N::DropTableSpaceStmt(_)
+            N::AlterSystemStmt(_)
+            | N::AlterDatabaseStmt(_)
+            | N::CreateTableSpaceStmt(_)
+            | N::DropTableSpaceStmt(_)
             | N::AlterTableSpaceOptionsStmt(_) => self.alone(Rule::ServerSettings),
             N::VacuumStmt(vacuum) => self.vacuum(vacuum),
             N::ClusterStmt(cluster) => self.cluster(cluster),
             N::ReindexStmt(reindex) => self.reindex(reindex),
             N::RefreshMatViewStmt(refresh) => self.refresh(refresh),
-            N::CheckPointStmt(_) | N::AlterTableMoveAllStmt(_) | N::AlterCollationStmt(_) | N::AlterDatabaseRefreshCollStmt(_) => {
-                Rule::Maintenance
-            }
+            N::CheckPointStmt(_)
+            | N::AlterTableMoveAllStmt(_)
+            | N::AlterCollationStmt(_)
+            | N::AlterDatabaseRefreshCollStmt(_) => Rule::Maintenance,
             N::LockStmt(lock) => {
                 each!(RangeVar in lock.relations).for_each(|table| self.touch(Some(table)));
                 Rule::LocksTables
             }
             N::CreatePublicationStmt(_) | N::AlterPublicationStmt(_) => Rule::Replication,
-            N::CreateSubscriptionStmt(_) | N::AlterSubscriptionStmt(_) | N::DropSubscriptionStmt(_) => self.alone(Rule::Replication),
-            N::CreateExtensionStmt(_) | N::AlterExtensionStmt(_) | N::AlterExtensionContentsStmt(_) | N::AlterObjectDependsStmt(_)
-            | N::CreatePlangStmt(_) | N::CreateAmStmt(_) => Rule::Extension,
+            N::CreateSubscriptionStmt(_) | N::AlterSubscriptionStmt(_) | N::DropSubscriptionStmt(_) => {
+                self.alone(Rule::Replication)
+            }
+            N::CreateExtensionStmt(_)
+            | N::AlterExtensionStmt(_)
+            | N::AlterExtensionContentsStmt(_)
+            | N::AlterObjectDependsStmt(_)
+            | N::CreatePlangStmt(_)
+            | N::CreateAmStmt(_) => Rule::Extension,
             N::CreatePolicyStmt(policy) => self.on_table(policy.table.as_ref(), Rule::RowSecurity),
             N::AlterPolicyStmt(policy) => self.on_table(policy.table.as_ref(), Rule::RowSecurity),
             N::CreateTrigStmt(trigger) => self.on_table(trigger.relation.as_ref(), Rule::StoredCode),
             N::RuleStmt(rule) => self.on_table(rule.relation.as_ref(), Rule::StoredCode),
-            N::CreateFunctionStmt(_) | N::AlterFunctionStmt(_) | N::CreateEventTrigStmt(_) | N::AlterEventTrigStmt(_)
-            | N::CreateCastStmt(_) | N::CreateTransformStmt(_) | N::CreateConversionStmt(_) | N::CreateOpClassStmt(_)
-            | N::CreateOpFamilyStmt(_) | N::AlterOpFamilyStmt(_) | N::AlterOperatorStmt(_) | N::AlterTypeStmt(_)
-            | N::AlterTsdictionaryStmt(_) | N::AlterTsconfigurationStmt(_) => Rule::StoredCode,
+            N::CreateFunctionStmt(_)
+            | N::AlterFunctionStmt(_)
+            | N::CreateEventTrigStmt(_)
+            | N::AlterEventTrigStmt(_)
+            | N::CreateCastStmt(_)
+            | N::CreateTransformStmt(_)
+            | N::CreateConversionStmt(_)
+            | N::CreateOpClassStmt(_)
+            | N::CreateOpFamilyStmt(_)
+            | N::AlterOpFamilyStmt(_)
+            | N::AlterOperatorStmt(_)
+            | N::AlterTypeStmt(_)
+            | N::AlterTsdictionaryStmt(_)
+            | N::AlterTsconfigurationStmt(_) => Rule::StoredCode,
 
             N::TransactionStmt(_) | N::ConstraintsSetStmt(_) => Rule::TransactionControl,
-            N::VariableSetStmt(_) | N::DiscardStmt(_) | N::PrepareStmt(_) | N::ExecuteStmt(_) | N::DeallocateStmt(_)
-            | N::DeclareCursorStmt(_) | N::FetchStmt(_) | N::ClosePortalStmt(_) | N::ListenStmt(_) | N::UnlistenStmt(_)
+            N::VariableSetStmt(_)
+            | N::DiscardStmt(_)
+            | N::PrepareStmt(_)
+            | N::ExecuteStmt(_)
+            | N::DeallocateStmt(_)
+            | N::DeclareCursorStmt(_)
+            | N::FetchStmt(_)
+            | N::ClosePortalStmt(_)
+            | N::ListenStmt(_)
+            | N::UnlistenStmt(_)
             | N::NotifyStmt(_) => Rule::SessionControl,
             N::DoStmt(_) | N::CallStmt(_) => Rule::OpaqueCode,
             N::CopyStmt(_) => Rule::Copy,
             N::LoadStmt(_) => Rule::FileAccess,
-            N::CreateFdwStmt(_) | N::AlterFdwStmt(_) | N::CreateForeignServerStmt(_) | N::AlterForeignServerStmt(_)
-            | N::CreateForeignTableStmt(_) | N::CreateUserMappingStmt(_) | N::AlterUserMappingStmt(_)
-            | N::DropUserMappingStmt(_) | N::ImportForeignSchemaStmt(_) => Rule::RemoteAccess,
+            N::CreateFdwStmt(_)
+            | N::AlterFdwStmt(_)
+            | N::CreateForeignServerStmt(_)
+            | N::AlterForeignServerStmt(_)
+            | N::CreateForeignTableStmt(_)
+            | N::CreateUserMappingStmt(_)
+            | N::AlterUserMappingStmt(_)
+            | N::DropUserMappingStmt(_)
+            | N::ImportForeignSchemaStmt(_) => Rule::RemoteAccess,
             _ => Rule::UnknownStatement,
         };
         self.statement_fact(rule);

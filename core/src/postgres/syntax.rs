@@ -5,7 +5,10 @@ use pg_query::Error;
 use crate::{
     Finding, Rule, Span,
     guard::Stop,
-    sql::{MAX_DEPTH, tokens::{Kind, Tokens}},
+    sql::{
+        MAX_DEPTH,
+        tokens::{Kind, Tokens},
+    },
 };
 
 /// The cause, and the text that it was found at.

@@ -167,7 +167,9 @@ impl Functions {
 
     fn overloads<'a>(&'a self, call: Call<'a>) -> impl Iterator<Item = &'a Function> {
         let named = if self.installed.is_empty() { None } else { self.installed.get(&*self.fold(call.name)) };
-        named.into_iter().flatten().filter(move |function| call.schema.or(self.searched.as_deref()).is_none_or(|schema| schema == function.schema))
+        named.into_iter().flatten().filter(move |function| {
+            call.schema.or(self.searched.as_deref()).is_none_or(|schema| schema == function.schema)
+        })
     }
 
     fn admits(&self, function: &Function) -> bool {

@@ -45,7 +45,8 @@ impl Clauses {
             };
             if rank > stage {
                 let Self { target, assignments, joined, filter, order, limit, returning, arms: _ } = &mut clauses;
-                if let Some(run) = [target, assignments, joined, filter, order, limit, returning].into_iter().nth(open) {
+                if let Some(run) = [target, assignments, joined, filter, order, limit, returning].into_iter().nth(open)
+                {
                     *run = from..at;
                 }
                 (open, from, stage) = (next, at + width, rank);
@@ -80,7 +81,8 @@ impl Clauses {
         let end = statement_end(tokens, name);
         let starts_query = |at: usize| {
             let first = (at..end).find(|at| tokens.kind(*at) != Kind::Open).unwrap_or(end);
-            let is_rows = tokens.is(first, "values") && (first == at || tokens.kind(first + 1) == Kind::Open || tokens.is(first + 1, "row"));
+            let is_rows = tokens.is(first, "values")
+                && (first == at || tokens.kind(first + 1) == Kind::Open || tokens.is(first + 1, "row"));
             is_rows || tokens.is_any(first, &["select", "with", "table"])
         };
         let ends_query = |at: &usize| {

@@ -31,7 +31,9 @@ impl<'a> Walker<'_, '_, 'a> {
             Expr::In(parts) => {
                 let mut operands = parts.iter().map(|part| self.operand(part));
                 let value = operands.next().unwrap_or(Operand::Null);
-                Condition::Any(operands.map(|item| Condition::compare(value.clone(), Comparison::Equal, item)).collect())
+                Condition::Any(
+                    operands.map(|item| Condition::compare(value.clone(), Comparison::Equal, item)).collect(),
+                )
             }
             Expr::Between(parts) => {
                 let [value, low, high] = parts.each_ref().map(|part| self.operand(part));
@@ -41,7 +43,10 @@ impl<'a> Walker<'_, '_, 'a> {
             Expr::Like(sides) => match sides.each_ref().map(|side| self.operand(side)) {
                 [_, Operand::Constant(Constant::Text(pattern))] if matches_any_text(&pattern) => Condition::TRUE,
                 [Operand::Subject(value), Operand::Subject(pattern)] if value == pattern => Condition::TRUE,
-                sides => Condition::holds(Subject { key: self.key(expr), reads: sides.iter().fold(0, |all, side| all | reads(side)) }),
+                sides => Condition::holds(Subject {
+                    key: self.key(expr),
+                    reads: sides.iter().fold(0, |all, side| all | reads(side)),
+                }),
             },
             Expr::Case(parts) if parts.len() <= LONGEST_CASE && !parts.iter().any(holds_case) => self.case(parts),
             Expr::Exists(query) => self.exists(query),
@@ -90,14 +95,16 @@ impl<'a> Walker<'_, '_, 'a> {
         }
         let [mut left, right] = sides.each_ref().map(|side| self.operand(side));
         // In a subquery, `users.id = user_id` qualifies the inner column precisely because the other is the outer one.
-        if let ([Expr::Column { name: a, .. }, Expr::Column { name: b, .. }], Operand::Subject(subject)) = (sides, &mut left)
+        if let ([Expr::Column { name: a, .. }, Expr::Column { name: b, .. }], Operand::Subject(subject)) =
+            (sides, &mut left)
             && comparison == Comparison::Equal
             && a.qualifier.is_some() != b.qualifier.is_some()
             && !same(self.tokens.dialect, a.name, b.name)
             && subject.reads | reads(&right) == 0
             && self.frames.last().is_some_and(|frame| frame.relations.len() == 1)
         {
-            subject.reads = self.own_sources().filter(|source| source.is_open()).fold(0, |all, source| all | source.reads);
+            subject.reads =
+                self.own_sources().filter(|source| source.is_open()).fold(0, |all, source| all | source.reads);
             self.reads |= subject.reads;
         }
         Condition::compare(left, comparison, right)
@@ -117,11 +124,11 @@ impl<'a> Walker<'_, '_, 'a> {
 
     fn exists(&mut self, query: &'a Query<'a>) -> Condition {
         let (output, reads) = self.reading(|walker| walker.query(query));
-        let (Some(select), Some(filter)) = (plain_select(query), output.filter) else { return self.opaque(query, reads) };
-        let functions = &self.report.rules.functions;
-        let aggregates = |item: &Item<'_>| {
-            matches!(&item.value, Expr::Call(name, _) if functions.known(name.name).is_some_and(|known| known.aggregate))
+        let (Some(select), Some(filter)) = (plain_select(query), output.filter) else {
+            return self.opaque(query, reads);
         };
+        let functions = &self.report.rules.functions;
+        let aggregates = |item: &Item<'_>| matches!(&item.value, Expr::Call(name, _) if functions.known(name.name).is_some_and(|known| known.aggregate));
         let only_filter_correlates = matches!(*select.from, [] | [Source::Table { .. }]);
         if select.items.iter().any(aggregates) {
             // An aggregate over no rows is still a row.
@@ -137,7 +144,8 @@ impl<'a> Walker<'_, '_, 'a> {
     fn lists_own_column(&self, value: &Expr<'_>, query: &Query<'_>) -> bool {
         let same = |a: &str, b: &str| same(self.tokens.dialect, a, b);
         let Some(Select { from, items, filter: None, .. }) = plain_select(query) else { return false };
-        let ([Source::Table { name: table, .. }], [Item { value: Expr::Column { name: listed, .. }, .. }]) = (&**from, &**items)
+        let ([Source::Table { name: table, .. }], [Item { value: Expr::Column { name: listed, .. }, .. }]) =
+            (&**from, &**items)
         else {
             return false;
         };
@@ -147,7 +155,10 @@ impl<'a> Walker<'_, '_, 'a> {
             matches!(source.origin, Origin::Table(own) if same(own.name, table.name) && own.qualifier == table.qualifier)
                 && column.qualifier.is_none_or(|alias| same(alias, source.alias))
         };
-        !is_cte && same(column.name, listed.name) && self.frames.last().is_some_and(|frame| frame.is_change) && self.own_sources().any(is_that_table)
+        !is_cte
+            && same(column.name, listed.name)
+            && self.frames.last().is_some_and(|frame| frame.is_change)
+            && self.own_sources().any(is_that_table)
     }
 
     fn own_sources(&self) -> impl Iterator<Item = &Relation<'a>> {
@@ -162,9 +173,13 @@ impl<'a> Walker<'_, '_, 'a> {
             Expr::Bool(value) => value.hash(&mut hasher),
             Expr::Number(number) => number.to_bits().hash(&mut hasher),
             Expr::Param(at) => self.tokens.get(self.tokens.at_offset(*at)).link.hash(&mut hasher),
-            Expr::Column { name, .. } | Expr::Call(name, _) | Expr::Field(name) => name.name.to_lowercase().hash(&mut hasher),
+            Expr::Column { name, .. } | Expr::Call(name, _) | Expr::Field(name) => {
+                name.name.to_lowercase().hash(&mut hasher)
+            }
             Expr::Compare(_, comparison) => comparison.hash(&mut hasher),
-            Expr::Other("", _) | Expr::Exists(_) | Expr::InQuery(..) | Expr::Subquery(_) => std::ptr::hash(expr, &mut hasher),
+            Expr::Other("", _) | Expr::Exists(_) | Expr::InQuery(..) | Expr::Subquery(_) => {
+                std::ptr::hash(expr, &mut hasher)
+            }
             Expr::Text(text) | Expr::Other(text, _) => text.hash(&mut hasher),
             _ => {}
         }
@@ -175,7 +190,9 @@ impl<'a> Walker<'_, '_, 'a> {
 
 fn plain_select<'q, 'a>(query: &'q Query<'a>) -> Option<&'q Select<'a>> {
     match &query.body {
-        Body::Select(select) if select.others.is_empty() && query.paging.is_empty() && query.ctes.is_empty() => Some(select),
+        Body::Select(select) if select.others.is_empty() && query.paging.is_empty() && query.ctes.is_empty() => {
+            Some(select)
+        }
         _ => None,
     }
 }

@@ -43,7 +43,8 @@ pub(super) fn rows(write: &Pending<'_>, renderer: &Renderer<'_, '_, '_, '_>) -> 
         ChangeKind::Merge(arms) => {
             let mut from = Vec::from(pieces![&clauses.target, " WHERE "]);
             let matches = pieces!["EXISTS (SELECT 1 FROM ", &clauses.joined, " WHERE (", &clauses.filter, ")"];
-            let matched = takes_action(write, arms, Side::Both).map(|arms| [&matches[..], &arms, &pieces![")"]].concat());
+            let matched =
+                takes_action(write, arms, Side::Both).map(|arms| [&matches[..], &arms, &pieces![")"]].concat());
             let unmatched = takes_action(write, arms, Side::TargetOnly)
                 .map(|arms| [&pieces!["NOT "][..], &matches, &pieces![")"], &arms].concat());
             from.extend(matched.into_iter().chain(unmatched).collect::<Vec<_>>().join(&Piece::from(" OR ")));
@@ -94,7 +95,11 @@ fn takes_action(write: &Pending<'_>, arms: &[Arm<'_>], side: Side) -> Option<Vec
     let mut test = Vec::from(pieces![" AND CASE"]);
     for (arm, condition) in arms() {
         let condition = if condition.is_empty() { "true".into() } else { Piece::from(condition) };
-        test.extend(pieces![" WHEN ", condition, if arm.action == Some(write.action) { " THEN true" } else { " THEN false" }]);
+        test.extend(pieces![
+            " WHEN ",
+            condition,
+            if arm.action == Some(write.action) { " THEN true" } else { " THEN false" }
+        ]);
     }
     test.push(" END".into());
     Some(test)

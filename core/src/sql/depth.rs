@@ -65,7 +65,9 @@ impl Tokens<'_> {
                 _ if self.is(at, "and") && group.awaits_and => group.awaits_and = false,
                 _ if self.is_any(at, &["and", "or", "when", "then", "else", "select"]) => group.separate(),
                 _ if self.is_any(at, &["join", "union", "intersect", "except", "straight_join"]) => group.links += 1,
-                _ if self.is(at, "case") => around.push(std::mem::replace(&mut group, Group { is_case: true, ..Group::default() })),
+                _ if self.is(at, "case") => {
+                    around.push(std::mem::replace(&mut group, Group { is_case: true, ..Group::default() }))
+                }
                 _ if self.is(at, "end") && group.is_case => close(&mut group, &mut around),
                 _ if self.is_any(at, OPERATOR_WORDS) => {
                     group.chain += 1;

@@ -32,7 +32,8 @@ fn cause(text: &str, dialect: Dialect, span: Option<Span>) -> Option<String> {
     if mongodb::resembles(text) {
         return Some(format!("this looks like MongoDB, and the dialect is {dialect}: write SQL"));
     }
-    if text.contains(['‘', '’', '“', '”']) && text.get(span?.start..)?.chars().take(80).any(|c| "‘’“”".contains(c)) {
+    if text.contains(['‘', '’', '“', '”']) && text.get(span?.start..)?.chars().take(80).any(|c| "‘’“”".contains(c))
+    {
         return Some("use straight quotes in place of curly ones".to_owned());
     }
     let tokens = super::tokenize(text, dialect, Placeholders::Native)?;
@@ -58,13 +59,17 @@ fn cause(text: &str, dialect: Dialect, span: Option<Span>) -> Option<String> {
             "%" if at.abs_diff(failed) <= 1 && (tokens.word(at + 1) == "s" || tokens.kind(at + 1) == Kind::Open) => {
                 ("`%s` is a driver's placeholder", "use the engine's own, or set `placeholders` to `pyformat`")
             }
-            "?" | ":" if is_postgres && at.abs_diff(failed) <= 1 => ("this placeholder is another engine's", "write `$1`"),
+            "?" | ":" if is_postgres && at.abs_diff(failed) <= 1 => {
+                ("this placeholder is another engine's", "write `$1`")
+            }
             "::" if !is_postgres => ("`::` is PostgreSQL's", "write `CAST(value AS type)`"),
             _ if !is_postgres && tokens.is(at, "ilike") => ("`ILIKE` is PostgreSQL's", "`LIKE` ignores case"),
             _ if !is_postgres && tokens.are(at, &["distinct", "on"]) => {
                 ("`DISTINCT ON` is PostgreSQL's", "filter on `row_number() OVER (…)`")
             }
-            _ if dialect == Dialect::Sqlite && tokens.is(at, "fetch") => ("`FETCH FIRST` is not SQLite's", "write `LIMIT n`"),
+            _ if dialect == Dialect::Sqlite && tokens.is(at, "fetch") => {
+                ("`FETCH FIRST` is not SQLite's", "write `LIMIT n`")
+            }
             _ if at == 0 && dialect != Dialect::Mysql && tokens.word(0).eq_ignore_ascii_case("describe") => {
                 ("`DESCRIBE` is MySQL's", "read the catalog, or ask for the schema")
             }

@@ -38,14 +38,20 @@ pub(super) fn from_clause(write: &Pending<'_>, tokens: &Tokens<'_>) -> Option<Ve
 fn table_run(tokens: &Tokens<'_>, offset: usize, end: usize) -> Run {
     let start = tokens.at_offset(offset);
     let continues = |at: &usize| {
-        *at == start || tokens.kind(*at) != Kind::Comma && (!tokens.is_any(*at, JOIN_WORDS) || tokens.follows(*at, &["for"]))
+        *at == start
+            || tokens.kind(*at) != Kind::Comma && (!tokens.is_any(*at, JOIN_WORDS) || tokens.follows(*at, &["for"]))
     };
     start..tokens.level(start..end).take_while(continues).last().map_or(end, |last| tokens.after(last))
 }
 
 /// The stand-in has none of the target's columns, so USING becomes ON. Says whether `source` holds the target, and
 /// gives up where nobody can tell which table a shared column is from.
-fn spell_out_using(source: &Source<'_>, write: &Pending<'_>, tokens: &Tokens<'_>, edits: &mut Vec<(Run, String)>) -> Option<bool> {
+fn spell_out_using(
+    source: &Source<'_>,
+    write: &Pending<'_>,
+    tokens: &Tokens<'_>,
+    edits: &mut Vec<(Run, String)>,
+) -> Option<bool> {
     let Join { left, right, using, natural, .. } = match source {
         Source::Join(join) => &**join,
         Source::Table { name, .. } => return Some(name.at == write.table.at),
@@ -55,7 +61,8 @@ fn spell_out_using(source: &Source<'_>, write: &Pending<'_>, tokens: &Tokens<'_>
     if !holds_target || using.is_empty() && !natural {
         return Some(holds_target);
     }
-    let (Source::Table { name: a, alias: left, .. }, Source::Table { name: b, alias: right, .. }, false) = (left, right, natural)
+    let (Source::Table { name: a, alias: left, .. }, Source::Table { name: b, alias: right, .. }, false) =
+        (left, right, natural)
     else {
         return None;
     };

@@ -52,7 +52,8 @@ fn scan<'a>(text: &'a str, masked: &str, dialect: Dialect) -> Result<Tokens<'a>,
     let mut names_next = (false, false);
     for token in &mut list {
         let word = if token.is_word() { masked.get(token.range()).unwrap_or_default() } else { "" };
-        let starts_clause = || ["select", "with", "values", "table", "not"].iter().any(|w| w.eq_ignore_ascii_case(word));
+        let starts_clause =
+            || ["select", "with", "values", "table", "not"].iter().any(|w| w.eq_ignore_ascii_case(word));
         if token.is_word() && (names_next.0 || names_next.1 && !starts_clause()) {
             token.kind = Kind::Name;
         }

@@ -16,7 +16,8 @@ const ROWS: &str = "\0";
 
 /// What goes before and after an expression to cap it. Null means no limit in PostgreSQL, as a negative does in SQLite.
 const POSTGRES_CAP: (&str, &[&str]) = ("LEAST(CAST(", &[" AS bigint), ", ROWS, ")"]);
-const SQLITE_CAP: (&str, &[&str]) = ("coalesce(nullif(max(min(CAST(", &[" AS INTEGER), ", ROWS, "), -1), -1), ", ROWS, ")"]);
+const SQLITE_CAP: (&str, &[&str]) =
+    ("coalesce(nullif(max(min(CAST(", &[" AS INTEGER), ", ROWS, "), -1), -1), ", ROWS, ")"]);
 
 enum Clause {
     Absent,
@@ -92,7 +93,8 @@ pub(crate) fn limit(tokens: &Tokens<'_>, report: &mut Report<'_>) {
 
 /// Whether a locking clause starts here.
 pub(crate) fn starts_lock(tokens: &Tokens<'_>, at: usize) -> bool {
-    tokens.is(at, "for") && tokens.is_any(at + 1, &["update", "share", "no", "key"]) || tokens.are(at, &["lock", "in", "share"])
+    tokens.is(at, "for") && tokens.is_any(at + 1, &["update", "share", "no", "key"])
+        || tokens.are(at, &["lock", "in", "share"])
 }
 
 /// Where a query starts, after its WITH clause.
@@ -103,12 +105,18 @@ fn body(tokens: &Tokens<'_>, query: Run) -> usize {
         let after_search = tokens.kind(*at) == Kind::Open && tokens.is_any(at.wrapping_sub(2), &["set", "using"]);
         after_cte || after_search || tokens.is_any(*at, &["select", "table"]) || is_values(tokens, *at)
     };
-    if tokens.is(query.start, "with") { tokens.level(query.clone()).find(starts).unwrap_or(query.start) } else { query.start }
+    if tokens.is(query.start, "with") {
+        tokens.level(query.clone()).find(starts).unwrap_or(query.start)
+    } else {
+        query.start
+    }
 }
 
 /// PostgreSQL lets a CTE or a column be named `values`.
 fn is_values(tokens: &Tokens<'_>, at: usize) -> bool {
-    tokens.is(at, "values") && tokens.kind(at.wrapping_sub(1)) != Kind::Comma && !tokens.follows(at, &["with", "recursive"])
+    tokens.is(at, "values")
+        && tokens.kind(at.wrapping_sub(1)) != Kind::Comma
+        && !tokens.follows(at, &["with", "recursive"])
 }
 
 fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
@@ -122,8 +130,12 @@ fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
                 at = if token.kind == Kind::Close { token.link as usize } else { at };
             } else if tokens.is(at, "limit") {
                 return Clause::Count(limit_count(tokens, at + 1..query.end));
-            } else if tokens.is(at, "fetch") && tokens.is_any(at + 1, &["first", "next"]) && tokens.dialect != Dialect::Sqlite {
-                let is_unit = |at: &usize| tokens.is_any(*at, &["row", "rows"]) && tokens.is_any(at + 1, &["only", "with"]);
+            } else if tokens.is(at, "fetch")
+                && tokens.is_any(at + 1, &["first", "next"])
+                && tokens.dialect != Dialect::Sqlite
+            {
+                let is_unit =
+                    |at: &usize| tokens.is_any(*at, &["row", "rows"]) && tokens.is_any(at + 1, &["only", "with"]);
                 let unit = tokens.level(at + 2..query.end).find(is_unit).filter(|unit| tokens.is(unit + 1, "only"));
                 return unit.map_or(Clause::Ties, |unit| Clause::Count(at + 2..unit));
             } else {
@@ -143,7 +155,10 @@ fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
 /// The count in `n`, `n OFFSET m` or `m, n`.
 fn limit_count(tokens: &Tokens<'_>, rest: Run) -> Run {
     let ends = |at: &usize| {
-        *at > rest.start && (tokens.is_any(*at, &["offset", "into"]) || starts_lock(tokens, *at) || tokens.are(*at, &["for", "read"]))
+        *at > rest.start
+            && (tokens.is_any(*at, &["offset", "into"])
+                || starts_lock(tokens, *at)
+                || tokens.are(*at, &["for", "read"]))
     };
     let end = tokens.level(rest.clone()).find(ends).unwrap_or(rest.end);
     tokens.level(rest.start..end).find(|at| tokens.kind(*at) == Kind::Comma).map_or(rest.start, |comma| comma + 1)..end
@@ -151,14 +166,17 @@ fn limit_count(tokens: &Tokens<'_>, rest: Run) -> Run {
 
 pub(crate) fn digits(tokens: &Tokens<'_>, at: usize) -> Option<u64> {
     let word = tokens.word(at);
-    (tokens.kind(at) == Kind::Number && word.bytes().all(|byte| byte.is_ascii_digit())).then(|| word.parse().unwrap_or(u64::MAX))
+    (tokens.kind(at) == Kind::Number && word.bytes().all(|byte| byte.is_ascii_digit()))
+        .then(|| word.parse().unwrap_or(u64::MAX))
 }
 
 /// Whether a count is a number, or the dialect's way to say no limit.
 fn is_replaceable(tokens: &Tokens<'_>, count: Run) -> bool {
     let at = count.start;
     match (count.len(), tokens.dialect) {
-        (1, dialect) => digits(tokens, at).is_some() || dialect == Dialect::Postgres && tokens.is_any(at, &["all", "null"]),
+        (1, dialect) => {
+            digits(tokens, at).is_some() || dialect == Dialect::Postgres && tokens.is_any(at, &["all", "null"])
+        }
         (2, Dialect::Sqlite) => tokens.is(at, "-") && digits(tokens, at + 1).is_some_and(|rows| rows > 0),
         _ => false,
     }
@@ -185,5 +203,9 @@ fn constant(tokens: &Tokens<'_>, count: Run) -> Option<u64> {
 
 /// SQLite takes no LIMIT after VALUES.
 fn ends_in_values(tokens: &Tokens<'_>, query: Run) -> bool {
-    tokens.level(query).filter(|at| tokens.is_any(*at, &["select", "values"])).last().is_some_and(|at| tokens.is(at, "values"))
+    tokens
+        .level(query)
+        .filter(|at| tokens.is_any(*at, &["select", "values"]))
+        .last()
+        .is_some_and(|at| tokens.is(at, "values"))
 }

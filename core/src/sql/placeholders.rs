@@ -73,12 +73,15 @@ pub(super) fn number(
     marks: &[Range<usize>],
     style: Placeholders,
 ) -> Result<Vec<Option<String>>, Stop> {
-    let refuse = |message: &str, range: Range<usize>| Finding::new(Rule::BadParameter, message, Some(Span::new(range.start, range.end)));
+    let refuse = |message: &str, range: Range<usize>| {
+        Finding::new(Rule::BadParameter, message, Some(Span::new(range.start, range.end)))
+    };
     for mark in marks {
         // A driver that pastes values in would let one end the string, or join the word before it.
         let at = tokens.at_offset(mark.start);
         let touches = |other: usize, offset: usize, edge: fn(Range<usize>) -> usize| {
-            let is_value = tokens.is_name(other) || matches!(tokens.kind(other), Kind::Text | Kind::Number | Kind::Param);
+            let is_value =
+                tokens.is_name(other) || matches!(tokens.kind(other), Kind::Text | Kind::Number | Kind::Param);
             edge(tokens.get(other).range()) == offset && (is_value || tokens.word(other).ends_with('&'))
         };
         let stands_alone = tokens.kind(at) == Kind::Param
@@ -91,7 +94,9 @@ pub(super) fn number(
             None => {
                 let escape = if style == Placeholders::Named { "`\\:` for a colon" } else { "`%%` for a percent sign" };
                 let finding = refuse("a placeholder stands inside a string, comment or word", mark.clone());
-                return Err(finding.hinting(format!("put it where a whole value would stand, or write {escape}")).into());
+                return Err(finding
+                    .hinting(format!("put it where a whole value would stand, or write {escape}"))
+                    .into());
             }
         }
     }

@@ -10,7 +10,9 @@ pub(crate) fn redact(tokens: &Tokens<'_>) -> Redacted {
     let mut written_to = None;
     for at in tokens.statement() {
         match tokens.kind(at) {
-            Kind::Open => lists.push(tokens.follows(at, &["in", "values", "array"]) || shape.ends_with(&["?", ")", ","])),
+            Kind::Open => {
+                lists.push(tokens.follows(at, &["in", "values", "array"]) || shape.ends_with(&["?", ")", ","]))
+            }
             Kind::Close => drop(lists.pop()),
             _ => {}
         }
@@ -49,7 +51,9 @@ fn ends_operand(tokens: &Tokens<'_>, at: usize) -> bool {
 fn is_value(tokens: &Tokens<'_>, at: usize, in_list: bool) -> bool {
     match tokens.kind(at) {
         Kind::Text | Kind::Number | Kind::Param => true,
-        Kind::Word | Kind::Reserved => tokens.is_any(at, &["true", "false", "null"]) && !tokens.follows(at, &["is", "not"]),
+        Kind::Word | Kind::Reserved => {
+            tokens.is_any(at, &["true", "false", "null"]) && !tokens.follows(at, &["is", "not"])
+        }
         // SQLite reads a name in double quotes as a string if no column has it.
         Kind::Quoted if tokens.dialect == Dialect::Sqlite && tokens.word(at).starts_with('"') => {
             let compared = tokens.kind(at.wrapping_sub(1)) == Kind::Operator || tokens.follows(at, &["like", "glob"]);

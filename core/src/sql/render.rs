@@ -76,7 +76,12 @@ impl<'s, 'w, 'r, 'a> Renderer<'s, 'w, 'r, 'a> {
     /// The text, unless it would hold something that is no read.
     pub fn render(&self, pieces: &[Piece]) -> Option<Rendered> {
         let with = self.with_clause(pieces)?;
-        let mut text = Text { tokens: self.tokens(), strips_locks: self.walker.report.has(Rule::LocksRows), params: Vec::new(), numbers: FxHashMap::default() };
+        let mut text = Text {
+            tokens: self.tokens(),
+            strips_locks: self.walker.report.has(Rule::LocksRows),
+            params: Vec::new(),
+            numbers: FxHashMap::default(),
+        };
         let is_inner = pieces.iter().any(|piece| matches!(piece, Piece::InnerWith));
         let outer = if is_inner { String::new() } else { text.write(&with, &[]) };
         Some(Rendered { with: outer, body: text.write(pieces, &with), params: text.params })
@@ -84,14 +89,19 @@ impl<'s, 'w, 'r, 'a> Renderer<'s, 'w, 'r, 'a> {
 
     fn with_clause(&self, pieces: &[Piece]) -> Option<Vec<Piece>> {
         let (tokens, walker) = (self.tokens(), self.walker);
-        let runs = pieces.iter().filter_map(|piece| if let Piece::Tokens(run) = piece { Some(run.clone()) } else { None });
+        let runs =
+            pieces.iter().filter_map(|piece| if let Piece::Tokens(run) = piece { Some(run.clone()) } else { None });
         let mut unread: Vec<Run> = runs.collect();
         let mut needed = std::collections::BTreeMap::new();
         let own_start = tokens.get(self.write.change.clauses.target.start).range().start;
         while let Some(run) = unread.pop() {
             let span = tokens.span(run);
             // A call with no known offset may be in any clause.
-            if walker.impure.iter().any(|at| *at != own_start && ((span.start..span.end).contains(at) || *at == usize::MAX)) {
+            if walker
+                .impure
+                .iter()
+                .any(|at| *at != own_start && ((span.start..span.end).contains(at) || *at == usize::MAX))
+            {
                 return None;
             }
             let uses = walker.cte_uses.iter().skip(walker.cte_uses.partition_point(|(at, _)| *at < span.start));
@@ -111,7 +121,8 @@ impl<'s, 'w, 'r, 'a> Renderer<'s, 'w, 'r, 'a> {
         }
         let keyword = if needed.values().any(|(.., recursive)| *recursive) { "WITH RECURSIVE " } else { "WITH " };
         let separators = std::iter::once(keyword).chain(std::iter::repeat(", "));
-        let mut with: Vec<_> = needed.values().zip(separators).flat_map(|((run, ..), before)| pieces![before, run]).collect();
+        let mut with: Vec<_> =
+            needed.values().zip(separators).flat_map(|((run, ..), before)| pieces![before, run]).collect();
         with.extend((!with.is_empty()).then(|| " ".into()));
         Some(with)
     }
@@ -121,7 +132,8 @@ impl<'s, 'w, 'r, 'a> Renderer<'s, 'w, 'r, 'a> {
 fn definition(tokens: &Tokens<'_>, name: usize) -> Run {
     let last = tokens.statement().end;
     let keyword = tokens.find(name + 1..last, &["as"]).unwrap_or(name);
-    let mut end = tokens.level(keyword..last).find(|at| tokens.kind(*at) == Kind::Open).map_or(last, |at| tokens.after(at));
+    let mut end =
+        tokens.level(keyword..last).find(|at| tokens.kind(*at) == Kind::Open).map_or(last, |at| tokens.after(at));
     for (clause, closing) in [("search", "set"), ("cycle", "using")] {
         if tokens.dialect == Dialect::Postgres && tokens.is(end, clause) {
             end = tokens.find(end..last, &[closing]).map_or(last, |at| at + 2);

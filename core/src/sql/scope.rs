@@ -3,8 +3,14 @@
 //! The core cannot see a table's columns. So a name counts for every table that could supply it, out to the first
 //! scope that is known to.
 
-use super::{tree::{Expr, Name}, walk::Walker};
-use crate::{Dialect, rules::{filter::Sources, functions::Call}};
+use super::{
+    tree::{Expr, Name},
+    walk::Walker,
+};
+use crate::{
+    Dialect,
+    rules::{filter::Sources, functions::Call},
+};
 
 /// One entry of a FROM clause.
 pub(super) struct Relation<'a> {
@@ -67,7 +73,9 @@ impl Relation<'_> {
     fn surely_has(&self, dialect: Dialect, column: &str) -> bool {
         match &self.origin {
             Origin::Table(_) => false,
-            Origin::Query(Columns { names, .. }) | Origin::Function(names) => names.iter().any(|name| same(dialect, name, column)),
+            Origin::Query(Columns { names, .. }) | Origin::Function(names) => {
+                names.iter().any(|name| same(dialect, name, column))
+            }
         }
     }
 
@@ -96,12 +104,16 @@ impl<'a> Walker<'_, '_, 'a> {
         let span = self.tokens.name_span(column.at);
         let mut is_placed = false;
         for frame in self.frames.iter().rev() {
-            let is_named = |relation: &&Relation<'_>| column.qualifier.is_none_or(|name| same(dialect, relation.alias, name));
+            let is_named =
+                |relation: &&Relation<'_>| column.qualifier.is_none_or(|name| same(dialect, relation.alias, name));
             let candidates = || frame.visible().iter().filter(is_named);
             let is_known = candidates().any(|relation| relation.surely_has(dialect, column.name));
             for relation in candidates() {
                 // SQLite's full-text tables answer to their own name too.
-                let is_row = dialect != Dialect::Mysql && column.qualifier.is_none() && same(dialect, relation.alias, column.name) && !is_known;
+                let is_row = dialect != Dialect::Mysql
+                    && column.qualifier.is_none()
+                    && same(dialect, relation.alias, column.name)
+                    && !is_known;
                 if let Some(table) = relation.guarded_table() {
                     self.report.column(table.qualifier, table.name, column.name, span);
                     if is_row || is_key_alias(dialect, column.name) || may_call && functions.takes_row(column.name) {

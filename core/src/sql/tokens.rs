@@ -193,7 +193,9 @@ impl<'a> Tokens<'a> {
     pub fn unexpected(&self, at: usize) -> Stop {
         let at = if at >= self.statement().end { self.list.len() } else { at };
         let (message, run) = match self.kind(at) {
-            Kind::End => ("the statement ends too soon".to_owned(), self.statement().end.saturating_sub(1)..self.statement().end),
+            Kind::End => {
+                ("the statement ends too soon".to_owned(), self.statement().end.saturating_sub(1)..self.statement().end)
+            }
             Kind::Text => ("syntax error at a string".to_owned(), at..at + 1),
             _ => (format!("syntax error at `{}`", self.word(at)), at..at + 1),
         };

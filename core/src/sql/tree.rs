@@ -28,7 +28,10 @@ pub(crate) struct Cte<'a> {
 
 pub(crate) enum Body<'a> {
     Select(Box<Select<'a>>),
-    Values { rows: u64, values: Vec<Expr<'a>> },
+    Values {
+        rows: u64,
+        values: Vec<Expr<'a>>,
+    },
     /// The branches of a set operation, or one query in brackets.
     Branches(Vec<Query<'a>>),
     Change(Box<Change<'a>>),
@@ -101,9 +104,15 @@ pub(crate) enum Expr<'a> {
     /// At this offset.
     Param(usize),
     /// `exact` if a schema qualifies its table, so that no alias hides the table.
-    Column { name: Name<'a>, exact: bool },
+    Column {
+        name: Name<'a>,
+        exact: bool,
+    },
     /// The name is empty.
-    Star { name: Name<'a>, exact: bool },
+    Star {
+        name: Name<'a>,
+        exact: bool,
+    },
     Call(Name<'a>, Vec<Self>),
     /// The name in PostgreSQL's `(value).name`: a field, or a call.
     Field(Name<'a>),

@@ -95,13 +95,18 @@ impl<'a> Walker<'_, '_, 'a> {
             Body::Branches(branches) => {
                 let mut first = None;
                 // The inner walk would take a CTE of its own for a table that the outer clause names.
-                let inner_order: Vec<_> = order.into_iter().filter(|expr| branches.len() == 1 && !holds_query(expr)).collect();
+                let inner_order: Vec<_> =
+                    order.into_iter().filter(|expr| branches.len() == 1 && !holds_query(expr)).collect();
                 for branch in branches {
                     let output = deeper(|| self.query_in_order(branch, &inner_order, false));
                     first.get_or_insert(output.columns);
                 }
                 if branches.len() == 1 && query.order.iter().any(holds_query) {
-                    self.report.fact(crate::Rule::UnknownSyntax, "a subquery in ORDER BY, after a query in brackets", None);
+                    self.report.fact(
+                        crate::Rule::UnknownSyntax,
+                        "a subquery in ORDER BY, after a query in brackets",
+                        None,
+                    );
                 }
                 query.order.iter().filter(|expr| !matches!(expr, Expr::Column { .. })).for_each(|expr| self.expr(expr));
                 Output { columns: first.unwrap_or_default(), filter: None }
@@ -153,7 +158,8 @@ impl<'a> Walker<'_, '_, 'a> {
         let dialect = self.tokens.dialect;
         for expr in order {
             // A bare name in ORDER BY means the output column, if there is one.
-            let is_output = |name: &str| self.tracks_columns && columns.names.iter().any(|known| same(dialect, known, name));
+            let is_output =
+                |name: &str| self.tracks_columns && columns.names.iter().any(|known| same(dialect, known, name));
             if !matches!(expr, Expr::Column { name: Name { qualifier: None, name, .. }, .. } if is_output(name)) {
                 self.expr(expr);
             }

@@ -39,7 +39,8 @@ impl<'a> Walker<'_, '_, 'a> {
                 let has_star = select.items.iter().any(|item| matches!(item.value, super::tree::Expr::Star { .. }));
                 width = (!has_star).then_some(select.items.len());
                 // MySQL's ON DUPLICATE KEY UPDATE can read the query's tables.
-                inserted.extend(select.from.iter().filter(|_| dialect == Dialect::Mysql && !change.assigned.is_empty()));
+                inserted
+                    .extend(select.from.iter().filter(|_| dialect == Dialect::Mysql && !change.assigned.is_empty()));
             }
         }
         self.tracks_columns = true;
@@ -59,12 +60,15 @@ impl<'a> Walker<'_, '_, 'a> {
         let filter = change.filter.as_ref().map_or(Condition::TRUE, |filter| self.condition(filter));
         let links = std::mem::replace(&mut self.links, outer_links);
         let arms: Vec<_> = match &change.kind {
-            ChangeKind::Merge(arms) => arms.iter().map(|arm| (arm, arm.condition.as_ref().map(|c| self.condition(c)))).collect(),
+            ChangeKind::Merge(arms) => {
+                arms.iter().map(|arm| (arm, arm.condition.as_ref().map(|c| self.condition(c)))).collect()
+            }
             _ => Vec::new(),
         };
         let is_only_table = matches!(*change.from, [Source::Table { .. }]);
         for (table, alias, own, is_guess) in targets {
-            let owns = |column: &&Name<'_>| column.qualifier.is_none_or(|name| same(dialect, name, alias) || is_only_table);
+            let owns =
+                |column: &&Name<'_>| column.qualifier.is_none_or(|name| same(dialect, name, alias) || is_only_table);
             let columns: Vec<_> = change.assigned.iter().filter(owns).collect();
             if change.fills_all {
                 self.report.whole_row(table.qualifier, table.name, self.tokens.name_span(table.at));
@@ -121,7 +125,8 @@ impl<'a> Walker<'_, '_, 'a> {
         let may_own = names.contains(&None);
         let is_ambiguous = may_own && tables().count() > 1;
         let is_single = dialect != Dialect::Mysql || matches!(change.kind, ChangeKind::Insert(..));
-        let chosen = tables().filter(|(_, alias, _)| may_own || is_named(alias)).take(if is_single { 1 } else { usize::MAX });
+        let chosen =
+            tables().filter(|(_, alias, _)| may_own || is_named(alias)).take(if is_single { 1 } else { usize::MAX });
         let targets: Vec<_> = chosen.map(|(table, alias, bit)| (table, alias, bit, is_ambiguous)).collect();
         let is_missing = |name: &&str| !targets.iter().any(|(_, alias, ..)| same(dialect, name, alias));
         if targets.is_empty() || names.iter().flatten().any(is_missing) {
@@ -147,7 +152,11 @@ impl<'a> Walker<'_, '_, 'a> {
             let is_merge = matches!(write.change.kind, ChangeKind::Merge(_));
             match (&rows, &mut dry_run) {
                 (Rows::Selected(selection), Some(counts)) if !pending.iter().any(overlaps) => {
-                    counts.push(DryRun { table: table.to_string(), query: selection.count(), params: selection.params.clone() });
+                    counts.push(DryRun {
+                        table: table.to_string(),
+                        query: selection.count(),
+                        params: selection.params.clone(),
+                    });
                 }
                 (Rows::Produced(count), Some(counts)) if is_merge => counts.push(count.clone()),
                 _ if is_merge || write.filter.is_some() => dry_run = None,

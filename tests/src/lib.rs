@@ -10,7 +10,7 @@ mod mongodb_fixture;
 mod plain;
 mod server;
 
-pub use cases::{ACCESS_POLICY, Case, access_cases, cases};
+pub use cases::{ACCESS_POLICY, Case, LISTED_ACCESS_POLICY, access_cases, cases, fuzz_seeds, listed_cases};
 pub use database::{Database, unique_name};
 pub use engine::Engine;
 pub use plain::{Plain, Row, Table};

@@ -91,6 +91,9 @@ class Cost:
     seconds: float = SECONDS_CAP
     kibibytes: int = MEMORY_CAP >> 10
 
+    def __str__(self) -> str:
+        return f"{self.tier:11}{self.seconds * 1e3:8.1f} ms {self.kibibytes / 1024:6.1f} MiB"
+
 
 def cap() -> None:
     """Runs in the child, before the command."""
@@ -130,12 +133,10 @@ def report(command: list[str], is_sql: bool) -> Iterator[tuple[bool, str]]:
         # Memory comes in pages and arenas, so a small input's share is rounded up.
         slower, larger = large.seconds / small.seconds, large.kibibytes / max(small.kibibytes, 1024)
         holds = large.tier == small.tier != "killed" and max(slower, larger) <= MOST_GROWTH
-        figures = f"{large.seconds * 1e3:8.1f} ms {large.kibibytes / 1024:6.1f} MiB  time x{slower:<5.1f} memory x{larger:.1f}"
-        yield holds, f"{name:20}{size * 10:8} {large.tier:11}{figures}"
+        yield holds, f"{name:20}{size * 10:8} {large}  time x{slower:<5.1f} memory x{larger:.1f}"
     for name, size, shape in EXCESSIVE_SQL if is_sql else EXCESSIVE_MONGODB:
         cost = measure(command, shape(size))
-        figures = f"{cost.seconds * 1e3:8.1f} ms {cost.kibibytes / 1024:6.1f} MiB"
-        yield cost.tier == "invalid" and cost.seconds < QUICK_SECONDS, f"{name:20}{size:8} {cost.tier:11}{figures}"
+        yield cost.tier == "invalid" and cost.seconds < QUICK_SECONDS, f"{name:20}{size:8} {cost}"
 
 
 def main(binary: str) -> int:

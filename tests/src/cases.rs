@@ -70,6 +70,9 @@ fn heading(line: &str) -> Option<Case> {
             "counted" => case.counted = true,
             "mariadb" => case.mariadb = true,
             _ if let Some(rows) = label.strip_prefix("rows=") => case.rows = Some(rows.parse().expect("a number")),
+            _ if let Some(json) = label.strip_prefix("params=") => {
+                case.params = serde_json::from_str(json).expect("a JSON array");
+            }
             _ if case.tier.is_empty() => (case.tier, case.unbounded) = (label.to_owned(), Some(false)),
             _ => panic!("unknown label `{label}` in: {line}"),
         }
@@ -100,10 +103,14 @@ pub fn access_cases() -> Vec<Case> {
     json_lines("cases/postgres-access.jsonl")
 }
 
-/// The cases of a dialect's `.txt` file, and for SQL those of `sql.txt`. The tests take their numbers from the engine.
+/// The cases of a dialect's `.txt` file and of those that it shares. The tests take their numbers from the engine.
 pub fn listed_cases(dialect: &str) -> Vec<Case> {
-    let common = if dialect == "mongodb" { Vec::new() } else { listed("sql.txt") };
-    [common, listed(&format!("{dialect}.txt"))].concat()
+    let shared: &[&str] = match dialect {
+        "mongodb" => &[],
+        "postgres" => &["sql"],
+        _ => &["sql", "mysql-sqlite"],
+    };
+    shared.iter().chain([&dialect]).flat_map(|name| listed(&format!("{name}.txt"))).collect()
 }
 
 /// The inputs that a fuzz target starts from: the cases of its dialect or its own seeds, and its past findings.

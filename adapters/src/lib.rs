@@ -1,1 +1,72 @@
-//! Sandal.
+//! Runs what Sandal's core allows on PostgreSQL, MySQL, SQLite and MongoDB: bounded reads, and writes that cannot
+//! exceed their approval. It re-exports the core.
+//!
+//! ```no_run
+//! use sandal_adapters::{Approval, Policy, connect};
+//!
+//! # async fn example() -> sandal_adapters::Result<()> {
+//! let db = connect("postgres://localhost/shop", Policy::read_write()).await?;
+//! let rows = db.query("SELECT * FROM users WHERE id = $1", &[7.into()]).await?;
+//! let preview = db.preview("DELETE FROM orders WHERE status = 'void'", &[]).await?;
+//! let outcome = db.execute(preview, Approval::by("ana")).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+#![cfg_attr(
+    not(all(feature = "postgres", feature = "mysql", feature = "sqlite", feature = "mongodb")),
+    allow(dead_code, unused, reason = "each engine uses its own share of the common code")
+)]
+
+mod answer;
+mod audit;
+mod catalog;
+mod database;
+mod doctor;
+mod engine;
+mod error;
+mod options;
+mod read;
+mod role;
+mod rows;
+mod schema;
+mod tools;
+mod url;
+mod value;
+mod write;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use sandal_core::{self, *};
+
+pub use crate::{
+    answer::{Answer, Intent, Step},
+    audit::{Audit, AuditRecord},
+    database::{Database, connect, connect_with},
+    doctor::{Check, Diagnosis},
+    error::{Error, ErrorClass, ErrorCode, Excess, Result},
+    options::{Context, Options},
+    read::{Explanation, QueryResult},
+    rows::{Cell, Column, Cut, Row, Rows},
+    schema::{Field, ForeignKey, Index, Schema, Table, TableKind},
+    tools::{Annotations, Pending, Reply, ToolDefinition, ToolOutput, ToolStep, Toolkit},
+    url::{dialect_of, has_password, mask_url, without_password},
+    value::Value,
+    write::{Approval, Impact, Outcome, Preview, Status, TableRows, ToolProgress, idempotency_table},
+};
+
+/// Nothing that a lock guards here can be left half changed, so poisoning is ignored.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The SHA-256 of a value's JSON, in hexadecimal.
+fn digest(value: &impl serde::Serialize) -> String {
+    use sha2::Digest;
+    hex::encode(sha2::Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
+}
+
+/// A random name that cannot be guessed.
+fn token() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}

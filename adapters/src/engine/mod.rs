@@ -1,0 +1,233 @@
+//! The steps that an engine carries out. What is checked, counted, approved and audited is decided above it.
+
+mod cancel;
+#[cfg(feature = "mongodb")]
+mod mongodb;
+#[cfg(feature = "mysql")]
+mod mysql;
+mod pool;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod relation;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod tables;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bson::Document;
+use sandal_core::{Catalog, Dialect, Policy, TableName};
+
+pub(crate) use self::relation::{Event, OnChange, Reference, Relation, Trigger};
+use crate::doctor::Login;
+use crate::rows::Caps;
+use crate::{Context, Error, ErrorCode, Options, Result, Rows, Schema, Value};
+
+/// How long past a statement's timeout we wait for the server to report it, before giving the connection up.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Something to run.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Statement<'a> {
+    Sql(&'a str, &'a [Value]),
+    /// MongoDB commands, for the connected database or for `admin`.
+    Commands {
+        commands: &'a [Document],
+        on_admin: bool,
+    },
+}
+
+impl<'a> Statement<'a> {
+    pub fn command(command: &'a Document) -> Self {
+        Self::Commands { commands: std::slice::from_ref(command), on_admin: false }
+    }
+
+    fn sql(self) -> Result<(&'a str, &'a [Value])> {
+        match self {
+            Self::Sql(text, params) => Ok((text, params)),
+            Self::Commands { .. } => Err(Error::argument("a MongoDB command is not SQL")),
+        }
+    }
+}
+
+/// A read under the engine's own lock.
+#[derive(Clone, Copy)]
+pub(crate) struct Read<'a> {
+    pub statement: Statement<'a>,
+    pub caps: Caps,
+    pub context: &'a Context,
+    /// It is a plain EXPLAIN of a write, which the lock may refuse.
+    pub explains_write: bool,
+}
+
+/// How a write runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Changes to rows, in a transaction.
+    Rows,
+    /// Changes to rows that no transaction could undo.
+    Irreversible,
+    /// DDL in a transaction, under `ddl_timeout`.
+    Ddl,
+    /// Outside any transaction, on a connection of its own, under `ddl_timeout`.
+    Alone,
+}
+
+/// A write, within a [`Session`].
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub statement: Statement<'a>,
+    /// For the rows that it returns.
+    pub caps: Caps,
+    /// The tables that it names as targets. If there are any, the engine reports what changed in every table.
+    pub targets: &'a [Relation],
+    /// It is an upsert or a REPLACE, for which MySQL counts a row twice.
+    pub replaces: bool,
+    /// The most rows that it may change, for an engine that cannot roll back and can pin keys instead.
+    pub pin: Option<u64>,
+}
+
+impl<'a> Job<'a> {
+    pub fn plain(statement: Statement<'a>) -> Self {
+        Self { statement, caps: Caps::NONE, targets: &[], replaces: false, pin: None }
+    }
+}
+
+/// What a [`Job`] did.
+#[derive(Default)]
+pub(crate) struct Applied {
+    pub rows: Rows,
+    /// The rows that the statement itself reports.
+    pub direct: Option<u64>,
+    pub changes: Vec<Change>,
+}
+
+/// What the engine saw happen to one table, through cascades and triggers too.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Change {
+    /// Its [`Relation::id`], or empty where the engine cannot tell the table.
+    pub table: String,
+    pub inserted: u64,
+    /// Updated or deleted.
+    pub changed: u64,
+}
+
+#[async_trait]
+pub(crate) trait Engine: Send + Sync {
+    /// Names the database, with no secret in it.
+    fn target(&self) -> &str;
+
+    /// The name of the connected database.
+    fn database(&self) -> &str;
+
+    async fn read(&self, read: Read<'_>) -> Result<Rows>;
+
+    /// The plan of a statement, which is not run, and its cost if the planner has one.
+    async fn explain(&self, read: Read<'_>) -> Result<(serde_json::Value, Option<f64>)>;
+
+    /// What a write to this table would set off, or `None` if there is no such table.
+    async fn relation(&self, table: &TableName, context: &Context) -> Result<Option<Relation>>;
+
+    async fn begin<'a>(&'a self, mode: Mode, context: &'a Context) -> Result<Box<dyn Session + 'a>>;
+
+    async fn catalog(&self) -> Result<Catalog>;
+
+    /// Everything that the login can see, before the access rules.
+    async fn schema(&self, context: &Context) -> Result<Schema>;
+
+    async fn login(&self, context: &Context) -> Result<Login>;
+
+    async fn close(&self);
+}
+
+/// One write from start to end. Dropping it stops the work, and rolls back what can be.
+#[async_trait]
+pub(crate) trait Session: Send {
+    async fn apply(&mut self, job: Job<'_>) -> Result<Applied>;
+
+    /// Keeps other writers away from whole tables until the end, where the engine can and does not already.
+    async fn freeze(&mut self, _tables: &[Relation]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether [`Applied::changes`] holds cascaded rows. If not, they are counted again under lock before the write.
+    fn sees_cascades(&self) -> bool;
+
+    async fn commit(self: Box<Self>) -> Result<()>;
+
+    async fn rollback(self: Box<Self>);
+}
+
+/// The parts of the policy and options that an engine enforces.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub timeout: Duration,
+    pub lock_timeout: Duration,
+    pub ddl_timeout: Duration,
+    pub max_bytes: usize,
+    pub schemas: Option<Vec<String>>,
+    /// Some data is closed, so the server's errors must not quote rows.
+    pub restricted: bool,
+    pub pool_size: usize,
+    pub connect_timeout: Duration,
+}
+
+impl Settings {
+    pub fn new(policy: &Policy, options: &Options) -> Self {
+        // Zero would switch a server's timeout off, and every engine counts milliseconds in 31 bits.
+        let bounded = |time: Duration| time.clamp(Duration::from_millis(1), Duration::from_millis(i32::MAX as u64));
+        Self {
+            timeout: bounded(policy.limits.timeout),
+            lock_timeout: bounded(policy.limits.lock_timeout),
+            ddl_timeout: bounded(policy.limits.ddl_timeout),
+            max_bytes: policy.limits.max_bytes.try_into().unwrap_or(usize::MAX),
+            schemas: policy.access.schemas.clone(),
+            restricted: policy.access.restricts_data(),
+            pool_size: options.pool_size,
+            connect_timeout: options.connect_timeout,
+        }
+    }
+
+    fn timeout_of(&self, mode: Mode) -> Duration {
+        if matches!(mode, Mode::Rows | Mode::Irreversible) { self.timeout } else { self.ddl_timeout }
+    }
+
+    /// The largest value that a driver without streaming may load for a read.
+    fn max_value_bytes(&self) -> usize {
+        self.max_bytes.saturating_mul(4).clamp(4 << 20, 1_000_000_000)
+    }
+}
+
+/// Gives `work` up if the server has not ended it soon after `limit`, as when the network has gone silent.
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit + GRACE, work).await.unwrap_or_else(|_| Err(timed_out(limit)))
+}
+
+fn timed_out(limit: Duration) -> Error {
+    Error::new(ErrorCode::Timeout, format!("the statement was stopped after {}", humantime::format_duration(limit)))
+}
+
+/// Does no I/O beyond reading the files that the URL names.
+pub(crate) fn open(dialect: Dialect, url: &str, settings: Settings) -> Result<Box<dyn Engine>> {
+    match dialect {
+        #[cfg(feature = "postgres")]
+        Dialect::Postgres => Ok(Box::new(postgres::Postgres::new(url, settings)?)),
+        #[cfg(feature = "mysql")]
+        Dialect::Mysql => Ok(Box::new(mysql::Mysql::new(url, settings)?)),
+        #[cfg(feature = "sqlite")]
+        Dialect::Sqlite => Ok(Box::new(sqlite::Sqlite::new(url, settings)?)),
+        #[cfg(feature = "mongodb")]
+        Dialect::Mongodb => Ok(Box::new(mongodb::Mongodb::new(url, settings)?)),
+        #[allow(unreachable_patterns, reason = "it is reachable when a feature is off")]
+        _ => Err(Error::config(format!("this build has no adapter for {dialect}"))
+            .with_hint(format!("turn on the `{dialect}` feature of sandal-adapters"))),
+    }
+}
+
+/// Runs one of our own catalog queries.
+async fn look_up(engine: &dyn Engine, context: &Context, text: &str, params: &[Value]) -> Result<Rows> {
+    engine
+        .read(Read { statement: Statement::Sql(text, params), caps: Caps::NONE, context, explains_write: false })
+        .await
+}

@@ -1,0 +1,258 @@
+//! The driver's clients, and one caller's turn on one of them.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bson::{Bson, Document, RawBsonRef, RawDocument, RawDocumentBuf, doc, rawdoc};
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use mongodb::action::Action;
+use mongodb::error::ErrorKind;
+use mongodb::options::{ClientOptions, ConnectionString};
+use mongodb::{Client, Database};
+use tokio::runtime::{self, Handle};
+use tokio::sync::OnceCell;
+
+use super::name_of;
+use crate::engine::Settings;
+use crate::engine::pool::Connection;
+use crate::rows::RowsBuilder;
+use crate::url::Parts;
+use crate::{Error, ErrorCode, Result, locked};
+
+/// A client runs its monitors on the runtime that made it, so each runtime has its own, up to this many.
+const MAX_CLIENTS: usize = 8;
+
+/// The parts of a reply that are about the protocol.
+const ENVELOPE: [&str; 6] = ["ok", "$clusterTime", "operationTime", "electionId", "opTime", "$configTime"];
+
+pub(super) struct Clients {
+    pub target: String,
+    pub database: String,
+    url: ConnectionString,
+    settings: Settings,
+    /// Resolving `mongodb+srv://` takes DNS, so it waits for the first use.
+    options: OnceCell<Arc<ClientOptions>>,
+    clients: Mutex<Vec<(runtime::Id, Client)>>,
+}
+
+impl Clients {
+    pub fn new(url: &str, settings: &Settings) -> Result<Self> {
+        let parts = Parts::parse(url)?;
+        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        let scheme = scheme.to_ascii_lowercase();
+        let parsed = ConnectionString::parse(format!("{scheme}://{rest}")).map_err(|error| {
+            // The driver may quote a piece of a password that it took for something else.
+            let why = if crate::has_password(url) { String::new() } else { format!(": {}", error.kind) };
+            Error::config(format!("`{}` is not a valid MongoDB URL{why}", crate::mask_url(url)))
+                .with_hint("check its options, and percent-encode any of `:/?#@%` in the password")
+        })?;
+        let database = parsed.default_database.clone().ok_or_else(|| {
+            Error::config("the MongoDB URL names no database")
+                .with_hint("add it after the host, as in mongodb://localhost/shop")
+        })?;
+        let host =
+            |(name, port): &(String, Option<u16>)| port.map_or_else(|| name.clone(), |port| format!("{name}:{port}"));
+        let (user, hosts) = (parts.user.map(|user| user + "@").unwrap_or_default(), parts.hosts.iter().map(host));
+        let target = format!("{scheme}://{user}{}/{database}", hosts.collect::<Vec<_>>().join(","));
+        Ok(Self {
+            target,
+            database,
+            url: parsed,
+            settings: settings.clone(),
+            options: OnceCell::new(),
+            clients: Mutex::default(),
+        })
+    }
+
+    async fn resolve(&self) -> mongodb::error::Result<Arc<ClientOptions>> {
+        let mut options = ClientOptions::parse(self.url.clone()).await?;
+        options.retry_writes = Some(false);
+        options.max_pool_size = self.settings.pool_size.try_into().ok();
+        options.app_name.get_or_insert_with(|| "sandal".into());
+        options.connect_timeout.get_or_insert(self.settings.connect_timeout);
+        options.server_selection_timeout.get_or_insert(self.settings.connect_timeout);
+        Ok(Arc::new(options))
+    }
+
+    pub async fn turn(&self) -> Result<Turn> {
+        let failed = |error: mongodb::error::Error| {
+            Error::connection(&format!("cannot connect to `{}`", self.target), &*error.kind)
+        };
+        let options = Arc::clone(self.options.get_or_try_init(|| self.resolve()).await.map_err(failed)?);
+        let (mut clients, runtime) = (locked(&self.clients), Handle::current().id());
+        let client = match clients.iter().position(|(id, _)| *id == runtime) {
+            Some(known) => clients.remove(known).1,
+            None => Client::with_options(ClientOptions::clone(&options)).map_err(failed)?,
+        };
+        clients.truncate(MAX_CLIENTS - 1);
+        clients.insert(0, (runtime, client.clone()));
+        let (tag, restricted) = (format!("sandal-{}", crate::token()), self.settings.restricted);
+        Ok(Turn {
+            database: client.database(&self.database),
+            admin: client.database("admin"),
+            tag,
+            options,
+            session: None,
+            restricted,
+        })
+    }
+
+    pub async fn close(&self) {
+        let runtime = Handle::current().id();
+        let own = std::mem::take(&mut *locked(&self.clients)).into_iter().find(|(id, _)| *id == runtime);
+        if let Some((_, client)) = own {
+            // Ending sessions is a courtesy, which a server that is down must not hold up.
+            let _ = tokio::time::timeout(Duration::from_secs(1), client.shutdown().immediate(true)).await;
+        }
+    }
+}
+
+/// The right to run one operation at a time, each marked with a comment by which it can be found and killed.
+pub(super) struct Turn {
+    database: Database,
+    admin: Database,
+    tag: String,
+    pub options: Arc<ClientOptions>,
+    /// The id of the session of the write under way.
+    pub session: Option<Document>,
+    restricted: bool,
+}
+
+impl Turn {
+    pub fn database(&self, on_admin: bool) -> &Database {
+        if on_admin { &self.admin } else { &self.database }
+    }
+
+    /// `command` with our comment and timeout in place of any of its own, and with `extra` likewise.
+    pub fn stamp(&self, command: &Document, limit: Duration, extra: Option<(&str, Bson)>) -> Result<RawDocumentBuf> {
+        let own = command.get("maxTimeMS").and_then(|time| time.as_i64().or(time.as_i32().map(i64::from)));
+        let limit = i64::try_from(limit.as_millis()).unwrap_or(i64::MAX);
+        let mut command = command.clone();
+        command.insert("maxTimeMS", own.filter(|own| *own > 0).map_or(limit, |own| own.min(limit)));
+        command.insert("comment", &self.tag);
+        command.extend(extra.map(|(key, value)| (key.to_owned(), value)));
+        RawDocumentBuf::try_from(&command)
+            .map_err(|error| Error::argument(format!("the command cannot be sent: {error}")))
+    }
+
+    /// Runs a read, and adds its cursor's documents or its reply to `rows`, of which it may keep `most`.
+    pub async fn fetch(
+        &self,
+        command: &Document,
+        on_admin: bool,
+        limit: Duration,
+        most: usize,
+        rows: &mut RowsBuilder,
+    ) -> Result<()> {
+        let batch = i32::try_from(most.saturating_add(2)).unwrap_or(i32::MAX);
+        let (database, preference) = (self.database(on_admin), self.options.selection_criteria.clone());
+        let extra = match name_of(command) {
+            "find" => ("batchSize", batch.into()),
+            "aggregate" | "listCollections" | "listIndexes" if !command.contains_key("explain") => {
+                ("cursor", doc! { "batchSize": batch }.into())
+            }
+            _ => {
+                let run = database.run_raw_command(self.stamp(command, limit, None)?);
+                let reply = run.optional(preference, |run, on| run.selection_criteria(on)).as_raw().await;
+                return add_reply(&reply.map_err(|error| self.failure(error))?, rows).map_err(unreadable);
+            }
+        };
+        let run = database.run_raw_cursor_command(self.stamp(command, limit, Some(extra))?);
+        let cursor = run.optional(preference, |run, on| run.selection_criteria(on)).batch().await;
+        let mut cursor = cursor.map_err(|error| self.failure(error))?;
+        while let Some(batch) = cursor.next().await {
+            let batch = batch.map_err(|error| self.failure(error))?;
+            for document in batch.doc_slices().map_err(|error| self.failure(error))? {
+                if document.map_err(unreadable)?.as_document().is_some_and(|document| !rows.document(document)) {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn failure(&self, error: mongodb::error::Error) -> Error {
+        match *error.kind {
+            ErrorKind::Command(refusal) => self.refusal(refusal.code, &refusal.message),
+            ErrorKind::InvalidArgument { message, .. } => Error::argument(message),
+            ErrorKind::Write(failure) => {
+                Error::new(ErrorCode::Timeout, format!("the write concern was not met: {failure:?}"))
+            }
+            ErrorKind::ServerSelection { message, .. } => {
+                // The rest describes the whole topology, with the cause at the end of a server's entry.
+                let cause = message.split_once("Error: Kind: ").and_then(|(_, cause)| cause.split(", labels").next());
+                Error::new(ErrorCode::Connection, format!("no MongoDB server answers: {}", cause.unwrap_or(&message)))
+            }
+            kind => Error::connection("the connection to the server failed", &kind),
+        }
+    }
+
+    pub fn refusal(&self, number: i32, message: &str) -> Error {
+        let (code, message) = match number {
+            24 | 50 | 262 => (ErrorCode::Timeout, message),
+            // The server is stepping down or shutting down.
+            91 | 189 | 10107 | 11600 | 11602 | 13435 | 13436 => (ErrorCode::Connection, message),
+            11000 if self.restricted => (ErrorCode::Database, "duplicate entry for a unique index"),
+            // The rest repeats the command.
+            13 => (ErrorCode::Database, message.split(" { ").next().unwrap_or(message)),
+            _ => (ErrorCode::Database, message),
+        };
+        Error::new(code, message.replace('\n', " ")).with_sqlstate(number.to_string())
+    }
+}
+
+pub(super) fn unreadable(error: bson::error::Error) -> Error {
+    Error::new(ErrorCode::Database, format!("the server's reply cannot be read: {error}"))
+}
+
+/// A reply is one row, except that `distinct` gives a row for each value so that they can be capped.
+pub(super) fn add_reply(reply: &RawDocument, rows: &mut RowsBuilder) -> bson::error::Result<()> {
+    if let Some(RawBsonRef::Array(values)) = reply.get("values")? {
+        for value in values {
+            if !rows.document(&rawdoc! { "value": bson::RawBson::from(value?) }) {
+                break;
+            }
+        }
+        return Ok(());
+    }
+    let mut row = RawDocumentBuf::new();
+    for field in reply {
+        let (key, value) = field?;
+        if !ENVELOPE.contains(&key.as_str()) {
+            row.append(key, value);
+        }
+    }
+    if !row.is_empty() {
+        rows.document(&row);
+    }
+    Ok(())
+}
+
+impl Connection for Turn {
+    fn abandon(self) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let Ok(client) = Client::with_options(ClientOptions::clone(&self.options)) else { return };
+            let admin = client.database("admin");
+            let ours =
+                doc! { "$or": [{ "command.comment": &self.tag }, { "cursor.originatingCommand.comment": &self.tag }] };
+            let running = doc! { "currentOp": 1, "$ownOps": true, "$and": [ours] };
+            while let Ok(reply) = admin.run_command(running.clone()).await {
+                let operations = reply.get_array("inprog").into_iter().flatten().filter_map(Bson::as_document);
+                let ids: Vec<_> = operations.filter_map(|operation| operation.get("opid")).collect();
+                if ids.is_empty() {
+                    break;
+                }
+                for id in ids {
+                    let _ = admin.run_command(doc! { "killOp": 1, "op": id }).await;
+                }
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            // An open transaction would hold its locks for a minute.
+            if let Some(id) = &self.session {
+                let _ = admin.run_command(doc! { "killSessions": [id] }).await;
+            }
+            client.shutdown().immediate(true).await;
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! MongoDB. It has no read-only lock, so reads go only as the commands that cannot write.
+
+mod catalog;
+mod client;
+mod fields;
+mod session;
+
+use async_trait::async_trait;
+use bson::{Bson, Document, doc};
+use sandal_core::{Catalog, TableName};
+
+use self::client::{Clients, Turn};
+use super::pool::{Lease, Pool, Purpose};
+use super::{Engine, Mode, Read, Relation, Session, Settings, Statement, within};
+use crate::doctor::Login;
+use crate::rows::{Caps, RowsBuilder};
+use crate::{Context, Error, ErrorCode, Result, Rows, Schema};
+
+/// The commands that change data, schema or users. A stronger guarantee than this list takes a role.
+const WRITING: [&str; 12] = [
+    "insert",
+    "update",
+    "delete",
+    "findandmodify",
+    "bulkwrite",
+    "mapreduce",
+    "create",
+    "drop",
+    "rename",
+    "collmod",
+    "grant",
+    "revoke",
+];
+
+pub(super) struct Mongodb {
+    clients: Clients,
+    settings: Settings,
+    pool: Pool<Turn>,
+    has_transactions: tokio::sync::OnceCell<bool>,
+}
+
+impl Mongodb {
+    pub fn new(url: &str, settings: Settings) -> Result<Self> {
+        let (clients, pool) = (Clients::new(url, &settings)?, Pool::new(settings.pool_size));
+        Ok(Self { clients, settings, pool, has_transactions: tokio::sync::OnceCell::new() })
+    }
+
+    async fn lease(&self) -> Result<Lease<Turn>> {
+        self.pool.lease(Purpose::Read, || self.clients.turn()).await
+    }
+
+    /// Runs one of our own commands, and gives its cursor's documents or its reply.
+    async fn ask(&self, command: Document) -> Result<Vec<Document>> {
+        let (statement, context) = (Statement::command(&command), &Context::default());
+        documents(&self.read(Read { statement, caps: Caps::NONE, context, explains_write: false }).await?)
+    }
+}
+
+fn documents(rows: &Rows) -> Result<Vec<Document>> {
+    let documents = rows.iter().filter_map(crate::Row::document).map(Document::try_from);
+    documents.collect::<Result<_, _>>().map_err(|error| Error::new(ErrorCode::Database, error.to_string()))
+}
+
+fn commands_of(statement: Statement<'_>) -> Result<(&[Document], bool)> {
+    match statement {
+        Statement::Commands { commands, on_admin } => Ok((commands, on_admin)),
+        Statement::Sql(..) => Err(Error::argument("SQL is not a MongoDB command")),
+    }
+}
+
+fn name_of(command: &Document) -> &str {
+    command.keys().next().map_or("", String::as_str)
+}
+
+fn writes(command: &Document) -> bool {
+    let name = name_of(command).to_ascii_lowercase();
+    let stages = command.get_array("pipeline").into_iter().flatten().filter_map(Bson::as_document);
+    WRITING.iter().any(|start| name.starts_with(start))
+        || stages.map(name_of).any(|stage| stage == "$out" || stage == "$merge")
+}
+
+#[async_trait]
+impl Engine for Mongodb {
+    fn target(&self) -> &str {
+        &self.clients.target
+    }
+
+    fn database(&self) -> &str {
+        &self.clients.database
+    }
+
+    async fn read(&self, read: Read<'_>) -> Result<Rows> {
+        let ([command], on_admin) = commands_of(read.statement)? else {
+            return Err(Error::argument("a read is one command"));
+        };
+        if writes(command) {
+            return Err(Error::new(ErrorCode::Database, format!("`{}` cannot run as a read", name_of(command))));
+        }
+        loop {
+            let (mut lease, mut rows) = (self.lease().await?, RowsBuilder::new(read.caps));
+            let (turn, limit) = (lease.connection()?, self.settings.timeout);
+            let fetch = turn.fetch(command, on_admin, limit, read.caps.rows, &mut rows);
+            match within(limit + self.settings.connect_timeout, fetch).await {
+                Err(error) if lease.was_stale(&error) => lease.discard(),
+                Err(error) if error.sqlstate().is_none() => return Err(error),
+                done => {
+                    lease.release();
+                    return done.map(|()| rows.finish());
+                }
+            }
+        }
+    }
+
+    async fn explain(&self, read: Read<'_>) -> Result<(serde_json::Value, Option<f64>)> {
+        let mut plans = Vec::new();
+        for command in commands_of(read.statement)?.0 {
+            let replies = self.ask(doc! { "explain": command, "verbosity": "queryPlanner" }).await?;
+            let fields = replies
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| ["queryPlanner", "stages", "shards"].contains(&key.as_str()));
+            plans.push(Bson::Document(fields.collect()).into_relaxed_extjson());
+        }
+        Ok((if plans.len() == 1 { plans.remove(0) } else { plans.into() }, None))
+    }
+
+    async fn relation(&self, table: &TableName, _: &Context) -> Result<Option<Relation>> {
+        catalog::relation(self, table).await.map(Some)
+    }
+
+    async fn begin<'a>(&'a self, mode: Mode, _: &'a Context) -> Result<Box<dyn Session + 'a>> {
+        Ok(Box::new(session::Transaction::begin(self, mode).await?))
+    }
+
+    async fn catalog(&self) -> Result<Catalog> {
+        catalog::catalog(self).await
+    }
+
+    async fn schema(&self, _: &Context) -> Result<Schema> {
+        catalog::schema(self).await
+    }
+
+    async fn login(&self, _: &Context) -> Result<Login> {
+        catalog::login(self).await
+    }
+
+    async fn close(&self) {
+        self.pool.close().await;
+        self.clients.close().await;
+    }
+}

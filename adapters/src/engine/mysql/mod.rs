@@ -1,0 +1,132 @@
+//! MySQL and MariaDB. Reads have connections of their own, which are read-only for their whole session.
+
+mod catalog;
+mod config;
+mod connection;
+mod session;
+mod values;
+
+use async_trait::async_trait;
+use sandal_core::{Catalog, TableName};
+use serde_json::Value as Json;
+
+use self::config::Config;
+use self::connection::Link;
+use super::pool::{Lease, Pool, Purpose};
+use super::{Engine, Job, Mode, Read, Relation, Session, Settings, Statement, within};
+use crate::doctor::Login;
+use crate::{Context, Error, ErrorCode, Result, Rows, Schema};
+
+pub(super) struct Mysql {
+    config: Config,
+    settings: Settings,
+    pool: Pool<Link>,
+}
+
+impl Mysql {
+    pub fn new(url: &str, settings: Settings) -> Result<Self> {
+        Ok(Self { config: Config::new(url, settings.connect_timeout)?, pool: Pool::new(settings.pool_size), settings })
+    }
+
+    async fn lease(&self, purpose: Purpose) -> Result<Lease<Link>> {
+        self.pool.lease(purpose, || Link::open(&self.config, &self.settings, purpose)).await
+    }
+
+    /// The read-only lock refuses even to plan a write, so that happens in a transaction that is never committed.
+    async fn plan_write(&self, read: Read<'_>) -> Result<Rows> {
+        let mut session = self.begin(Mode::Rows, read.context).await?;
+        let applied = session.apply(Job { caps: read.caps, ..Job::plain(read.statement) }).await;
+        session.rollback().await;
+        Ok(applied?.rows)
+    }
+}
+
+/// The numbers under any of `keys`, at any depth of a plan.
+fn numbers(plan: &Json, keys: &[&str], found: &mut Vec<f64>) {
+    match plan {
+        Json::Array(items) => items.iter().for_each(|item| numbers(item, keys, found)),
+        Json::Object(fields) => fields.iter().for_each(|(key, value)| match keys.contains(&key.as_str()) {
+            true => found.extend(value.as_f64().or_else(|| value.as_str()?.parse().ok())),
+            false => numbers(value, keys, found),
+        }),
+        _ => {}
+    }
+}
+
+/// The highest cost in a plan. Where it has none, as before MariaDB 11, the rows that its joins would examine.
+fn cost(plan: &Json) -> f64 {
+    let (mut costs, mut rows) = (Vec::new(), Vec::new());
+    numbers(plan, &["query_cost", "estimated_total_cost", "cost"], &mut costs);
+    numbers(plan, &["rows", "rows_examined_per_scan", "estimated_rows"], &mut rows);
+    costs.into_iter().reduce(f64::max).unwrap_or_else(|| rows.into_iter().map(|rows| rows.max(1.0)).product())
+}
+
+#[async_trait]
+impl Engine for Mysql {
+    fn target(&self) -> &str {
+        &self.config.target
+    }
+
+    fn database(&self) -> &str {
+        &self.config.database
+    }
+
+    async fn read(&self, read: Read<'_>) -> Result<Rows> {
+        if read.explains_write {
+            return self.plan_write(read).await;
+        }
+        let (text, params) = read.statement.sql()?;
+        loop {
+            let mut lease = self.lease(Purpose::Read).await?;
+            let link = lease.connection()?;
+            let rows = within(self.settings.timeout, link.fetch(text, params, read.caps, false)).await;
+            let busy = link.busy;
+            match &rows {
+                Err(error) if lease.was_stale(error) => continue,
+                // Whatever returns no columns was no read, and may have changed the session.
+                Ok(rows) if rows.columns().is_empty() => lease.stop().await,
+                _ if busy => lease.stop().await,
+                _ => lease.release(),
+            }
+            return rows;
+        }
+    }
+
+    async fn explain(&self, read: Read<'_>) -> Result<(Json, Option<f64>)> {
+        let (text, params) = read.statement.sql()?;
+        let rows = self
+            .read(Read { statement: Statement::Sql(&format!("EXPLAIN FORMAT=JSON {text}"), params), ..read })
+            .await?;
+        let text = rows.get(0).map_or("", |row| row.text(0));
+        // MariaDB prints a quote in a condition with an escape that JSON lacks.
+        let plan: Json = serde_json::from_str(text)
+            .or_else(|_| serde_json::from_str(&text.replace("\\'", "'")))
+            .map_err(|error| Error::new(ErrorCode::Database, format!("the plan cannot be read: {error}")))?;
+        let cost = cost(&plan);
+        Ok((plan, Some(cost)))
+    }
+
+    async fn relation(&self, table: &TableName, _: &Context) -> Result<Option<Relation>> {
+        catalog::relation(self, table).await
+    }
+
+    async fn begin<'a>(&'a self, mode: Mode, _: &'a Context) -> Result<Box<dyn Session + 'a>> {
+        Ok(Box::new(session::Transaction::begin(self, mode).await?))
+    }
+
+    async fn catalog(&self) -> Result<Catalog> {
+        catalog::catalog(self).await
+    }
+
+    async fn schema(&self, _: &Context) -> Result<Schema> {
+        catalog::schema(self).await
+    }
+
+    async fn login(&self, _: &Context) -> Result<Login> {
+        catalog::login(self).await
+    }
+
+    async fn close(&self) {
+        self.pool.close().await;
+    }
+}

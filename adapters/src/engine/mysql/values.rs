@@ -1,0 +1,126 @@
+//! MySQL's values, in both directions.
+
+use mysql_async::Value as Wire;
+use mysql_async::consts::{ColumnFlags, ColumnType};
+
+use crate::rows::{RowsBuilder, Slot, TextKind};
+use crate::{Column, Value};
+
+const BINARY_CHARSET: u16 = 63;
+
+pub(super) fn bound(value: &Value) -> Wire {
+    match value {
+        Value::Null => Wire::NULL,
+        Value::Bool(value) => Wire::Int((*value).into()),
+        Value::Int(value) => Wire::Int(*value),
+        Value::Float(value) => Wire::Double(*value),
+        // As text, a long integer would be compared as a double.
+        Value::Decimal(text) => text.parse().map_or_else(|_| text.into(), Wire::UInt),
+        Value::Timestamp(text) => {
+            text.strip_suffix('Z').map_or_else(|| text.into(), |utc| format!("{utc}+00:00").into())
+        }
+        Value::Text(text) => text.into(),
+        Value::Bytes(bytes) => Wire::Bytes(bytes.clone()),
+        Value::Array(_) | Value::Json(_) => value.to_json().to_string().into(),
+    }
+}
+
+/// What a column's bytes or dates stand for.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Text(TextKind),
+    Bytes,
+    Bits,
+}
+
+impl Kind {
+    pub fn of(column: &mysql_async::Column) -> Self {
+        match column.column_type() {
+            ColumnType::MYSQL_TYPE_DECIMAL | ColumnType::MYSQL_TYPE_NEWDECIMAL => Self::Text(TextKind::Decimal),
+            ColumnType::MYSQL_TYPE_JSON => Self::Text(TextKind::Json),
+            ColumnType::MYSQL_TYPE_DATE | ColumnType::MYSQL_TYPE_NEWDATE => Self::Text(TextKind::Date),
+            ColumnType::MYSQL_TYPE_BIT => Self::Bits,
+            _ if column.character_set() == BINARY_CHARSET => Self::Bytes,
+            _ => Self::Text(TextKind::Text),
+        }
+    }
+
+    #[inline]
+    pub fn decode(self, value: Option<&Wire>, rows: &mut RowsBuilder) -> Slot {
+        let unsigned = |value: u64| i64::try_from(value).map_or(Slot::UInt(value), Slot::Int);
+        match (value.unwrap_or(&Wire::NULL), self) {
+            (Wire::NULL, _) => Slot::Null,
+            (Wire::Int(value), _) => Slot::Int(*value),
+            (Wire::UInt(value), _) => unsigned(*value),
+            (Wire::Double(value), _) => Slot::Float(*value),
+            // Widening 0.1 directly would give 0.10000000149.
+            (Wire::Float(value), _) => Slot::Float(value.to_string().parse().unwrap_or(f64::from(*value))),
+            (Wire::Bytes(bytes), _) if !rows.admits(bytes.len()) => Slot::Null,
+            (Wire::Bytes(bytes), Self::Text(kind)) => rows.utf8(kind, bytes),
+            (Wire::Bytes(bytes), Self::Bytes) => rows.bytes(bytes),
+            (Wire::Bytes(bytes), Self::Bits) => {
+                unsigned(bytes.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
+            }
+            (&Wire::Date(year, month, day, hour, minute, second, micros), _) => {
+                let [century, year_of] = [year / 100, year % 100].map(|part| pair(part.try_into().unwrap_or(0)));
+                let date = [century, year_of, "-", pair(month), "-", pair(day)];
+                let time = ["T", pair(hour), ":", pair(minute), ":", pair(second), &fraction(micros)];
+                let kind = |kind| if year == 0 || month == 0 || day == 0 { TextKind::Text } else { kind };
+                match self {
+                    Self::Text(TextKind::Date) => rows.joined(kind(TextKind::Date), date),
+                    _ => rows.joined(kind(TextKind::Timestamp), date.into_iter().chain(time)),
+                }
+            }
+            (&Wire::Time(negative, days, hour, minute, second, micros), _) => {
+                let (sign, hours) = (if negative { "-" } else { "" }, days * 24 + u32::from(hour));
+                let kind = if negative || days > 0 { TextKind::Text } else { TextKind::Time };
+                rows.text(kind, &format!("{sign}{hours:02}:{minute:02}:{second:02}{}", fraction(micros)))
+            }
+        }
+    }
+}
+
+/// Two digits, without the cost of formatting.
+#[inline]
+fn pair(number: u8) -> &'static str {
+    const PAIRS: &str = "\
+        0001020304050607080910111213141516171819202122232425262728293031323334353637383940414243444546474849\
+        5051525354555657585960616263646566676869707172737475767778798081828384858687888990919293949596979899";
+    PAIRS.get(usize::from(number) * 2..usize::from(number) * 2 + 2).unwrap_or("00")
+}
+
+fn fraction(micros: u32) -> String {
+    if micros == 0 { String::new() } else { format!(".{micros:06}") }
+}
+
+pub(super) fn column(column: &mysql_async::Column) -> Column {
+    let (flags, is_binary) = (column.flags(), column.character_set() == BINARY_CHARSET);
+    let either = |binary, text| if is_binary { binary } else { text };
+    let name = match column.column_type() {
+        _ if flags.contains(ColumnFlags::ENUM_FLAG) => "enum",
+        _ if flags.contains(ColumnFlags::SET_FLAG) => "set",
+        ColumnType::MYSQL_TYPE_TINY => "tinyint",
+        ColumnType::MYSQL_TYPE_SHORT => "smallint",
+        ColumnType::MYSQL_TYPE_INT24 => "mediumint",
+        ColumnType::MYSQL_TYPE_LONG => "int",
+        ColumnType::MYSQL_TYPE_LONGLONG => "bigint",
+        ColumnType::MYSQL_TYPE_FLOAT => "float",
+        ColumnType::MYSQL_TYPE_DOUBLE => "double",
+        ColumnType::MYSQL_TYPE_DECIMAL | ColumnType::MYSQL_TYPE_NEWDECIMAL => "decimal",
+        ColumnType::MYSQL_TYPE_DATE | ColumnType::MYSQL_TYPE_NEWDATE => "date",
+        ColumnType::MYSQL_TYPE_TIME | ColumnType::MYSQL_TYPE_TIME2 => "time",
+        ColumnType::MYSQL_TYPE_DATETIME | ColumnType::MYSQL_TYPE_DATETIME2 => "datetime",
+        ColumnType::MYSQL_TYPE_TIMESTAMP | ColumnType::MYSQL_TYPE_TIMESTAMP2 => "timestamp",
+        ColumnType::MYSQL_TYPE_YEAR => "year",
+        ColumnType::MYSQL_TYPE_BIT => "bit",
+        ColumnType::MYSQL_TYPE_JSON => "json",
+        ColumnType::MYSQL_TYPE_GEOMETRY => "geometry",
+        ColumnType::MYSQL_TYPE_VECTOR => "vector",
+        ColumnType::MYSQL_TYPE_NULL => "null",
+        ColumnType::MYSQL_TYPE_STRING => either("binary", "char"),
+        ColumnType::MYSQL_TYPE_VARCHAR | ColumnType::MYSQL_TYPE_VAR_STRING => either("varbinary", "varchar"),
+        _ => either("blob", "text"),
+    };
+    let sign = if name.ends_with("int") && flags.contains(ColumnFlags::UNSIGNED_FLAG) { " unsigned" } else { "" };
+    Column { name: column.name_str().into_owned(), type_name: [name, sign].concat() }
+}

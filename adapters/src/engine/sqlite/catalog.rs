@@ -1,0 +1,155 @@
+//! What SQLite's schema table and pragmas say.
+
+use sandal_core::{Catalog, Dialect, TableName, View};
+
+use super::Sqlite;
+use crate::engine::tables::{SchemaQueries, read_schema};
+use crate::engine::{Engine, Event, Read, Reference, Relation, Statement, Trigger, look_up};
+use crate::rows::Caps;
+use crate::{Context, ErrorCode, Result, Rows, Schema, TableKind, Value};
+
+/// The user's own ordinary tables, as `t`.
+const TABLES: &str =
+    "pragma_table_list t ON t.schema = 'main' AND t.type = 'table' AND t.name NOT LIKE 'sqlite\\_%' ESCAPE '\\'";
+
+/// The column that the row `k` of a foreign key refers to. Left out, it is the parent's primary key.
+const PARENT_COLUMN: &str =
+    "coalesce(k.\"to\", (SELECT name FROM pragma_table_info(k.\"table\") WHERE pk = k.seq + 1))";
+
+/// One row for each column that a query can name.
+const COLUMNS: &str = "SELECT name, pk, hidden, lower(type), \"notnull\" FROM pragma_table_xinfo(?) WHERE hidden <> 1";
+
+async fn query(engine: &Sqlite, text: &str, params: &[Value]) -> Result<Rows> {
+    look_up(engine, &Context::default(), text, params).await
+}
+
+/// No rows if the statement cannot be prepared, as for a view of a dropped table or a module that we lack.
+fn unless_broken(rows: Result<Rows>) -> Result<Rows> {
+    rows.or_else(|error| if error.code() == ErrorCode::Database { Ok(Rows::default()) } else { Err(error) })
+}
+
+pub(super) async fn relation(engine: &Sqlite, table: &TableName) -> Result<Option<Relation>> {
+    let text = "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') AND name = ? COLLATE NOCASE";
+    let found = query(engine, text, &[table.name.as_str().into()]).await?;
+    let Some(row) = found.get(0) else { return Ok(None) };
+    let (name, param) = (row.text(0), [Value::from(row.text(0))]);
+    let sql = format!("main.{}", Dialect::Sqlite.quote(name));
+    let columns = unless_broken(query(engine, COLUMNS, &param).await)?;
+    let names =
+        |keep: fn(&crate::Row<'_>) -> bool| columns.iter().filter(keep).map(|row| row.text(0).to_owned()).collect();
+    let children = format!(
+        "SELECT k.id, 'main', t.name, k.\"from\", {PARENT_COLUMN}, k.on_delete, k.on_update
+         FROM (SELECT 1) JOIN {TABLES} JOIN pragma_foreign_key_list(t.name) k
+         WHERE k.\"table\" = ? COLLATE NOCASE ORDER BY t.name, k.id, k.seq"
+    );
+    Ok(Some(Relation {
+        id: name.into(),
+        name: TableName::new(Some("main"), name),
+        label: name.into(),
+        is_view: row.text(1) == "view",
+        rolls_back: true,
+        columns: names(|_| true),
+        primary_key: names(|row| row.flag(1)),
+        triggers: triggers(engine, name, &sql, names(|row| !row.flag(2))).await?,
+        children: Reference::from_rows(&query(engine, &children, &param).await?),
+        sql_alone: sql.clone(),
+        sql,
+        ..Relation::default()
+    }))
+}
+
+/// SQLite keeps only the text of a trigger, so its event is learnt from which kind of statement compiles it in.
+async fn triggers(engine: &Sqlite, name: &str, sql: &str, assignable: Vec<String>) -> Result<Vec<Trigger>> {
+    let text = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE";
+    let own = query(engine, text, &[name.into()]).await?;
+    let assignments: Vec<_> = assignable.iter().map(|name| format!("{} = NULL", Dialect::Sqlite.quote(name))).collect();
+    let statements = [
+        (Event::Insert, format!("EXPLAIN INSERT INTO {sql} DEFAULT VALUES")),
+        (Event::Update, format!("EXPLAIN UPDATE {sql} SET {}", assignments.join(", "))),
+        (Event::Delete, format!("EXPLAIN DELETE FROM {sql}")),
+    ];
+    let (mut triggers, context) = (Vec::new(), &Context::default());
+    for (event, text) in statements.iter().filter(|_| !own.is_empty()) {
+        let read = Read { statement: Statement::Sql(text, &[]), caps: Caps::NONE, context, explains_write: true };
+        let program = unless_broken(engine.read(read).await)?;
+        let is_compiled =
+            |name: &&str| program.iter().any(|step| step.text(5).strip_prefix("-- TRIGGER ") == Some(name));
+        let names = own.iter().map(|row| row.text(0)).filter(is_compiled);
+        triggers.extend(names.map(|name| Trigger { name: name.into(), event: *event }));
+    }
+    Ok(triggers)
+}
+
+pub(super) async fn catalog(engine: &Sqlite) -> Result<Catalog> {
+    let mut catalog = Catalog { default_schema: Some("main".into()), ..Catalog::default() };
+    for row in query(engine, "SELECT name, sql FROM sqlite_master WHERE type = 'view'", &[]).await?.iter() {
+        let columns = unless_broken(query(engine, COLUMNS, &[row.text(0).into()]).await)?;
+        let columns = columns.iter().map(|column| column.text(0).to_owned()).collect();
+        catalog.views.push(View {
+            name: TableName::new(Some("main"), row.text(0)),
+            columns,
+            definition: row.text(1).into(),
+        });
+    }
+    // A full-text table keeps its content in shadow tables, which a rule that closes it must close too.
+    let shadows = "SELECT s.name, v.name FROM pragma_table_list s JOIN pragma_table_list v
+                   ON s.type = 'shadow' AND v.type = 'virtual' AND instr(s.name, v.name || '_') = 1";
+    if engine.settings.restricted {
+        let name = |row: crate::Row<'_>, index| TableName::new(Some("main"), row.text(index));
+        catalog.inheritance =
+            query(engine, shadows, &[]).await?.iter().map(|row| (name(row, 0), name(row, 1))).collect();
+    }
+    Ok(catalog)
+}
+
+pub(super) async fn schema(engine: &Sqlite) -> Result<Schema> {
+    let tables = "SELECT lower(name), NULL, name, NULL, type, NULL, NULL FROM pragma_table_list
+                  WHERE schema = 'main' AND type <> 'shadow' AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY name";
+    let columns = &format!(
+        "SELECT lower(t.name), c.name, lower(c.type), NOT c.\"notnull\" AND NOT c.pk, NULL
+         FROM (SELECT 1) JOIN {TABLES} JOIN pragma_table_xinfo(t.name) c"
+    );
+    let indexes = &format!(
+        "SELECT lower(t.name), '', 1, 1, c.name, c.pk FROM (SELECT 1) JOIN {TABLES} JOIN pragma_table_info(t.name) c WHERE c.pk
+         UNION ALL
+         SELECT lower(t.name), i.name, 0, i.\"unique\" AND NOT i.partial, c.name, c.seqno
+         FROM (SELECT 1) JOIN {TABLES} JOIN pragma_index_list(t.name) i JOIN pragma_index_info(i.name) c
+         WHERE i.origin <> 'pk' ORDER BY 1, 2, 6"
+    );
+    let foreign_keys = &format!(
+        "SELECT lower(t.name), k.id, k.\"from\", lower(k.\"table\"), {PARENT_COLUMN}, k.on_delete
+         FROM (SELECT 1) JOIN {TABLES} JOIN pragma_foreign_key_list(t.name) k ORDER BY 1, 2, k.seq"
+    );
+    let mut schema =
+        read_schema(engine, &Context::default(), SchemaQueries { tables, columns, indexes, foreign_keys }).await?;
+    for table in &mut schema.tables {
+        // Views and virtual tables are asked one by one, since a broken one would fail the whole listing.
+        if table.columns.is_empty() {
+            let columns = unless_broken(query(engine, COLUMNS, &[table.name.as_str().into()]).await)?;
+            let field = |row: crate::Row<'_>| crate::Field {
+                name: row.text(0).into(),
+                type_name: row.text(3).into(),
+                nullable: true,
+                comment: None,
+            };
+            table.columns = columns.iter().map(field).collect();
+        } else if table.kind == TableKind::Table {
+            table.rows = estimate(engine, &Dialect::Sqlite.quote(&table.name)).await?;
+        }
+    }
+    Ok(schema)
+}
+
+/// Small tables are counted. For a large one, the span of its rowids is known at once.
+async fn estimate(engine: &Sqlite, table: &str) -> Result<Option<u64>> {
+    const SMALL: u64 = 10_000;
+    let number = async |text: String| {
+        Ok::<_, crate::Error>(unless_broken(query(engine, &text, &[]).await)?.get(0).and_then(|row| row.count(0)))
+    };
+    match number(format!("SELECT count(*) FROM (SELECT 1 FROM {table} LIMIT {SMALL})")).await? {
+        Some(SMALL) => {
+            number(format!("SELECT (SELECT max(rowid) FROM {table}) - (SELECT min(rowid) FROM {table}) + 1")).await
+        }
+        counted => Ok(counted),
+    }
+}

@@ -1,0 +1,263 @@
+//! One SQLite connection, with its lock, its limits and the means to stop it.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+use rusqlite::config::DbConfig;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::limits::Limit;
+use rusqlite::types::ValueRef;
+use rusqlite::{ErrorCode as Code, InterruptHandle, OpenFlags, Statement};
+
+use super::authorizer::{read_may, write_may};
+use crate::engine::pool::{Connection, Purpose};
+use crate::engine::{Settings, timed_out, within};
+use crate::rows::{Caps, RowsBuilder, Slot, TextKind};
+use crate::{Column, Error, ErrorCode, Result, Rows, Value, locked};
+
+/// How long a read may hold up the caller's thread before it starts again on another.
+const AT_ONCE: Duration = Duration::from_millis(2);
+
+/// How many steps SQLite takes between looks at the clock.
+const STEPS: i32 = 1000;
+
+/// What the callbacks share with the connection's users.
+struct Control {
+    deadline: Mutex<Instant>,
+    stopped: AtomicBool,
+    /// The statement is an EXPLAIN, or on a write connection, runs outside a transaction.
+    exempt: AtomicBool,
+    /// Functions are refused, since nothing can interrupt one.
+    hurried: AtomicBool,
+}
+
+pub(super) struct Handle {
+    open: Arc<Mutex<Open>>,
+    control: Arc<Control>,
+    interrupt: InterruptHandle,
+}
+
+pub(super) struct Open {
+    pub sqlite: rusqlite::Connection,
+    control: Arc<Control>,
+    lock_timeout: Duration,
+}
+
+impl Handle {
+    /// A read connection opens the file for writing too, so that it can recover the journal of a crashed writer.
+    pub fn open(path: &Path, purpose: Purpose, settings: &Settings) -> Result<Self> {
+        let sqlite = rusqlite::Connection::open_with_flags(
+            path,
+            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        )?;
+        let (stopped, exempt, hurried) = Default::default();
+        let control = Arc::new(Control { deadline: Mutex::new(Instant::now()), stopped, exempt, hurried });
+        let mut open = Open { sqlite, control: Arc::clone(&control), lock_timeout: settings.lock_timeout };
+        open.configure(purpose, settings)?;
+        Ok(Self { interrupt: open.sqlite.get_interrupt_handle(), open: Arc::new(Mutex::new(open)), control })
+    }
+
+    /// Runs `work` on a blocking thread. If one function call outlasts the limit, the caller does not wait for it.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        limit: Duration,
+        work: impl FnOnce(&mut Open) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let open = Arc::clone(&self.open);
+        *locked(&self.control.deadline) = Instant::now() + limit;
+        let task = tokio::task::spawn_blocking(move || work(&mut locked(&open)));
+        let done = async { task.await.unwrap_or_else(|error| Err(Error::connection("SQLite's thread ended", &error))) };
+        within(limit, done).await.map_err(|error| match error.sqlstate() {
+            Some("SQLITE_INTERRUPT") => timed_out(limit).with_sqlstate("SQLITE_INTERRUPT"),
+            _ => error,
+        })
+    }
+
+    /// The rows of a read that calls no function, waits for no lock and ends at once. Any other must be `run`.
+    pub fn read_at_once(&self, text: &str, params: &[Value], caps: Caps) -> Option<Rows> {
+        let open = locked(&self.open);
+        *locked(&self.control.deadline) = Instant::now() + AT_ONCE;
+        open.sqlite.busy_timeout(Duration::ZERO).ok()?;
+        self.control.hurried.store(true, Relaxed);
+        let rows = open.read(text, params, caps, false);
+        self.control.hurried.store(false, Relaxed);
+        open.sqlite.busy_timeout(open.lock_timeout).ok().and(rows.ok())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.open) == 1 && locked(&self.open).sqlite.is_autocommit()
+    }
+
+    pub fn allow_vacuum(&self) {
+        self.control.exempt.store(true, Relaxed);
+    }
+}
+
+impl Connection for Handle {
+    const BOUND_TO_RUNTIME: bool = false;
+
+    fn abandon(self) -> BoxFuture<'static, ()> {
+        self.control.stopped.store(true, Relaxed);
+        self.interrupt.interrupt();
+        Box::pin(async move {
+            while Arc::strong_count(&self.open) > 1 {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        })
+    }
+}
+
+impl Open {
+    fn configure(&mut self, purpose: Purpose, settings: &Settings) -> Result<()> {
+        self.sqlite.busy_timeout(settings.lock_timeout)?;
+        self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+        self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, true)?;
+        self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+        if purpose == Purpose::Read {
+            self.sqlite.execute_batch("PRAGMA query_only = ON")?;
+            self.sqlite
+                .set_limit(Limit::SQLITE_LIMIT_LENGTH, settings.max_value_bytes().try_into().unwrap_or(i32::MAX))?;
+        }
+        let control = Arc::clone(&self.control);
+        let is_over = move || control.stopped.load(Relaxed) || Instant::now() > *locked(&control.deadline);
+        self.sqlite.progress_handler(STEPS, Some(is_over))?;
+        let control = Arc::clone(&self.control);
+        Ok(self.sqlite.authorizer(Some(move |context: AuthContext<'_>| {
+            let may_be_slow = matches!(context.action, AuthAction::Function { .. } | AuthAction::Pragma { .. });
+            let allowed = match purpose {
+                _ if may_be_slow && control.hurried.load(Relaxed) => false,
+                Purpose::Read => read_may(context.action, control.exempt.load(Relaxed)),
+                Purpose::Write => write_may(context.action, control.exempt.load(Relaxed)),
+            };
+            if allowed { Authorization::Allow } else { Authorization::Deny }
+        }))?)
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.sqlite.is_readonly("main").is_ok_and(|read_only| !read_only)
+    }
+
+    pub fn read(&self, text: &str, params: &[Value], caps: Caps, explains_write: bool) -> Result<Rows> {
+        self.control.exempt.store(explains_write, Relaxed);
+        let rows = self.prepare(text, params).and_then(|mut statement| {
+            if explains_write && statement.is_explain() == 0 {
+                return Err(Error::new(ErrorCode::Database, "the statement is not an EXPLAIN"));
+            }
+            collect(&mut statement, caps, false)
+        });
+        self.control.exempt.store(false, Relaxed);
+        rows
+    }
+
+    /// Runs a statement to its end, keeping only the rows that fit.
+    pub fn write(&self, text: &str, params: &[Value], caps: Caps) -> Result<Rows> {
+        collect(&mut self.prepare(text, params)?, caps, true)
+    }
+
+    fn prepare(&self, text: &str, params: &[Value]) -> Result<Statement<'_>> {
+        let mut statement = match self.sqlite.prepare(text) {
+            // A misspelt "column" must not become a string, but the database's own views and triggers may rely on that.
+            Err(error) if unknown_quoted_name(&error).is_some_and(|name| !text.contains(&name)) => {
+                self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, true)?;
+                let prepared = self.sqlite.prepare(text);
+                self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+                prepared?
+            }
+            prepared => prepared?,
+        };
+        if statement.parameter_count() != params.len() {
+            return Err(Error::parameter_count(statement.parameter_count(), params.len()));
+        }
+        for (index, param) in params.iter().enumerate() {
+            bind(&mut statement, index + 1, param)?;
+        }
+        Ok(statement)
+    }
+}
+
+fn unknown_quoted_name(error: &rusqlite::Error) -> Option<String> {
+    Some(format!("\"{}\"", error.to_string().strip_prefix("no such column: \"")?.split('"').next()?))
+}
+
+fn bind(statement: &mut Statement<'_>, number: usize, value: &Value) -> rusqlite::Result<()> {
+    let json;
+    let value = match value {
+        Value::Null => ValueRef::Null,
+        Value::Bool(value) => ValueRef::Integer((*value).into()),
+        Value::Int(value) => ValueRef::Integer(*value),
+        Value::Float(value) => ValueRef::Real(*value),
+        Value::Decimal(text) | Value::Text(text) | Value::Timestamp(text) => ValueRef::Text(text.as_bytes()),
+        Value::Bytes(bytes) => ValueRef::Blob(bytes),
+        Value::Array(_) | Value::Json(_) => {
+            json = value.to_json().to_string();
+            ValueRef::Text(json.as_bytes())
+        }
+    };
+    statement.raw_bind_parameter(number, value)
+}
+
+fn collect(statement: &mut Statement<'_>, caps: Caps, to_the_end: bool) -> Result<Rows> {
+    let mut rows = RowsBuilder::new(caps);
+    let (mut cursor, mut width) = (statement.raw_query(), None);
+    loop {
+        let row = match cursor.next() {
+            Ok(Some(row)) => row,
+            Ok(None) => break,
+            // The value is several times `max_bytes`, and SQLite has declined to load it.
+            Err(error) if error.sqlite_error_code() == Some(Code::TooBig) && !to_the_end && caps.bytes < usize::MAX => {
+                rows.admits(usize::MAX);
+                break;
+            }
+            Err(error) => return Err(error.into()),
+        };
+        for index in 0..*width.get_or_insert_with(|| row.as_ref().column_count()) {
+            let slot = match row.get_ref(index)? {
+                ValueRef::Text(bytes) | ValueRef::Blob(bytes) if !rows.admits(bytes.len()) => Slot::Null,
+                ValueRef::Null => Slot::Null,
+                ValueRef::Integer(value) => Slot::Int(value),
+                ValueRef::Real(value) => Slot::Float(value),
+                ValueRef::Text(bytes) => rows.utf8(TextKind::Text, bytes),
+                ValueRef::Blob(bytes) => rows.bytes(bytes),
+            };
+            rows.push(slot);
+        }
+        if !rows.end_row() && !to_the_end {
+            break;
+        }
+    }
+    drop(cursor);
+    // Only now, since the first step prepares the statement anew if another connection has changed the schema.
+    let column = |column: rusqlite::Column<'_>| Column {
+        name: column.name().to_owned(),
+        type_name: column.decl_type().unwrap_or("any").to_ascii_lowercase(),
+    };
+    rows.set_columns(statement.columns().map(column).collect());
+    Ok(rows.finish())
+}
+
+#[doc(hidden)]
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        let (code, message) = match error {
+            rusqlite::Error::SqlInputError { error, msg, .. } => (Some(error.code), msg),
+            other => (other.sqlite_error_code(), other.to_string()),
+        };
+        let (code, name) = match code {
+            Some(Code::DatabaseBusy | Code::DatabaseLocked) => (ErrorCode::Timeout, "SQLITE_BUSY"),
+            Some(Code::OperationInterrupted) => (ErrorCode::Timeout, "SQLITE_INTERRUPT"),
+            Some(Code::CannotOpen) => (ErrorCode::Connection, "SQLITE_CANTOPEN"),
+            Some(Code::ConstraintViolation) => (ErrorCode::Database, "SQLITE_CONSTRAINT"),
+            Some(Code::AuthorizationForStatementDenied) => (ErrorCode::Database, "SQLITE_AUTH"),
+            Some(Code::ReadOnly) => (ErrorCode::Database, "SQLITE_READONLY"),
+            Some(Code::NotADatabase) => (ErrorCode::Database, "SQLITE_NOTADB"),
+            Some(Code::DatabaseCorrupt) => (ErrorCode::Database, "SQLITE_CORRUPT"),
+            Some(Code::DiskFull) => (ErrorCode::Database, "SQLITE_FULL"),
+            Some(Code::TooBig) => (ErrorCode::Database, "SQLITE_TOOBIG"),
+            _ => (ErrorCode::Database, "SQLITE_ERROR"),
+        };
+        Self::new(code, message).with_sqlstate(name)
+    }
+}

@@ -4,7 +4,7 @@ use pg_query::{Node, NodeEnum, protobuf as pg};
 
 use super::lower::{Lowering, each};
 use crate::{
-    Loss, Rule, Tier,
+    Loss, Rule,
     sql::{paging, walk::walk},
 };
 
@@ -12,11 +12,7 @@ impl Lowering<'_, '_> {
     pub fn top_level(&mut self, node: Option<&Node>) {
         self.statement(node);
         let is_query = matches!(node.and_then(|node| node.node.as_ref()), Some(NodeEnum::SelectStmt(_)));
-        // A limit would change what a sequence call or SELECT INTO does. A write in a CTE runs in full under any.
-        let only_returns_rows = self.report.findings.iter().all(|finding| {
-            finding.rule == Rule::LocksRows || finding.rule.tier().is_none_or(|tier| tier == Tier::Read)
-        });
-        if is_query && only_returns_rows {
+        if is_query && self.report.only_returns_rows() {
             paging::limit(self.tokens, self.report);
         } else {
             paging::leave(self.tokens, self.report);

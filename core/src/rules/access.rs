@@ -116,6 +116,10 @@ impl AccessRules {
         !self.restricted && self.derived.is_empty()
     }
 
+    pub fn default_schema(&self) -> Option<&str> {
+        self.default_schema.as_deref()
+    }
+
     pub fn has_column_rules(&self) -> bool {
         !self.deny_columns.is_empty() || !self.derived.is_empty()
     }

@@ -82,6 +82,11 @@ impl<'r> Report<'r> {
         self.findings.iter().filter_map(|finding| finding.rule.tier()).max().unwrap_or(Tier::Read)
     }
 
+    /// Whether a limit changes only what comes back. It would change what a sequence call or SELECT INTO does.
+    pub fn only_returns_rows(&self) -> bool {
+        self.findings.iter().all(|finding| finding.rule == Rule::LocksRows || finding.rule.tier().is_none())
+    }
+
     pub fn has(&self, rule: Rule) -> bool {
         self.findings.iter().any(|finding| finding.rule == rule)
     }

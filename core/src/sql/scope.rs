@@ -108,6 +108,11 @@ impl<'a> Walker<'_, '_, 'a> {
                 |relation: &&Relation<'_>| column.qualifier.is_none_or(|name| same(dialect, relation.alias, name));
             let candidates = || frame.visible().iter().filter(is_named);
             let is_known = candidates().any(|relation| relation.surely_has(dialect, column.name));
+            // sqlparser and MySQL can disagree on which tables a join's condition sees.
+            let hidden = frame.relations.iter().take(if dialect == Dialect::Mysql { frame.visible_from } else { 0 });
+            for table in hidden.filter(is_named).filter_map(Relation::guarded_table) {
+                self.report.column(table.qualifier, table.name, column.name, span);
+            }
             for relation in candidates() {
                 // SQLite's full-text tables answer to their own name too.
                 let is_row = dialect != Dialect::Mysql

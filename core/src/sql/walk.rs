@@ -192,7 +192,7 @@ impl<'a> Walker<'_, '_, 'a> {
         let outer_reads = std::mem::take(&mut self.reads);
         let (alias, origin, guarded) = match source {
             Source::Table { name, alias, sample, only: _ } => {
-                self.exprs(sample);
+                self.in_from(sample);
                 let (origin, guarded) = self.table(*name, alias, is_target);
                 (alias.name.unwrap_or(name.name), origin, guarded)
             }
@@ -249,9 +249,11 @@ impl<'a> Walker<'_, '_, 'a> {
         self.source(&join.left, false);
         let middle = count(self);
         self.source(&join.right, false);
-        join.using.iter().for_each(|column| self.touch_from(first, Some(column)));
+        // Outside PostgreSQL, an earlier table can be on the left although the tree does not put it there.
+        let leftmost = if self.tokens.dialect == Dialect::Postgres { first } else { 0 };
+        join.using.iter().for_each(|column| self.touch_from(leftmost, Some(column)));
         if join.natural || !join.alias.columns.is_empty() {
-            self.touch_from(first, None);
+            self.touch_from(leftmost, None);
         }
         let sees_from = Some(first);
         if self.frames.last().is_some_and(|frame| frame.is_change) && self.tokens.dialect == Dialect::Mysql {

@@ -30,6 +30,7 @@ HEADER = "# Written by generate.py from real servers and reviewed.toml. Do not e
 
 Flags = dict[str, set[str]]
 
+POSTGRES_SERVERS = ("POSTGRES12", "POSTGRES15", "POSTGRES")
 POSTGRES_FUNCTIONS = """
     SELECT proname, provolatile = 'v', prokind = 'a',
            pronargs - pronargdefaults <= 1 AND coalesce(aggkind, 'n') = 'n' AND prokind <> 'w'
@@ -56,10 +57,9 @@ def url(server: str) -> str:
     return os.environ[f"SANDAL_TEST_{server}_URL"]
 
 
-def postgres_rows(query: str) -> Iterable[tuple[Any, ...]]:
-    for server in ("POSTGRES", "POSTGRES15", "POSTGRES12"):
-        with psycopg.connect(url(server)) as connection:
-            yield from connection.execute(query)
+def postgres_rows(server: str, query: str) -> list[tuple[Any, ...]]:
+    with psycopg.connect(url(server)) as connection:
+        return connection.execute(query).fetchall()
 
 
 def mysql_rows(server: str, query: str) -> Iterable[tuple[Any, ...]]:
@@ -72,9 +72,13 @@ def mysql_rows(server: str, query: str) -> Iterable[tuple[Any, ...]]:
 
 
 def postgres() -> Flags:
-    functions: Flags = defaultdict(set)
-    for name, *holds in postgres_rows(POSTGRES_FUNCTIONS):
-        functions[name] |= {flag for flag, held in zip(("volatile", "aggregate", "row"), holds, strict=True) if held}
+    """The newest server that has a function describes it."""
+    functions: Flags = {}
+    for server in POSTGRES_SERVERS:
+        own: Flags = defaultdict(set)
+        for name, *holds in postgres_rows(server, POSTGRES_FUNCTIONS):
+            own[name] |= {flag for flag, held in zip(("volatile", "aggregate", "row"), holds, strict=True) if held}
+        functions |= own
     return functions
 
 
@@ -122,5 +126,5 @@ if __name__ == "__main__":
     write("mysql", "functions", mysql())
     write("sqlite", "functions", sqlite())
     write("mongodb", "operators", mongodb())
-    catalogs = {name for (name,) in postgres_rows(POSTGRES_CATALOGS)}
+    catalogs = {name for server in POSTGRES_SERVERS for (name,) in postgres_rows(server, POSTGRES_CATALOGS)}
     (HERE / "postgres-catalogs.txt").write_text(wrap(catalogs), "utf-8")

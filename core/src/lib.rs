@@ -12,7 +12,6 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types, clippy::print_stdout, clippy::print_stderr)]
 #![deny(clippy::dbg_macro, clippy::unused_async)]
-#![allow(dead_code, unused_imports, reason = "the front ends are not in yet")]
 
 mod catalog;
 mod dialect;

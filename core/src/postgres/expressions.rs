@@ -8,7 +8,7 @@ use pg_query::{
 use super::lower::{Lowering, dotted, offset, string};
 use crate::{
     Rule,
-    rules::filter::Comparison,
+    rules::filter::{Comparison, matches_any_text},
     sql::{
         tree::{Expr, Name},
         walk::deeper,
@@ -196,6 +196,8 @@ impl Lowering<'_, '_> {
                 pg::MultiAssignRef { source, colno: 1, ncolumns: _ } => self.operand(source),
                 _ => Expr::Null,
             },
+            // The field in `SET column.field = …`.
+            NodeEnum::String(_) | NodeEnum::AStar(_) => Expr::Null,
             NodeEnum::CurrentOfExpr(_) => {
                 self.report.fact(Rule::SessionControl, "WHERE CURRENT OF", None);
                 Expr::Bool(false)
@@ -234,6 +236,11 @@ impl Lowering<'_, '_> {
             | (AExprKind::AexprOpAny, Some(Comparison::Equal), Expr::Other("array", items))
             | (AExprKind::AexprOpAll, Some(Comparison::NotEqual), Expr::Other("array", items)) => {
                 Expr::In(list(left, items)).negated_if(operator == "<>")
+            }
+            (AExprKind::AexprOp, _, Expr::Text(pattern))
+                if matches!(operator, "~" | "~*") && matches_any_text(pattern) =>
+            {
+                Expr::Like(Box::new([left, Expr::Text("%")]))
             }
             (AExprKind::AexprLike | AExprKind::AexprIlike, _, right) => {
                 Expr::Like(Box::new([left, right])).negated_if(operator.starts_with('!'))

@@ -5,6 +5,7 @@ mod changes;
 mod ddl;
 mod expressions;
 mod lower;
+mod offsets;
 mod queries;
 mod review;
 mod screen;
@@ -26,6 +27,10 @@ use crate::{
 };
 
 pub(crate) fn scan(text: &str) -> Result<Vec<Token>, Stop> {
+    // For a text with no token, the scanner makes a slice out of a null pointer.
+    if text.bytes().all(|byte| matches!(byte, b' ' | b'\t'..=b'\r')) {
+        return Ok(Vec::new());
+    }
     let scanned = pg_query::scan_tokens(text).map_err(|error| syntax::scan_error(&error, text))?;
     let mut tokens = Vec::with_capacity(scanned.len());
     for token in scanned {
@@ -56,6 +61,7 @@ pub(crate) fn scan(text: &str) -> Result<Vec<Token>, Stop> {
 /// `text` is the query with a driver's placeholders masked.
 pub(crate) fn read(tokens: &Tokens<'_>, text: &str, screen: bool, report: &mut Report<'_>) -> Result<(), Stop> {
     tokens.check_depth()?;
+    let text = &*offsets::defuse(tokens, text)?;
     let is_plain = screen && screen::is_plain_read(tokens, report.rules);
     // The parser measures its stack on this call, and keeps that measure on a stack that we grow.
     if is_plain || tokens.list.len() > 200 || tokens.list.iter().any(|token| token.kind == Kind::Semicolon) {

@@ -82,11 +82,13 @@ impl Lowering<'_, '_> {
                 from: self.sources(from_clause),
                 items: self.items(target_list),
                 filter: self.expr(where_clause),
-                others: parts!(self; distinct_clause, group_clause, having_clause, window_clause),
+                others: parts!(self; group_clause, having_clause, window_clause),
                 distinct: !distinct_clause.is_empty(),
             }))
         };
-        let order = each!(SortBy in sort_clause).filter_map(|sort| self.expr(&sort.node)).collect();
+        // DISTINCT ON reads its names as ORDER BY does.
+        let mut order = parts!(self; distinct_clause);
+        order.extend(each!(SortBy in sort_clause).filter_map(|sort| self.expr(&sort.node)));
         Query { order, paging: parts!(self; limit_offset, limit_count), ..self.with(with_clause.as_ref(), body) }
     }
 

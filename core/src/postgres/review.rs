@@ -49,6 +49,11 @@ impl Alteration<'_> {
             (At::AtAddConstraint, Some(NodeEnum::Constraint(key))) if key.contype() == ConstrType::ConstrForeign => {
                 SHARE_ROW_EXCLUSIVE
             }
+            (At::AtSetRelOptions | At::AtResetRelOptions, Some(NodeEnum::List(options)))
+                if each!(DefElem in options.items).any(|option| option.defname == "user_catalog_table") =>
+            {
+                ACCESS_EXCLUSIVE
+            }
             (At::AtDetachPartition, Some(NodeEnum::PartitionCmd(detach))) if detach.concurrent => {
                 SHARE_UPDATE_EXCLUSIVE
             }

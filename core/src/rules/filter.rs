@@ -137,6 +137,11 @@ impl Condition {
     }
 }
 
+/// Whether a regular expression is one of the usual ways to match everything.
+pub(crate) fn matches_any_text(pattern: &str) -> bool {
+    ["", ".*", "^", "$", "^.*", ".*$", "^.*$", "(?:)", ".?"].contains(&pattern)
+}
+
 /// The order of two constants, where every engine and collation agrees on it.
 fn plain_order(left: &Constant, right: &Constant, comparison: Comparison) -> Option<Ordering> {
     let is_exact = |number: &f64| number.abs() < 1e15 && (number * 1024.0).fract() == 0.0;

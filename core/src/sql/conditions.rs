@@ -6,10 +6,16 @@ use rustc_hash::FxHasher;
 
 use super::{
     scope::{Origin, Relation, same},
-    tree::{Body, Expr, Item, Query, Select, Source},
+    tree::{Body, Expr, Item, Name, Query, Select, Source},
     walk::{Walker, deeper},
 };
-use crate::rules::filter::{Comparison, Condition, Constant, Operand, Sources, Subject};
+use crate::{
+    Dialect,
+    rules::filter::{Comparison, Condition, Constant, Operand, Sources, Subject},
+};
+
+/// What PostgreSQL reads as false.
+const FALSE: &[&str] = &["f", "false", "n", "no", "off", "0"];
 
 /// Past this many parts a CASE is opaque, since spelling it out copies its conditions.
 const LONGEST_CASE: usize = 33;
@@ -41,7 +47,7 @@ impl<'a> Walker<'_, '_, 'a> {
                 Condition::All(vec![above, Condition::compare(value, Comparison::AtMost, high)])
             }
             Expr::Like(sides) => match sides.each_ref().map(|side| self.operand(side)) {
-                [_, Operand::Constant(Constant::Text(pattern))] if matches_any_text(&pattern) => Condition::TRUE,
+                [_, Operand::Constant(Constant::Text(pattern))] if is_only_wildcards(&pattern) => Condition::TRUE,
                 [Operand::Subject(value), Operand::Subject(pattern)] if value == pattern => Condition::TRUE,
                 sides => Condition::holds(Subject {
                     key: self.key(expr),
@@ -50,6 +56,17 @@ impl<'a> Walker<'_, '_, 'a> {
             },
             Expr::Case(parts) if parts.len() <= LONGEST_CASE && !parts.iter().any(holds_case) => self.case(parts),
             Expr::Exists(query) => self.exists(query),
+            Expr::Text(text)
+                if self.tokens.dialect == Dialect::Postgres && FALSE.iter().any(|no| no.eq_ignore_ascii_case(text)) =>
+            {
+                Condition::FALSE
+            }
+            Expr::Other("coalesce", parts) | Expr::Call(Name { name: "coalesce" | "COALESCE", .. }, parts)
+                if matches!(parts.first(), Some(Expr::Bool(true) | Expr::Number(1.0))) =>
+            {
+                self.expr(expr);
+                Condition::TRUE
+            }
             Expr::InQuery(value, query) if self.lists_own_column(value, query) => {
                 self.expr(expr);
                 Condition::TRUE
@@ -150,7 +167,7 @@ impl<'a> Walker<'_, '_, 'a> {
             return false;
         };
         let Expr::Column { name: column, .. } = value else { return false };
-        let is_cte = self.ctes.iter().any(|(cte, ..)| cte.alias.name.is_some_and(|name| same(name, table.name)));
+        let is_cte = self.ctes_in_sight.find(self.tokens.dialect, table.name).is_some();
         let is_that_table = |source: &Relation<'_>| {
             matches!(source.origin, Origin::Table(own) if same(own.name, table.name) && own.qualifier == table.qualifier)
                 && column.qualifier.is_none_or(|alias| same(alias, source.alias))
@@ -201,7 +218,7 @@ fn holds_case(expr: &Expr<'_>) -> bool {
     matches!(expr, Expr::Case(_)) || expr.parts().iter().any(holds_case)
 }
 
-fn matches_any_text(pattern: &str) -> bool {
+fn is_only_wildcards(pattern: &str) -> bool {
     !pattern.is_empty() && pattern.bytes().all(|byte| byte == b'%')
 }
 

@@ -33,7 +33,7 @@ pub(super) fn rows(write: &Pending<'_>, renderer: &Renderer<'_, '_, '_, '_>) -> 
                 None => produced(&pieces!["SELECT count(*) FROM (", &clauses.joined, ") AS sandal_rows"]),
             };
         }
-        ChangeKind::Merge(_) if renderer.target_is_hidden() || clauses.target.is_empty() => return None,
+        ChangeKind::Merge(_) if write.is_hidden || clauses.target.is_empty() => return None,
         ChangeKind::Merge(arms) if write.action == Action::Insert => {
             let mut count = Vec::from(pieces!["SELECT count(*) FROM ", &clauses.joined, " WHERE NOT "]);
             count.extend(pieces!["EXISTS (SELECT 1 FROM ", &clauses.target, " WHERE ", &clauses.filter, ")"]);
@@ -54,20 +54,20 @@ pub(super) fn rows(write: &Pending<'_>, renderer: &Renderer<'_, '_, '_, '_>) -> 
         _ if tokens.dialect == Dialect::Mysql && !matches!(*change.from, [Source::Table { .. }]) => {
             join_counts::from_clause(write, tokens)?
         }
-        ChangeKind::Update | ChangeKind::Delete(_) => plain_from_clause(write, renderer.target_is_hidden()),
+        ChangeKind::Update | ChangeKind::Delete(_) => plain_from_clause(write),
     };
     let Rendered { with, body, params } = renderer.render(&from)?;
     let qualifier = tokens.dialect.quote(write.alias);
     Some(Rows::Selected(Selection { with, qualifier, from: body, limited: !clauses.limit.is_empty(), params }))
 }
 
-fn plain_from_clause(write: &Pending<'_>, target_is_hidden: bool) -> Vec<Piece> {
+fn plain_from_clause(write: &Pending<'_>) -> Vec<Piece> {
     let clauses = &write.change.clauses;
     let mut from = Vec::from(pieces![&clauses.target]);
-    let nests = !clauses.joined.is_empty() || target_is_hidden;
+    let nests = !clauses.joined.is_empty() || write.is_hidden;
     if nests {
         from.push(" WHERE EXISTS (".into());
-        from.extend(target_is_hidden.then_some(Piece::InnerWith));
+        from.extend(write.is_hidden.then_some(Piece::InnerWith));
         from.push("SELECT 1".into());
     }
     let mut add = |keyword: &'static str, run| {

@@ -20,7 +20,8 @@ const SQLITE_CAP: (&str, &[&str]) =
     ("coalesce(nullif(max(min(CAST(", &[" AS INTEGER), ", ROWS, "), -1), -1), ", ROWS, ")"]);
 
 enum Clause {
-    Absent,
+    /// It would go at the end of this run.
+    Absent(Run),
     Count(Run),
     /// WITH TIES can return any number of rows.
     Ties,
@@ -36,7 +37,7 @@ pub(crate) fn limit(tokens: &Tokens<'_>, report: &mut Report<'_>) {
     let query = tokens.statement();
     let clause = find(tokens, query.clone());
     let asked = match &clause {
-        Clause::Absent => Asked::Nothing,
+        Clause::Absent(_) => Asked::Nothing,
         Clause::Count(count) => constant(tokens, count.clone()).map_or(Asked::Open, Asked::Rows),
         Clause::Ties => Asked::Open,
     };
@@ -50,10 +51,10 @@ pub(crate) fn limit(tokens: &Tokens<'_>, report: &mut Report<'_>) {
     let bytes = |run: Run| tokens.span(run.clone()).start..tokens.span(run).end;
     let whole = bytes(query.clone());
     let (range, keeps, (before, after)): (Range<usize>, bool, (&str, &[&str])) = match (clause, tokens.dialect) {
-        (Clause::Absent, Dialect::Sqlite) if ends_in_values(tokens, query.clone()) => {
+        (Clause::Absent(_), Dialect::Sqlite) if ends_in_values(tokens, query.clone()) => {
             (whole, true, ("SELECT * FROM (", &[") LIMIT ", ROWS]))
         }
-        (Clause::Absent, dialect) => {
+        (Clause::Absent(query), dialect) => {
             let lock = tokens.level(query.clone()).find(|at| dialect == Dialect::Mysql && starts_lock(tokens, *at));
             let end = tokens.span(query.start..lock.unwrap_or(query.end)).end;
             (end..end, false, (" LIMIT ", &[ROWS]))
@@ -120,6 +121,8 @@ fn is_values(tokens: &Tokens<'_>, at: usize) -> bool {
 }
 
 fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
+    // Before version 18, PostgreSQL wants a limit within the same brackets as the offset.
+    let mut home = query.clone();
     loop {
         // The clause is near the end, so the search runs backwards.
         let (mut at, mut is_set_operation) = (query.end, false);
@@ -138,6 +141,8 @@ fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
                     |at: &usize| tokens.is_any(*at, &["row", "rows"]) && tokens.is_any(at + 1, &["only", "with"]);
                 let unit = tokens.level(at + 2..query.end).find(is_unit).filter(|unit| tokens.is(unit + 1, "only"));
                 return unit.map_or(Clause::Ties, |unit| Clause::Count(at + 2..unit));
+            } else if tokens.is(at, "offset") && tokens.dialect == Dialect::Postgres {
+                home = query.clone();
             } else {
                 is_set_operation |= tokens.is_any(at, &["union", "intersect", "except"]);
             }
@@ -146,7 +151,7 @@ fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
         let start = body(tokens, query.clone());
         let is_bare = tokens.dialect == Dialect::Postgres || tokens.after(start) == query.end;
         if is_set_operation || tokens.kind(start) != Kind::Open || !is_bare {
-            return Clause::Absent;
+            return Clause::Absent(home);
         }
         query = tokens.inside(start);
     }

@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use super::{
     paging::starts_lock,
     placeholders::{Spelling, spelling},
-    scope::same,
     tokens::{Kind, Run, Tokens},
     walk::Walker,
     writes::Pending,
@@ -66,13 +65,6 @@ impl<'s, 'w, 'r, 'a> Renderer<'s, 'w, 'r, 'a> {
         self.walker.tokens
     }
 
-    /// Whether a CTE in sight has the target's name. It would hide the table from a read, though not from the write.
-    pub fn target_is_hidden(&self) -> bool {
-        let dialect = self.tokens().dialect;
-        let mut ctes = self.write.ctes.iter().filter_map(|position| self.walker.ctes.get(*position)?.0.alias.name);
-        self.write.table.qualifier.is_none() && ctes.any(|name| same(dialect, name, self.write.table.name))
-    }
-
     /// The text, unless it would hold something that is no read.
     pub fn render(&self, pieces: &[Piece]) -> Option<Rendered> {
         let with = self.with_clause(pieces)?;
@@ -97,11 +89,12 @@ impl<'s, 'w, 'r, 'a> Renderer<'s, 'w, 'r, 'a> {
         while let Some(run) = unread.pop() {
             let span = tokens.span(run);
             // A call with no known offset may be in any clause.
-            if walker
+            let mut within = walker
                 .impure
                 .iter()
-                .any(|at| *at != own_start && ((span.start..span.end).contains(at) || *at == usize::MAX))
-            {
+                .skip(walker.impure.partition_point(|at| *at < span.start))
+                .take_while(|at| **at < span.end);
+            if within.any(|at| *at != own_start) || walker.impure.last() == Some(&usize::MAX) {
                 return None;
             }
             let uses = walker.cte_uses.iter().skip(walker.cte_uses.partition_point(|(at, _)| *at < span.start));

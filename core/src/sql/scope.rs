@@ -3,8 +3,10 @@
 //! The core cannot see a table's columns. So a name counts for every table that could supply it, out to the first
 //! scope that is known to.
 
+use rustc_hash::FxHashMap;
+
 use super::{
-    tree::{Expr, Name},
+    tree::{Cte, Expr, Name},
     walk::Walker,
 };
 use crate::{
@@ -51,6 +53,40 @@ pub(super) struct Frame<'a> {
 impl<'a> Frame<'a> {
     pub fn visible(&self) -> &[Relation<'a>] {
         self.relations.get(self.visible_from..).unwrap_or_default()
+    }
+}
+
+/// The CTEs that a table's name can mean, as positions in the list of all.
+#[derive(Default)]
+pub(super) struct CtesInSight {
+    by_name: FxHashMap<String, Vec<usize>>,
+    names: Vec<String>,
+}
+
+impl CtesInSight {
+    fn key(dialect: Dialect, name: &str) -> String {
+        if dialect == Dialect::Postgres { name.to_owned() } else { name.to_ascii_lowercase() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    pub fn push(&mut self, dialect: Dialect, cte: &Cte<'_>, position: usize) {
+        let key = Self::key(dialect, cte.alias.name.unwrap_or_default());
+        self.by_name.entry(key.clone()).or_default().push(position);
+        self.names.push(key);
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        for key in self.names.drain(len..) {
+            self.by_name.get_mut(&key).and_then(Vec::pop);
+        }
+    }
+
+    /// The innermost one of that name.
+    pub fn find(&self, dialect: Dialect, name: &str) -> Option<usize> {
+        if self.names.is_empty() { None } else { self.by_name.get(&Self::key(dialect, name))?.last().copied() }
     }
 }
 

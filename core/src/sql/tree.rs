@@ -48,7 +48,7 @@ pub(crate) struct Select<'a> {
     pub from: Vec<Source<'a>>,
     pub items: Vec<Item<'a>>,
     pub filter: Option<Expr<'a>>,
-    /// GROUP BY, HAVING, DISTINCT ON and windows.
+    /// GROUP BY, HAVING and windows.
     pub others: Vec<Expr<'a>>,
     pub distinct: bool,
 }

@@ -1,7 +1,7 @@
 //! Walks the neutral tree, and reports each table, column, call and write in it.
 
 use super::{
-    scope::{Columns, Frame, Origin, Relation, same},
+    scope::{Columns, CtesInSight, Frame, Origin, Relation, same},
     tokens::Tokens,
     tree::{Alias, Body, Cte, Expr, Item, Join, Name, Query, Select, Source},
     writes::Pending,
@@ -21,7 +21,7 @@ pub(super) struct Walker<'w, 'r, 'a> {
     pub frames: Vec<Frame<'a>>,
     /// Every CTE so far, and the positions of those in sight, the innermost last.
     pub ctes: Vec<(&'a Cte<'a>, Columns<'a>, bool)>,
-    pub ctes_in_sight: Vec<usize>,
+    pub ctes_in_sight: CtesInSight,
     /// The offset of each reference to a CTE, and that CTE's position.
     pub cte_uses: Vec<(usize, usize)>,
     /// The offsets of what no read may hold: writes, and calls that are not harmless.
@@ -57,7 +57,7 @@ pub(crate) fn walk(query: &Query<'_>, tokens: &Tokens<'_>, report: &mut Report<'
         report,
         frames: Vec::new(),
         ctes: Vec::new(),
-        ctes_in_sight: Vec::new(),
+        ctes_in_sight: CtesInSight::default(),
         cte_uses: Vec::new(),
         impure: Vec::new(),
         tracks_columns: false,
@@ -118,19 +118,23 @@ impl<'a> Walker<'_, '_, 'a> {
     }
 
     fn with(&mut self, query: &'a Query<'a>) {
-        let first = self.ctes.len();
+        let (first, dialect) = (self.ctes.len(), self.tokens.dialect);
         let recursive = query.recursive || self.tokens.dialect == Dialect::Sqlite;
         let listed = |cte: &'a Cte<'a>| Columns { names: cte.alias.columns.clone(), open: true };
         self.ctes.extend(query.ctes.iter().map(|cte| (cte, listed(cte), query.recursive)));
         // A recursive CTE sees itself; outside MySQL it sees the later ones too.
         let sees_all = recursive && self.tokens.dialect != Dialect::Mysql;
         if sees_all {
-            self.ctes_in_sight.extend(first..self.ctes.len());
+            (first..).zip(&query.ctes).for_each(|(position, cte)| self.ctes_in_sight.push(dialect, cte, position));
         }
         for (position, cte) in (first..).zip(&query.ctes) {
-            self.ctes_in_sight.extend((recursive && !sees_all).then_some(position));
+            if recursive && !sees_all {
+                self.ctes_in_sight.push(dialect, cte, position);
+            }
             let columns = renamed(self.query(&cte.query).columns, &cte.alias);
-            self.ctes_in_sight.extend((!recursive).then_some(position));
+            if !recursive {
+                self.ctes_in_sight.push(dialect, cte, position);
+            }
             if let Some(entry) = self.ctes.get_mut(position) {
                 entry.1 = columns;
             }
@@ -220,15 +224,13 @@ impl<'a> Walker<'_, '_, 'a> {
 
     fn table(&mut self, name: Name<'a>, alias: &Alias<'a>, is_target: bool) -> (Origin<'a>, bool) {
         let dialect = self.tokens.dialect;
-        let mut in_sight = self.ctes_in_sight.iter().rev().filter(|_| name.qualifier.is_none() && !is_target);
-        let cte = in_sight.find_map(|position| {
-            let (cte, columns, _) = self.ctes.get(*position)?;
-            cte.alias.name.filter(|known| same(dialect, known, name.name)).map(|known| (*position, known, columns))
-        });
-        if let Some((position, known, columns)) = cte {
+        let position = self.ctes_in_sight.find(dialect, name.name).filter(|_| name.qualifier.is_none() && !is_target);
+        if let Some((position, (cte, columns, _))) =
+            position.and_then(|position| Some((position, self.ctes.get(position)?)))
+        {
             self.cte_uses.push((name.at, position));
             // Where MySQL tells letter case apart, another spelling is a real table.
-            if known == name.name || dialect != Dialect::Mysql {
+            if cte.alias.name == Some(name.name) || dialect != Dialect::Mysql {
                 return (Origin::Query(renamed(columns.clone(), alias)), false);
             }
         }

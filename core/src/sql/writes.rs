@@ -12,6 +12,9 @@ use crate::{
     rules::filter::{Condition, Sources},
 };
 
+/// Each count can repeat the whole WITH clause, so a statement with more writes than this gets none.
+const MOST_COUNTS: usize = 32;
+
 /// A change to one table. Its count waits for the end of the walk, when every CTE is known.
 pub(super) struct Pending<'a> {
     pub change: &'a Change<'a>,
@@ -22,7 +25,8 @@ pub(super) struct Pending<'a> {
     pub is_guess: bool,
     /// The width of an INSERT's query, if it has no star.
     pub width: Option<usize>,
-    pub ctes: Vec<usize>,
+    /// A CTE has the table's name. It would hide the table from a read, though not from the write.
+    pub is_hidden: bool,
     columns: Vec<String>,
     filter: Option<(Condition, Sources)>,
 }
@@ -94,8 +98,18 @@ impl<'a> Walker<'_, '_, 'a> {
             for (action, filter) in actions {
                 let assigns = matches!(action, Action::Update | Action::Upsert);
                 let columns = columns.iter().filter(|_| assigns).map(|column| column.name.to_owned()).collect();
-                let ctes = self.ctes_in_sight.clone();
-                self.pending.push(Pending { change, table, alias, action, is_guess, width, ctes, columns, filter });
+                let is_hidden = table.qualifier.is_none() && self.ctes_in_sight.find(dialect, table.name).is_some();
+                self.pending.push(Pending {
+                    change,
+                    table,
+                    alias,
+                    action,
+                    is_guess,
+                    width,
+                    is_hidden,
+                    columns,
+                    filter,
+                });
             }
         }
         self.exprs(&change.others);
@@ -140,18 +154,23 @@ impl<'a> Walker<'_, '_, 'a> {
     pub(super) fn report_writes(&mut self) {
         let pending = std::mem::take(&mut self.pending);
         self.cte_uses.sort_unstable();
+        self.impure.sort_unstable();
+        // Two counts of one table could hold the same row.
+        let mut places = rustc_hash::FxHashMap::default();
+        let mut filtered = pending.iter().filter(|write| write.filter.is_some());
+        let overlaps =
+            filtered.any(|write| *places.entry(write.table.name).or_insert(write.table.at) != write.table.at);
         let mut dry_run = Some(Vec::new());
         let mut writes = Vec::new();
-        for write in &pending {
+        for (position, write) in pending.iter().enumerate() {
             let table = TableName::new(write.table.qualifier, write.table.name);
-            let rows = counts::rows(write, &Renderer::new(self, write)).unwrap_or(Rows::Unknown);
-            // Two counts of one table could hold the same row.
-            let overlaps = |other: &Pending<'_>| {
-                other.filter.is_some() && other.table.name == write.table.name && other.table.at != write.table.at
-            };
+            let rows = (position < MOST_COUNTS)
+                .then(|| counts::rows(write, &Renderer::new(self, write)))
+                .flatten()
+                .unwrap_or(Rows::Unknown);
             let is_merge = matches!(write.change.kind, ChangeKind::Merge(_));
             match (&rows, &mut dry_run) {
-                (Rows::Selected(selection), Some(counts)) if !pending.iter().any(overlaps) => {
+                (Rows::Selected(selection), Some(counts)) if !overlaps => {
                     counts.push(DryRun {
                         table: table.to_string(),
                         query: selection.count(),

@@ -2,10 +2,11 @@
 
 use sqlparser::{keywords::Keyword, tokenizer::Token};
 
-use super::{feed::Feed, keywords::upper};
+use super::{feed::Feed, keywords::upper, unquote};
 use crate::{
     Dialect, Finding, Rule,
     guard::Stop,
+    rules::filter::matches_any_text,
     sql::{
         paging::starts_lock,
         tokens::{Kind, Run, Tokens},
@@ -146,7 +147,15 @@ impl Feed<'_, '_> {
             b"SOUNDS" if is_mysql && tokens.is(at + 1, "like") && is_infix() => self.replace(at + 2, Token::Mod),
             b"REGEXP" | b"RLIKE" | b"GLOB" | b"MATCH" if is_infix() && is_pattern_operator(tokens, at) => {
                 self.keyword(Keyword::LIKE);
-                at + 1
+                let pattern = unquote(tokens.word(at + 1));
+                let matches_all = if tokens.is(at, "glob") { pattern == "*" } else { matches_any_text(&pattern) };
+                let is_literal =
+                    tokens.kind(at + 1) == Kind::Text && !matches!(tokens.kind(at + 2), Kind::Text | Kind::Dot);
+                if is_literal && matches_all {
+                    self.replace(at + 2, Token::SingleQuotedString("%".to_owned()))
+                } else {
+                    at + 1
+                }
             }
             b"ISNULL" | b"NOTNULL" if !is_mysql => {
                 self.keyword(Keyword::IS);

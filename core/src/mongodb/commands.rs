@@ -1,0 +1,374 @@
+//! Says what each command does, and bounds the reads.
+
+use bson::{Bson, Document, doc};
+
+use super::{
+    Walker, malformed,
+    values::{integer, is_truthy, whole},
+};
+use crate::{
+    Finding, Loss, Rule,
+    guard::Stop,
+    rules::limit::{Asked, Bound, Probe, bound},
+};
+
+/// Commands that only report, with no filter or collection to look into.
+const REPORTS: &[&str] = &[
+    "ping",
+    "hello",
+    "isMaster",
+    "ismaster",
+    "buildInfo",
+    "buildinfo",
+    "dbStats",
+    "dbstats",
+    "serverStatus",
+    "hostInfo",
+    "connectionStatus",
+    "listCommands",
+    "whatsmyuri",
+    "replSetGetStatus",
+];
+
+/// Commands that their name settles.
+const SETTLED: &[(Rule, &[&str])] = &[
+    (
+        Rule::Accounts,
+        &[
+            "createUser",
+            "updateUser",
+            "createRole",
+            "updateRole",
+            "grantRolesToUser",
+            "revokeRolesFromUser",
+            "grantRolesToRole",
+            "revokeRolesFromRole",
+            "grantPrivilegesToRole",
+            "revokePrivilegesFromRole",
+            "usersInfo",
+            "rolesInfo",
+            "invalidateUserCache",
+        ],
+    ),
+    (
+        Rule::ServerSettings,
+        &[
+            "setParameter",
+            "getParameter",
+            "setClusterParameter",
+            "getClusterParameter",
+            "shutdown",
+            "profile",
+            "logRotate",
+            "getLog",
+            "getCmdLineOpts",
+            "currentOp",
+            "top",
+            "lockInfo",
+            "connPoolStats",
+            "dropConnections",
+            "rotateCertificates",
+            "setFeatureCompatibilityVersion",
+            "setDefaultRWConcern",
+            "getDefaultRWConcern",
+            "setQuerySettings",
+            "removeQuerySettings",
+            "setUserWriteBlockMode",
+            "setIndexCommitQuorum",
+        ],
+    ),
+    (
+        Rule::Maintenance,
+        &[
+            "compact",
+            "autoCompact",
+            "reIndex",
+            "validate",
+            "validateDBMetadata",
+            "dbHash",
+            "dbCheck",
+            "fsync",
+            "fsyncUnlock",
+            "planCacheClear",
+            "planCacheClearFilters",
+            "planCacheSetFilter",
+            "planCacheListFilters",
+            "repairDatabase",
+            "analyze",
+        ],
+    ),
+    (Rule::KillsSession, &["killOp", "killCursors", "killSessions", "killAllSessions", "killAllSessionsByPattern"]),
+    (
+        Rule::Replication,
+        &[
+            "replSetStepDown",
+            "replSetStepUp",
+            "replSetFreeze",
+            "replSetInitiate",
+            "replSetReconfig",
+            "replSetGetConfig",
+            "replSetMaintenance",
+            "replSetResizeOplog",
+            "replSetSyncFrom",
+            "appendOplogNote",
+            "enableSharding",
+            "shardCollection",
+            "reshardCollection",
+            "addShard",
+            "removeShard",
+            "listShards",
+            "moveChunk",
+            "moveRange",
+            "movePrimary",
+            "split",
+            "balancerStart",
+            "balancerStop",
+            "flushRouterConfig",
+            "cleanupOrphaned",
+        ],
+    ),
+    (Rule::TransactionControl, &["commitTransaction", "abortTransaction", "prepareTransaction"]),
+    (
+        Rule::SessionControl,
+        &[
+            "getMore",
+            "startSession",
+            "endSessions",
+            "refreshSessions",
+            "authenticate",
+            "logout",
+            "saslStart",
+            "saslContinue",
+        ],
+    ),
+    (Rule::ServerJavascript, &["mapReduce", "mapreduce", "eval", "$eval", "group"]),
+    (Rule::OpaqueCode, &["applyOps"]),
+    (Rule::RemoteAccess, &["bulkWrite", "copydb", "clone", "cloneCollection"]),
+    (Rule::Sleeps, &["sleep"]),
+];
+
+/// Commands that the server takes only in its `admin` database. Those of accounts belong to the connected one.
+const ON_ADMIN: &[&str] = &[
+    "setParameter",
+    "getParameter",
+    "shutdown",
+    "logRotate",
+    "getLog",
+    "getCmdLineOpts",
+    "currentOp",
+    "top",
+    "killOp",
+    "fsync",
+    "fsyncUnlock",
+    "listDatabases",
+    "renameCollection",
+];
+
+const EXPLAINABLE: &[&str] =
+    &["find", "aggregate", "count", "distinct", "update", "delete", "findAndModify", "findandmodify"];
+
+/// Fields that any command can carry, and that hold nothing to look into.
+const GENERIC: &[&str] =
+    &["comment", "maxTimeMS", "readConcern", "$readPreference", "collation", "apiVersion", "apiStrict"];
+
+impl Walker<'_, '_> {
+    pub fn command(&mut self, command: &mut Document, position: usize) -> Result<(), Stop> {
+        let name = command
+            .keys()
+            .next()
+            .cloned()
+            .ok_or_else(|| malformed("a command is a document such as `{\"find\": \"users\"}`"))?;
+        let name = name.as_str();
+        let is_explainable = EXPLAINABLE.contains(&name);
+        self.report.plan().explainable &= is_explainable;
+        for key in command.keys().skip(1) {
+            match key.as_str() {
+                "$db" => self.fact(Rule::RemoteAccess, key),
+                "lsid" | "txnNumber" | "startTransaction" | "autocommit" => self.fact(Rule::TransactionControl, key),
+                _ => {}
+            }
+        }
+        let runs_on_admin = self.report.plan().on_admin;
+        let is_local = match name {
+            "find" => self.find(command).map(|()| true)?,
+            "aggregate" => self.aggregate(command).map(|()| true)?,
+            "count" | "distinct" => self.count_or_distinct(name, command).map(|()| true)?,
+            "insert" | "update" | "delete" | "findAndModify" | "findandmodify" => {
+                self.write(name, command, position).map(|()| true)?
+            }
+            "explain" => self.explain(command).map(|()| true)?,
+            "listCollections" | "listDatabases" => {
+                command.get_mut("filter").map_or(Ok(()), |filter| self.filter(filter))?;
+                name == "listCollections"
+            }
+            "listIndexes" | "collStats" | "collstats" | "listSearchIndexes" => {
+                self.open(command.get(name)).map(|_| true)?
+            }
+            "dropDatabase" => {
+                self.report.plan().lost.push(Loss::Database(None));
+                self.report.grave_fact(Rule::DropsDatabase, "the database", self.span(name), "drop database");
+                true
+            }
+            "dropUser" | "dropAllUsersFromDatabase" | "dropRole" | "dropAllRolesFromDatabase" => {
+                self.report.grave_fact(
+                    Rule::Accounts,
+                    name,
+                    self.span(name),
+                    if name.contains("User") { "drop user" } else { "drop role" },
+                );
+                false
+            }
+            _ if REPORTS.contains(&name) => false,
+            _ if self.schema_change(name, command)? => name != "renameCollection",
+            _ => {
+                let settled = SETTLED.iter().find(|(_, names)| names.contains(&name));
+                let shows_secrets = command.get("showCredentials").is_some_and(is_truthy);
+                self.fact(settled.map_or(Rule::UnknownStatement, |(rule, _)| *rule), name);
+                if shows_secrets {
+                    self.report.refuse(
+                        Finding::new(Rule::ClosedCatalog, "showCredentials", self.span("showCredentials"))
+                            .hinting("leave it out"),
+                    );
+                }
+                false
+            }
+        };
+        if is_local && runs_on_admin {
+            let finding = Finding::new(Rule::RemoteAccess, "adminCommand", self.span("adminCommand"));
+            self.report.add(finding.hinting("use `db.runCommand`, which runs in the connected database"));
+        }
+        self.report.plan().on_admin |= ON_ADMIN.contains(&name) || name.starts_with("replSet");
+        Ok(())
+    }
+
+    /// Reports the collection that a command names, and takes up its denied fields.
+    pub fn open(&mut self, name: Option<&Bson>) -> Result<String, Stop> {
+        let name = name.and_then(Bson::as_str).filter(|name| !name.is_empty() && !name.contains(['\0', '$']));
+        let name = name.ok_or_else(|| malformed("a collection's name is a string, without `$`"))?;
+        let is_refused = self.report.rules.access.refusal(None, name).is_some();
+        self.report.table(None, name, if is_refused { self.span(name) } else { None });
+        self.hidden = self.hidden_in(name);
+        Ok(name.to_owned())
+    }
+
+    /// A field that every command of documents has, or else one that the guard does not know.
+    pub fn option(&mut self, key: &str, value: &mut Bson) -> Result<(), Stop> {
+        match key {
+            "let" => self.expression(value)?,
+            // Walking an index reveals the order of its keys, and its name does not say which those are.
+            "hint" if value.as_str().is_some_and(|name| name != "_id_") => self.whole_document(key),
+            "hint" | "sort" | "min" | "max" => self.sort(value),
+            "writeConcern" if value.as_document().and_then(|concern| concern.get("w")).and_then(whole) == Some(0) => {
+                self.fact(Rule::LimitHint, key)
+            }
+            "writeConcern" | "ordered" | "bypassDocumentValidation" | "allowDiskUse" => {}
+            "$db" | "lsid" | "txnNumber" | "startTransaction" | "autocommit" => {}
+            _ if GENERIC.contains(&key) => {}
+            _ => self.report.fact(Rule::UnknownSyntax, &format!("the option `{key}`"), self.span(key)),
+        }
+        Ok(())
+    }
+
+    fn find(&mut self, command: &mut Document) -> Result<(), Stop> {
+        self.open(command.get("find"))?;
+        let mut asked = Asked::Nothing;
+        for (key, value) in command.iter_mut().skip(1) {
+            match key.as_str() {
+                "filter" => self.filter(value)?,
+                "limit" => {
+                    // A negative limit is the shell's way to ask for one batch.
+                    let rows = whole(value).ok_or_else(|| malformed("`limit` takes a whole number"))?.saturating_abs();
+                    (*value, asked) =
+                        (integer(rows), if rows == 0 { Asked::Open } else { Asked::Rows(rows.unsigned_abs()) });
+                }
+                "tailable" | "awaitData" if is_truthy(value) => self.fact(Rule::ChangeStream, key),
+                "noCursorTimeout" if is_truthy(value) => self.fact(Rule::LimitHint, key),
+                "returnKey" => self.whole_document(key),
+                "projection"
+                | "skip"
+                | "batchSize"
+                | "singleBatch"
+                | "showRecordId"
+                | "allowPartialResults"
+                | "tailable"
+                | "awaitData"
+                | "noCursorTimeout" => {}
+                _ => self.option(key, value)?,
+            }
+        }
+        self.returns(command.get_mut("projection"))?;
+        if let Some(rows) = self.limit(asked) {
+            command.insert("limit", rows);
+        }
+        Ok(())
+    }
+
+    fn aggregate(&mut self, command: &mut Document) -> Result<(), Stop> {
+        if command.get("aggregate").and_then(whole) != Some(1) {
+            self.open(command.get("aggregate"))?;
+        }
+        if command.get("explain").is_some_and(is_truthy) {
+            (self.report.planning_only, self.report.plan().explainable) = (true, false);
+        } else if !command.contains_key("cursor") {
+            command.insert("cursor", Document::new());
+        }
+        for (key, value) in
+            command.iter_mut().skip(1).filter(|(key, _)| !matches!(key.as_str(), "pipeline" | "cursor" | "explain"))
+        {
+            self.option(key, value)?;
+        }
+        let stages = command.get_array_mut("pipeline").map_err(|_| malformed("`pipeline` is an array of stages"))?;
+        self.pipeline(stages)?;
+        self.returns(None)?;
+        let writes = stages
+            .iter()
+            .filter_map(Bson::as_document)
+            .any(|stage| stage.contains_key("$out") || stage.contains_key("$merge"));
+        if let Some(rows) = (!writes).then(|| self.limit(super::pipeline::asked(stages))).flatten() {
+            stages.pop_if(|last| last.as_document().and_then(|stage| stage.get("$limit")).and_then(whole).is_some());
+            stages.push(doc! { "$limit": rows }.into());
+        }
+        Ok(())
+    }
+
+    /// The limit to impose, if any.
+    fn limit(&mut self, asked: Asked) -> Option<Bson> {
+        if self.report.planning_only {
+            return None;
+        }
+        let bound = bound(asked, &self.report.rules.policy.limits);
+        let (Bound::Kept(rows) | Bound::Imposed(rows)) = bound;
+        self.report.row_limit = Some(rows);
+        (bound == Bound::Imposed(rows)).then(|| {
+            self.report.probe = Probe::Command;
+            integer(i64::try_from(rows).unwrap_or(i64::MAX))
+        })
+    }
+
+    fn count_or_distinct(&mut self, name: &str, command: &mut Document) -> Result<(), Stop> {
+        self.open(command.get(name))?;
+        for (key, value) in command.iter_mut().skip(1) {
+            match (key.as_str(), value) {
+                ("query", Bson::Null) | ("limit" | "skip", _) => {}
+                ("query", filter) => self.filter(filter)?,
+                ("key", Bson::String(path)) => self.field(path),
+                ("key", _) => return Err(malformed("`distinct` takes a field's name")),
+                (key, value) => self.option(key, value)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// No verbosity makes the server carry out a write.
+    fn explain(&mut self, command: &mut Document) -> Result<(), Stop> {
+        for (key, value) in command.iter_mut().skip(1).filter(|(key, _)| *key != "verbosity") {
+            self.option(key, value)?;
+        }
+        let inner = command.get_document_mut("explain").map_err(|_| malformed("`explain` takes a command document"))?;
+        if let Some(name) = inner.keys().next().filter(|name| !EXPLAINABLE.contains(&name.as_str())) {
+            return Err(Finding::new(Rule::UnknownSyntax, &format!("an explain of `{name}`"), self.span(name)).into());
+        }
+        self.report.planning_only = true;
+        self.command(inner, 0)
+    }
+}

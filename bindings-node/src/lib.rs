@@ -1,1 +1,31 @@
-//! Sandal.
+//! The native half of the `sandal-db` package. `ts/` holds the public classes, and `ts/native.ts` the types of this.
+//!
+//! Results cross as JSON text, which V8 parses several times faster than Node-API can build the same objects.
+
+mod audit;
+pub mod guard;
+mod rows;
+pub mod session;
+mod verdict;
+
+use napi_derive::napi;
+use sandal_bridge::Failure;
+use serde_json::json;
+
+/// An error whose message is the `Failure` of `ts/native.ts`.
+fn thrown(Failure { details, verdict }: Failure) -> napi::Error {
+    let failure = json!({"details": details, "verdict": verdict.as_deref().map(verdict::whole)});
+    napi::Error::new(napi::Status::Unknown, failure.to_string())
+}
+
+/// The statement that creates the table of idempotency keys.
+#[napi(catch_unwind)]
+pub fn idempotency_table(dialect: String) -> napi::Result<String> {
+    sandal_bridge::idempotency_table(&dialect).map_err(thrown)
+}
+
+/// Runs the command line, whose first item is the program's name, and returns the exit code.
+#[napi(catch_unwind)]
+pub fn run_cli(args: Vec<String>) -> u8 {
+    sandal_cli::run(args)
+}

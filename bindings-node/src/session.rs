@@ -1,0 +1,100 @@
+//! Sends requests to a database, in the background.
+
+use napi::bindgen_prelude::{Buffer, ClassInstance, Object};
+use napi::{Env, Result};
+use napi_derive::napi;
+use sandal_adapters::Dialect;
+use sandal_bridge::{Canceller, Indexing, Reply};
+
+use crate::guard::Guard;
+use crate::{audit, rows, thrown, verdict};
+
+/// A database, or the agent tools over several.
+#[napi]
+pub struct Session {
+    inner: sandal_bridge::Session,
+    /// The tools have none.
+    dialect: Option<Dialect>,
+}
+
+#[napi]
+impl Session {
+    /// See `Session::open`.
+    #[napi(constructor, catch_unwind)]
+    pub fn new(url: String, policy: String, settings: String, audit: Option<audit::Callback<'_>>) -> Result<Self> {
+        let audit = audit.map(audit::sink).transpose()?;
+        let inner = sandal_bridge::Session::open(&url, &policy, &settings, audit, Indexing::Utf16).map_err(thrown)?;
+        Ok(Self { inner, dialect: sandal_adapters::dialect_of(&url).ok() })
+    }
+
+    /// The agent tools over databases, each with the name at the same position.
+    #[napi(factory, catch_unwind)]
+    pub fn tools(names: Vec<String>, sessions: Vec<ClassInstance<'_, Session>>) -> Result<Self> {
+        let named = names.into_iter().zip(sessions.iter().map(|session| &session.inner));
+        Ok(Self { inner: sandal_bridge::Session::tools(named, Indexing::Utf16).map_err(thrown)?, dialect: None })
+    }
+
+    /// The same database for another caller.
+    #[napi(catch_unwind)]
+    pub fn with_context(&self, context: String) -> Result<Session> {
+        Ok(Self { inner: self.inner.with_context(&context).map_err(thrown)?, dialect: self.dialect })
+    }
+
+    /// A guard with this database's dialect and policy.
+    #[napi(catch_unwind)]
+    pub fn guard(&self) -> Result<Guard> {
+        self.inner.checker().map(Guard).map_err(thrown)
+    }
+
+    /// See `Session::describe`.
+    #[napi(catch_unwind)]
+    pub fn describe(&self) -> String {
+        self.inner.describe()
+    }
+
+    /// A promise of the reply, or of null if `call` was cancelled first. Only while it is pending does Node stay alive.
+    #[napi(catch_unwind)]
+    pub fn start<'env>(&self, env: &'env Env, request: String, call: &mut Call) -> Result<Object<'env>> {
+        let (work, dialect) = (self.inner.perform(request).map_err(thrown)?, self.dialect);
+        let (deferred, promise) = env.create_deferred()?;
+        let packed = async move { work.await.map(|reply| pack(&reply, dialect)) };
+        let settle = move |ended: Option<sandal_bridge::Result<(String, Vec<u8>)>>| match ended.transpose() {
+            Err(failure) => deferred.reject(thrown(failure)),
+            Ok(reply) => deferred.resolve(move |_| {
+                Ok(reply.map(|(json, documents)| (json, (!documents.is_empty()).then(|| Buffer::from(documents)))))
+            }),
+        };
+        call.0 = Some(sandal_bridge::spawn(packed, settle).map_err(thrown)?);
+        Ok(promise)
+    }
+}
+
+/// A request's lifeline: it is cancelled when this is, or when its worker thread ends.
+#[napi]
+#[derive(Default)]
+pub struct Call(Option<Canceller>);
+
+#[napi]
+impl Call {
+    /// One with no request yet.
+    #[napi(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Cancels the request, unless it has ended.
+    #[napi]
+    pub fn cancel(&mut self) {
+        self.0 = None;
+    }
+}
+
+/// The `Reply` of `ts/native.ts`, and MongoDB's documents as BSON.
+fn pack(Reply { details, rows, verdict }: &Reply, dialect: Option<Dialect>) -> (String, Vec<u8>) {
+    let verdict = verdict.as_ref().map(|verdict| match dialect {
+        Some(dialect) if details.is_null() => verdict::brief(verdict, dialect),
+        _ => verdict::whole(verdict),
+    });
+    let reply = (details, verdict, rows.columns(), rows::Tagged(rows), rows.notice());
+    (serde_json::to_string(&reply).unwrap_or_default(), rows::documents(rows))
+}

@@ -1,0 +1,189 @@
+/** A database behind a guard. */
+
+import { type AuditRecord, Auditor } from './audit.js'
+import { ConfigError, attempt, badArgument, typeOf } from './errors.js'
+import { type NativeGuard, type Session, native } from './native.js'
+import { type Param, type Query, isPlain, statement, toJson } from './params.js'
+import { Preview } from './preview.js'
+import { type Reply, send } from './request.js'
+import { type Explanation, type Outcome, type QueryResult, type Schema, camelKeys } from './results.js'
+import type { Row } from './rows.js'
+import { type Approval, type Context, type Policy, type PolicySource } from './settings.js'
+import { consent, pathOf, policyJson, snakeKeys } from './settings.js'
+import { type Dialect, Verdict } from './verdict.js'
+
+/** What every call takes. */
+export interface CallOptions {
+  /** Cancels the work on the server, and rejects with the signal's reason. */
+  signal?: AbortSignal
+}
+
+/** How to connect. Any key of a policy may be given here too, and goes over `policy`. */
+export interface ConnectOptions extends Policy, CallOptions {
+  /** A policy, or the path of its TOML file. The default allows only reads. */
+  policy?: PolicySource
+  /** A file for JSON lines, or a function that takes each record. If it throws or rejects, the call is refused. */
+  audit?: string | URL | ((record: AuditRecord) => unknown)
+  context?: Context
+  /** The most connections open at once. The default is 10. */
+  poolSize?: number
+  /** How long opening a connection may take. The default is 10,000. */
+  connectTimeoutMs?: number
+  /** How long the schema is cached. The default is 60,000. */
+  schemaTtlMs?: number
+}
+
+/** Connects to `postgres://…`, `mysql://…`, `mongodb://…`, or the path of a SQLite file. */
+export async function connect(url: string, options: ConnectOptions = {}): Promise<Connection> {
+  if (typeof url !== 'string') throw new ConfigError('config', `the URL must be a string, not ${typeOf(url)}`)
+  if (!isPlain(options as unknown)) {
+    throw new ConfigError('config', `the options must be an object such as \`{ policy }\`, not ${typeOf(options)}`)
+  }
+  const { policy, audit, context, poolSize, connectTimeoutMs, schemaTtlMs, signal, ...keys } = options
+  const seconds = (milliseconds?: number) => milliseconds && milliseconds / 1000
+  const auditor = typeof audit === 'function' ? new Auditor(audit) : undefined
+  const settings = toJson({
+    audit_file: typeof audit === 'function' ? undefined : audit && pathOf(audit),
+    context: snakeKeys(context),
+    pool_size: poolSize,
+    connect_timeout: seconds(connectTimeoutMs),
+    schema_ttl: seconds(schemaTtlMs),
+  })
+  const source = policyJson(policy, keys)
+  const session = attempt(() => new native.Session(url, source, settings, auditor?.sink))
+  await send(session, { connect: {} }, signal)
+  return new Connection(session, { auditor })
+}
+
+/** The statement that creates the table where domain tools record their idempotency keys. */
+export function idempotencyTable(dialect: Dialect): string {
+  return attempt(() => native.idempotencyTable(dialect))
+}
+
+/**
+ * A pool of connections behind a guard. `connect` makes one.
+ *
+ * Every refusal or failure rejects with a `SandalError`. While it is idle it does not keep the process alive.
+ */
+export class Connection {
+  readonly dialect: Dialect
+  /** The URL or path, with no password. */
+  readonly target: string
+
+  readonly #session: Session
+  /** What closing must let go of. A view of another connection has none. */
+  readonly #owned: { auditor?: Auditor } | undefined
+  #guard: NativeGuard | undefined
+
+  /** @internal */
+  constructor(session: Session, owned?: { auditor?: Auditor }) {
+    const { dialect, target } = JSON.parse(session.describe())
+    this.dialect = dialect
+    this.target = target
+    this.#session = session
+    this.#owned = owned
+  }
+
+  /** @internal */
+  static sessionOf(connection: unknown): Session {
+    if (connection instanceof Connection) return connection.#session
+    throw badArgument(`expected what \`await connect()\` gave, not ${typeOf(connection)}`)
+  }
+
+  /** Runs a read, bounded in rows, bytes and time. Rejects with `BlockedError` if the guard refuses it. */
+  async query<R = Row>(query: Query, params: readonly Param[] = [], options?: CallOptions): Promise<QueryResult<R>> {
+    const reply = await this.#send(statement('query', this.dialect, query, params), options)
+    return Object.assign(reply.rows, { verdict: this.#verdict(reply, query) }) as QueryResult<R>
+  }
+
+  /** The verdict of a guard that knows this database's functions and views. Nothing runs. */
+  async check(query: Query, options?: CallOptions): Promise<Verdict> {
+    return this.#verdict(await this.#send(statement('check', this.dialect, query, []), options), query)
+  }
+
+  /** The plan and cost of a read or a change to rows. Nothing runs. */
+  async explain(query: Query, params: readonly Param[] = [], options?: CallOptions): Promise<Explanation> {
+    const { details, verdict } = await this.#send(statement('explain', this.dialect, query, params), options)
+    return { ...(details as Explanation), verdict: new Verdict(verdict) }
+  }
+
+  /** Counts what a write would change, with reads alone. */
+  async preview<R = Row>(query: Query, params: readonly Param[] = [], options?: CallOptions): Promise<Preview<R>> {
+    return new Preview(await this.#send(statement('preview', this.dialect, query, params), options))
+  }
+
+  /** Reads back `preview.serialize()`. Rejects with `ApprovalError` if it was altered or is for another database. */
+  async loadPreview(json: string, options?: CallOptions): Promise<Preview> {
+    return new Preview(await this.#send({ load_preview: { stored: json } }, options))
+  }
+
+  /**
+   * Runs a previewed write, once. It rolls back and rejects with `ExceededError` if it outgrew what was approved.
+   * Without an approval, only what the policy allows unasked runs.
+   */
+  async execute<R = Row>(preview: Preview<unknown>, approval?: Approval, options?: CallOptions): Promise<Outcome<R>> {
+    return outcome(await this.#send({ execute: { stored: stored(preview), approval: consent(approval) } }, options))
+  }
+
+  /** Records in the audit log that a person did not approve a preview. */
+  async decline(preview: Preview<unknown>, reason = 'the person declined'): Promise<void> {
+    await this.#send({ decline: { stored: stored(preview), reason } })
+  }
+
+  /** Calls one of the policy's domain tools. If a person must approve, it gives a `Preview` for `execute`. */
+  async callTool(
+    name: string,
+    args: Record<string, unknown> = {},
+    options?: CallOptions & { idempotencyKey?: string },
+  ): Promise<Outcome | Preview> {
+    const request = { call_tool: { name, arguments: args, idempotency_key: options?.idempotencyKey } }
+    const reply = await this.#send(request, options, 'idempotencyKey')
+    return 'status' in (reply.details as object) ? outcome(reply) : new Preview(reply)
+  }
+
+  /** The tables that the policy opens, or those that match any word of `search`, best first. */
+  async schema(options?: CallOptions & { search?: string; refresh?: boolean }): Promise<Schema> {
+    const request = { schema: { search: options?.search, refresh: options?.refresh ?? false } }
+    return camelKeys((await this.#send(request, options, 'search', 'refresh')).details)
+  }
+
+  /** The same database for another caller. It shares this connection's pool, and closing it does nothing. */
+  withContext(context: Context): Connection {
+    const json = toJson(snakeKeys(context))
+    return new Connection(attempt(() => this.#session.withContext(json)))
+  }
+
+  /** Waits for running calls, then closes every connection. */
+  async close(): Promise<void> {
+    if (!this.#owned) return
+    await this.#send({ close: {} })
+    this.#owned.auditor?.close()
+  }
+
+  /** For `await using`. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  /** A misspelt `idempotencyKey` or `signal` must not be dropped in silence. */
+  #send(request: object, options: CallOptions = {}, ...others: string[]): Promise<Reply> {
+    const known = ['signal', ...others]
+    if (!isPlain(options as unknown) || Object.keys(options).some((key) => !known.includes(key))) {
+      throw badArgument(`the options of this call are an object with at most \`${known.join('`, `')}\``)
+    }
+    return send(this.#session, request, options.signal)
+  }
+
+  #verdict(reply: Reply, query: Query): Verdict {
+    return new Verdict(reply.verdict, () => (this.#guard ??= this.#session.guard()).whole(`${query}`, undefined, true))
+  }
+}
+
+function stored(preview: Preview<unknown>): string {
+  if (preview instanceof Preview) return preview.serialize()
+  throw badArgument(`expected what \`preview\` or \`loadPreview\` gave, not ${typeOf(preview)}`)
+}
+
+function outcome<R>({ details, verdict, rows }: Reply): Outcome<R> {
+  return Object.assign(rows, details, { verdict: new Verdict(verdict) }) as Outcome<R>
+}

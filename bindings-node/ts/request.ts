@@ -1,0 +1,40 @@
+/** Sends one request to the addon, and waits for its reply. */
+
+import { badArgument, translated, typeOf } from './errors.js'
+import { type Session, native } from './native.js'
+import { toJson } from './params.js'
+import { type Column, Rows, documents, revive } from './rows.js'
+
+export interface Reply {
+  details: unknown
+  verdict: string
+  rows: Rows<unknown>
+}
+
+/** A request that ends before its abort arrives keeps its result, so that a committed write is never reported lost. */
+export async function send(session: Session, request: object, signal?: AbortSignal): Promise<Reply> {
+  if (signal && typeof signal.throwIfAborted !== 'function') {
+    throw badArgument(`\`signal\` must be an AbortSignal, not ${typeOf(signal)}`)
+  }
+  signal?.throwIfAborted()
+  const json = toJson(request)
+  const call = new native.Call()
+  const cancel = () => call.cancel()
+  signal?.addEventListener('abort', cancel)
+  let packed
+  try {
+    packed = await session.start(json, call)
+  } catch (error) {
+    throw translated(error)
+  } finally {
+    signal?.removeEventListener('abort', cancel)
+    // Until this use, `call` cannot be collected, which would cancel the request.
+    cancel()
+  }
+  if (packed === null) throw signal?.reason
+  const [details, verdict, columns, rows, notice]: [unknown, string, Column[], unknown[], string | null] = JSON.parse(
+    packed[0],
+  )
+  revive(rows)
+  return { details, verdict, rows: new Rows(columns, packed[1] ? documents(packed[1]) : rows, notice) }
+}

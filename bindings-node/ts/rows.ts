@@ -1,0 +1,128 @@
+/** Turns the addon's rows into JavaScript's own values. */
+
+import { randomUUID } from 'node:crypto'
+
+import { ConfigError, badArgument } from './errors.js'
+
+/**
+ * A value in a row. An integer beyond ±(2⁵³ − 1) is a `bigint`, a time with a zone is a `Date`, and JSON is parsed.
+ * Decimals, and dates and times without a zone, are strings.
+ */
+export type Value = null | boolean | number | bigint | string | Date | Uint8Array | Value[] | { [key: string]: Value }
+
+/** A SQL row, in column order. */
+export type Row = Value[]
+
+/** A MongoDB document, with the types of the `bson` package. */
+export type Document = { [key: string]: unknown }
+
+/** A column of a result, with the engine's name for its type. */
+export interface Column {
+  name: string
+  type: string
+}
+
+/** Bounded rows. */
+export class Rows<R = Row> {
+  /** MongoDB results have none. */
+  readonly columns: Column[]
+  /** Arrays in column order, or documents for MongoDB. */
+  readonly rows: R[]
+  /** Whether the limit on rows or bytes left any out. */
+  readonly truncated: boolean
+  /** A sentence for the reader, if rows were left out. */
+  readonly notice: string | null
+
+  /** @internal */
+  constructor(columns: Column[], rows: R[], notice: string | null) {
+    this.columns = columns
+    this.rows = rows
+    this.truncated = notice !== null
+    this.notice = notice
+  }
+
+  /** Each row as an object. Throws `UsageError` if two columns share a name, since one would be lost. */
+  objects<T = Record<string, Value>>(): T[] {
+    const names = this.columns.map((column) => column.name)
+    const repeated = names.find((name, at) => names.indexOf(name) !== at)
+    if (repeated !== undefined) throw badArgument(`several columns are called \`${repeated}\`; give each an alias`)
+    const object = (row: R) => (Array.isArray(row) ? Object.fromEntries(names.map((name, at) => [name, row[at]])) : row)
+    return this.rows.map(object) as T[]
+  }
+}
+
+interface Tagged {
+  bigint?: string
+  number?: string
+  instant?: string
+  json?: string
+  bytes?: string
+}
+
+/** @internal Replaces each tagged value in place. */
+export function revive(cells: unknown[]): void {
+  for (let at = 0; at < cells.length; at++) {
+    const cell = cells[at]
+    if (typeof cell !== 'object' || cell === null) continue
+    if (Array.isArray(cell)) revive(cell)
+    else cells[at] = untagged(cell)
+  }
+}
+
+function untagged({ bigint, number, instant, json, bytes }: Tagged): Value {
+  if (instant !== undefined) {
+    const date = new Date(instant)
+    // An old local time can have seconds in its offset, which a Date cannot read.
+    return Number.isNaN(date.getTime()) ? instant : date
+  }
+  if (json !== undefined) return parseExactly(json)
+  if (bigint !== undefined) return BigInt(bigint)
+  return bytes === undefined ? Number(number) : Buffer.from(bytes, 'hex')
+}
+
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g
+
+/** `JSON.parse`, except that an integer which a double cannot hold becomes a `bigint`. */
+function parseExactly(json: string): Value {
+  if (!/\d{16}/.test(json)) return JSON.parse(json)
+  const mark = randomUUID()
+  const isLarge = (token: string) => /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token))
+  const marked = json.replace(STRING_OR_NUMBER, (token) => (isLarge(token) ? `{"${mark}":"${token}"}` : token))
+  return JSON.parse(marked, (_, value) => (value?.[mark] === undefined ? value : BigInt(value[mark])))
+}
+
+/** @internal Reads documents that lie one after another. */
+export function documents(bytes: Uint8Array): Document[] {
+  const { deserialize } = bson()
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength)
+  const found: Document[] = []
+  for (let start = 0, end = 0; start < bytes.length; start = end) {
+    end += view.getInt32(start, true)
+    // A RegExp cannot hold every pattern that MongoDB can.
+    found.push(withBigInts(deserialize(bytes.subarray(start, end), { bsonRegExp: true })))
+  }
+  return found
+}
+
+/** `bson` gives a number where one is exact, and otherwise its own `Long`. */
+function withBigInts(document: Document): Document {
+  for (const key of Object.keys(document)) {
+    const value = document[key]
+    if (typeof value !== 'object' || value === null) continue
+    const { _bsontype: type } = Object.getPrototypeOf(value)
+    if (type === 'Long') document[key] = BigInt(value.toString())
+    else if (type === undefined) withBigInts(value as Document)
+  }
+  return document
+}
+
+let loaded: typeof import('bson') | undefined
+
+/** Only MongoDB needs it, so it is loaded on first use. */
+function bson(): typeof import('bson') {
+  try {
+    return (loaded ??= require('bson'))
+  } catch {
+    throw new ConfigError('config', 'reading MongoDB documents needs the `bson` package; install it')
+  }
+}

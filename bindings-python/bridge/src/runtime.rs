@@ -1,0 +1,86 @@
+//! Runs a host's calls on one runtime for the process, and keeps their panics from the host.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use sandal_adapters::Audit;
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::oneshot;
+
+use crate::{Failure, Result};
+
+/// How often a blocked caller looks for Ctrl-C.
+const CHECK_EVERY: Duration = Duration::from_millis(50);
+
+/// The workers only wait on sockets and decode rows, so more would cost memory and gain nothing.
+const MAX_WORKERS: usize = 8;
+
+/// A forked child has none of its parent's threads, so it starts a runtime of its own.
+fn runtime() -> Result<&'static Runtime> {
+    static CURRENT: Mutex<Option<(u32, &'static Runtime)>> = Mutex::new(None);
+    let process = std::process::id();
+    let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, runtime)) = current.filter(|(owner, _)| *owner == process) {
+        return Ok(runtime);
+    }
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    let built = Builder::new_multi_thread().worker_threads(workers).thread_name("sandal").enable_all().build();
+    let runtime = built.map_err(|error| Failure::config(format!("cannot start threads: {error}")))?;
+    Ok(current.insert((process, Box::leak(Box::new(runtime)))).1)
+}
+
+async fn caught<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(Failure::panic()))
+}
+
+/// Prepares `work` to run on the calling thread. The returned function blocks, and cancels the work as soon as
+/// `interrupted` gives an error.
+///
+/// It is two steps so that a host can take the first under its interpreter's lock, where no thread can fork.
+pub fn block_on<T, E>(
+    work: impl Future<Output = Result<T>> + Send,
+    mut interrupted: impl FnMut() -> Result<(), E> + Send,
+) -> Result<impl FnOnce() -> Result<Result<T>, E> + Send> {
+    let runtime = runtime()?;
+    let watched = async move {
+        let mut work = pin!(caught(work));
+        loop {
+            match tokio::time::timeout(CHECK_EVERY, &mut work).await {
+                Ok(result) => return Ok(result),
+                Err(_) => interrupted()?,
+            }
+        }
+    };
+    // An audit callback may itself make a blocking call, from inside the runtime.
+    Ok(move || tokio::task::block_in_place(|| runtime.block_on(watched)))
+}
+
+/// Dropping it cancels the work that [`spawn`] started.
+#[derive(Debug)]
+pub struct Canceller {
+    _alive: oneshot::Sender<()>,
+}
+
+/// Runs `work` in the background, then calls `done`: with nothing, if it was cancelled first.
+pub fn spawn<T: Send>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+    done: impl FnOnce(Option<Result<T>>) + Send + 'static,
+) -> Result<Canceller> {
+    let (alive, dropped) = oneshot::channel();
+    runtime()?.spawn(async move {
+        done(tokio::select! {
+            biased;
+            result = caught(work) => Some(result),
+            _ = dropped => None,
+        });
+    });
+    Ok(Canceller { _alive: alive })
+}
+
+/// Hands each record, as JSON, to a host's callback. Other calls go on however long that blocks.
+pub fn audit(callback: impl Fn(String) -> Result<(), String> + Send + Sync + 'static) -> Audit {
+    Audit::callback(move |record| tokio::task::block_in_place(|| callback(serde_json::json!(record).to_string())))
+}

@@ -1,0 +1,81 @@
+"""The asyncio connection."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import _base, _results, _schema
+from ._native import Verdict
+from ._params import Params, Query
+from ._results import Explanation, Outcome, Preview, QueryResult
+from ._settings import Approval, PolicySource
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+
+def connect_async(url: _base.Url, policy: PolicySource = None, **options: Unpack[_base.Options]) -> AsyncConnection:
+    """The same as `connect`, for asyncio: `await` the result, or enter it with `async with`.
+
+    `audit` may also be an async function, which runs on the event loop. A plain one runs on another thread.
+    """
+    return AsyncConnection(url, policy, options)
+
+
+class AsyncConnection(_base.Base):
+    """`Connection` for asyncio, which tasks can share. Cancelling a task cancels its query on the server."""
+
+    async def query(self, query: Query, params: Params = ()) -> QueryResult:
+        """Runs a bounded read; see `Connection.query`."""
+        return _results.query_result(await self._await(self._statement("query", query, params)))
+
+    async def check(self, query: Query) -> Verdict:
+        """Gives a verdict and runs nothing; see `Connection.check`."""
+        return (await self._await(self._statement("check", query, ())))[1]
+
+    async def explain(self, query: Query, params: Params = ()) -> Explanation:
+        """Gives a plan and its cost; see `Connection.explain`."""
+        return _results.explanation(await self._await(self._statement("explain", query, params)))
+
+    async def preview(self, query: Query, params: Params = ()) -> Preview:
+        """Counts what a write would change; see `Connection.preview`."""
+        return _results.preview(await self._await(self._statement("preview", query, params)))
+
+    async def load_preview(self, json: str) -> Preview:
+        """Reads back `Preview.to_json()`; see `Connection.load_preview`."""
+        return _results.preview(await self._await({"load_preview": {"stored": json}}))
+
+    async def execute(self, preview: Preview, approval: Approval | None = None) -> Outcome:
+        """Runs a previewed write, once; see `Connection.execute`."""
+        return _results.outcome(await self._await(_base.execution(preview, approval)))
+
+    async def decline(self, preview: Preview, reason: str = "the person declined") -> None:
+        """Records that a person did not approve; see `Connection.decline`."""
+        await self._await({"decline": {"stored": _base.stored(preview), "reason": reason}})
+
+    async def call_tool(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
+    ) -> Outcome | Preview:
+        """Calls a domain tool; see `Connection.call_tool`."""
+        return _results.outcome_or_preview(await self._await(_base.tool_call(name, arguments, idempotency_key)))
+
+    async def schema(self, search: str | None = None, *, refresh: bool = False) -> _schema.Schema:
+        """Lists the open tables; see `Connection.schema`."""
+        return _schema.schema(_results.details(await self._await({"schema": {"search": search, "refresh": refresh}})))
+
+    async def close(self) -> None:
+        """Waits for running calls, then closes every connection."""
+        if self._can_close():
+            await self._await({"close": {}})
+            self._closed()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        await self._await({"connect": {}})
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

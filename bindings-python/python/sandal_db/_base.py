@@ -1,0 +1,141 @@
+"""What the blocking and the asyncio connection share: everything but the waiting."""
+
+from __future__ import annotations
+
+import atexit
+import copy
+import json
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _params
+from ._audit import AuditRecord, Sink
+from ._errors import ConfigError, UsageError
+from ._findings import Dialect
+from ._native import Session
+from ._results import Preview
+from ._settings import Approval, Context, Policy, PolicySource, policy_json, settings_json
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+    from ._native import _Reply
+
+Request = dict[str, Any]
+Url = str | os.PathLike[str]
+
+
+class Options(Policy, total=False):
+    audit: Callable[[AuditRecord], object] | str | os.PathLike[str] | None
+    context: Context
+    pool_size: int
+    connect_timeout: float
+    schema_ttl: float
+
+
+class Base:
+    dialect: Dialect
+    """`postgres`, `mysql`, `sqlite` or `mongodb`."""
+    target: str
+    """The URL or path, with no password."""
+
+    def __init__(self, url: Url, policy: PolicySource, options: Options) -> None:
+        if not isinstance(url, (str, os.PathLike)):
+            raise ConfigError(f"the URL must be a str or a path, not `{type(url).__name__}`")
+        keywords: dict[str, Any] = dict(options)
+        settings = {
+            name: keywords.pop(name, None) for name in ("context", "pool_size", "connect_timeout", "schema_ttl")
+        }
+        audit = keywords.pop("audit", None)
+        self._sink = Sink(audit) if callable(audit) else None
+        settings["audit_file"] = None if self._sink else audit
+        self._session = Session(os.fspath(url), policy_json(policy, keywords), settings_json(settings), self._sink)
+        self._owner: Base | None = None
+        self._was_interrupted = False
+        vars(self).update(json.loads(self._session.describe()))
+
+    def with_context(self, **context: Unpack[Context]) -> Self:
+        """The same database for another caller. It shares this connection's pool, and closing it does nothing."""
+        view = copy.copy(self)
+        view._session, view._owner = self._session.with_context(settings_json(context)), self._owner or self
+        return view
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.dialect} {self.target}>"
+
+    def _statement(self, action: str, query: _params.Query, params: _params.Params) -> Request:
+        return _params.statement(action, self.dialect, query, params)
+
+    def _can_close(self) -> bool:
+        return self._owner is None and not self._session.is_inherited()
+
+    def _closed(self) -> None:
+        atexit.unregister(self._linger)
+        if self._sink:
+            self._sink.close()
+
+    def _interrupted(self) -> None:
+        """A cancellation travels to the server in the background, so the process must not exit ahead of it."""
+        owner = self._owner or self
+        if not owner._was_interrupted:
+            owner._was_interrupted = True
+            atexit.register(owner._linger)
+
+    def _linger(self) -> None:
+        if self._can_close():
+            self._session.run(_params.dumps({"close": {"within_ms": 2000}}))
+
+    def _run(self, request: Request) -> _Reply:
+        return run(self._session, request, (self,))
+
+    def _await(self, request: Request) -> Awaitable[_Reply]:
+        return wait(self._session, request, (self,))
+
+
+def run(session: Session, request: Request, connections: Sequence[Base]) -> _Reply:
+    try:
+        return session.run(_params.dumps(request))
+    except (KeyboardInterrupt, SystemExit):
+        for connection in connections:
+            connection._interrupted()
+        raise
+
+
+async def wait(session: Session, request: Request, connections: Sequence[Base]) -> _Reply:
+    # Programs that never await do not pay for this import.
+    import asyncio
+
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    for connection in connections:
+        if connection._sink:
+            connection._sink.loop = loop
+    call = session.start(_params.dumps(request), lambda: loop.call_soon_threadsafe(ended.set))
+    try:
+        await ended.wait()
+    except BaseException:
+        call.cancel()
+        for connection in connections:
+            connection._interrupted()
+        raise
+    return call.result()
+
+
+def stored(preview: Preview) -> str:
+    if not isinstance(preview, Preview):
+        raise UsageError(f"expected what `preview` or `load_preview` returned, not `{type(preview).__name__}`")
+    return preview.to_json()
+
+
+def consent(approval: Approval | None) -> Mapping[str, Any]:
+    if not isinstance(approval, Approval | None):
+        raise UsageError(f"an approval must be `Approval(by=...)`, not `{type(approval).__name__}`")
+    return vars(approval) if approval else {}
+
+
+def execution(preview: Preview, approval: Approval | None) -> Request:
+    return {"execute": {"stored": stored(preview), "approval": consent(approval)}}
+
+
+def tool_call(name: str, arguments: Mapping[str, Any] | None, idempotency_key: str | None) -> Request:
+    return {"call_tool": {"name": name, "arguments": arguments or {}, "idempotency_key": idempotency_key}}

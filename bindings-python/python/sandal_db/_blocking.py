@@ -1,0 +1,92 @@
+"""The blocking connection."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import _base, _results, _schema
+from ._native import Verdict
+from ._params import Params, Query
+from ._results import Explanation, Outcome, Preview, QueryResult
+from ._settings import Approval, PolicySource
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+
+def connect(url: _base.Url, policy: PolicySource = None, **options: Unpack[_base.Options]) -> Connection:
+    """Connects to a database behind a guard. The default policy allows only reads.
+
+    Args:
+        url: `postgres://…`, `mysql://…`, `mongodb://…`, or the path of a SQLite file.
+        policy: The path of a TOML file, or a dict with its keys. Any of those keys may also be a keyword.
+        audit: A file for JSON lines, or a function that takes each `AuditRecord`. If it raises, the call is refused.
+        context: Who is asking; see `Context`.
+        pool_size: The most connections open at once. The default is 10.
+        connect_timeout: Seconds that opening a connection may take. The default is 10.
+        schema_ttl: Seconds for which the schema is cached. The default is 60.
+    """
+    connection = Connection(url, policy, options)
+    connection._run({"connect": {}})
+    return connection
+
+
+class Connection(_base.Base):
+    """A pool of connections behind a guard, which threads can share. `connect` makes one.
+
+    Calls release the GIL, and Ctrl-C cancels the query on the server. Every refusal or failure is a `SandalError`.
+    """
+
+    def query(self, query: Query, params: Params = ()) -> QueryResult:
+        """Runs a read, bounded in rows, bytes and time. Raises `BlockedError` if the guard refuses it."""
+        return _results.query_result(self._run(self._statement("query", query, params)))
+
+    def check(self, query: Query) -> Verdict:
+        """The verdict of a guard that knows this database's functions and views. Nothing runs."""
+        return self._run(self._statement("check", query, ()))[1]
+
+    def explain(self, query: Query, params: Params = ()) -> Explanation:
+        """The plan and cost of a read or a change to rows. Nothing runs."""
+        return _results.explanation(self._run(self._statement("explain", query, params)))
+
+    def preview(self, query: Query, params: Params = ()) -> Preview:
+        """Counts what a write would change, with reads alone."""
+        return _results.preview(self._run(self._statement("preview", query, params)))
+
+    def load_preview(self, json: str) -> Preview:
+        """Reads back `Preview.to_json()`. Raises `ApprovalError` if it was altered or is for another database."""
+        return _results.preview(self._run({"load_preview": {"stored": json}}))
+
+    def execute(self, preview: Preview, approval: Approval | None = None) -> Outcome:
+        """Runs a previewed write, once. It rolls back and raises `ExceededError` if it outgrew what was approved.
+
+        Without an approval, only what the policy allows unasked runs.
+        """
+        return _results.outcome(self._run(_base.execution(preview, approval)))
+
+    def decline(self, preview: Preview, reason: str = "the person declined") -> None:
+        """Records in the audit log that a person did not approve a preview."""
+        self._run({"decline": {"stored": _base.stored(preview), "reason": reason}})
+
+    def call_tool(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
+    ) -> Outcome | Preview:
+        """Calls one of the policy's domain tools. If a person must approve, it gives a `Preview` for `execute`."""
+        return _results.outcome_or_preview(self._run(_base.tool_call(name, arguments, idempotency_key)))
+
+    def schema(self, search: str | None = None, *, refresh: bool = False) -> _schema.Schema:
+        """The tables that the policy opens, or those that match any word of `search`, best first."""
+        return _schema.schema(_results.details(self._run({"schema": {"search": search, "refresh": refresh}})))
+
+    def close(self) -> None:
+        """Waits for running calls, then closes every connection."""
+        if self._can_close():
+            self._run({"close": {}})
+            self._closed()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,99 @@
+"""The exceptions, and which code raises which."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._native import Verdict
+
+
+class SandalError(Exception):
+    """A refusal or a failure. `str()` gives the cause and what to do about it, fit to hand back to a model."""
+
+    code: str = "internal"
+    """Why it happened, such as `blocked`. The codes stay the same in every release."""
+    hint: str | None = None
+    """What to do instead."""
+    sqlstate: str | None = None
+    """The server's SQLSTATE, or the error code of SQLite or MongoDB."""
+    verdict: Verdict | None = None
+    """The verdict, if the operation got as far as having one. Pickling the error leaves it behind."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, {name: value for name, value in vars(self).items() if name != "verdict"}
+
+
+class UsageError(SandalError, ValueError):
+    """An argument does not fit, or the call is of the wrong kind for the statement."""
+
+    code = "invalid_argument"
+
+
+class ConfigError(UsageError):
+    """A bad URL, policy or option."""
+
+    code = "config"
+
+
+class BlockedError(SandalError):
+    """Sandal refused the operation, or rolled it back."""
+
+
+class ExceededError(BlockedError):
+    """The write would have changed more rows than were approved, so it changed none."""
+
+    approved: int
+    actual: int
+
+
+class ApprovalError(SandalError):
+    """The write has no valid approval, or its preview was altered or already executed."""
+
+
+class AuditError(SandalError):
+    """The audit record could not be written, so the operation was refused."""
+
+
+class DatabaseError(SandalError):
+    """The database failed, or refused the statement."""
+
+
+class ConnectionFailedError(DatabaseError):
+    """The server could not be reached, refused the login, or went away."""
+
+
+class QueryTimeoutError(DatabaseError):
+    """The statement ran out of time, or waited too long for a lock."""
+
+
+class OutcomeUnknownError(DatabaseError):
+    """The connection died at a point where the write may or may not have been applied."""
+
+
+CLASSES: dict[str, type[SandalError]] = {
+    "config": ConfigError,
+    "invalid_argument": UsageError,
+    "blocked": BlockedError,
+    "too_costly": BlockedError,
+    "idempotency_conflict": BlockedError,
+    "exceeded": ExceededError,
+    "needs_approval": ApprovalError,
+    "declined": ApprovalError,
+    "preview_mismatch": ApprovalError,
+    "preview_used": ApprovalError,
+    "audit": AuditError,
+    "connection": ConnectionFailedError,
+    "timeout": QueryTimeoutError,
+    "outcome_unknown": OutcomeUnknownError,
+    "database": DatabaseError,
+}
+
+
+def from_failure(details: str, verdict: Verdict | None) -> SandalError:
+    """The native module calls this to build what it raises."""
+    fields = json.loads(details)
+    error = CLASSES.get(fields["code"], SandalError)(fields.pop("text"))
+    vars(error).update(fields, verdict=verdict)
+    return error

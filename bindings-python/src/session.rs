@@ -1,0 +1,119 @@
+//! Sends requests to a database, blocking or in the background.
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use sandal_adapters::Audit;
+use sandal_bridge::{Canceller, Indexing, Reply};
+
+use crate::verdict::Verdict;
+use crate::{OrRaise, rows};
+
+thread_local! {
+    /// Ctrl-C or `sys.exit` inside an audit callback, kept for the blocked caller on the same thread.
+    static INTERRUPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// A database, or the agent tools over several.
+#[pyclass(frozen, module = "sandal_db._native")]
+pub struct Session(sandal_bridge::Session);
+
+#[pymethods]
+impl Session {
+    #[new]
+    fn new(py: Python<'_>, url: &str, policy: &str, settings: &str, audit: Option<Py<PyAny>>) -> PyResult<Self> {
+        sandal_bridge::Session::open(url, policy, settings, audit.map(sink), Indexing::Chars).map(Self).or_raise(py)
+    }
+
+    #[staticmethod]
+    fn tools(py: Python<'_>, named: Vec<(String, Py<Self>)>) -> PyResult<Self> {
+        let named = named.iter().map(|(name, session)| (name.clone(), &session.get().0));
+        sandal_bridge::Session::tools(named, Indexing::Chars).map(Self).or_raise(py)
+    }
+
+    fn with_context(&self, py: Python<'_>, context: &str) -> PyResult<Self> {
+        self.0.with_context(context).map(Self).or_raise(py)
+    }
+
+    fn describe(&self) -> String {
+        self.0.describe()
+    }
+
+    fn is_inherited(&self) -> bool {
+        self.0.is_inherited()
+    }
+
+    /// Blocks without the interpreter's lock. A signal handler that raises cancels the request.
+    fn run<'py>(&self, py: Python<'py>, request: String) -> PyResult<Bound<'py, PyTuple>> {
+        let work = self.0.perform(request).or_raise(py)?;
+        let interrupted = || Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
+        let result = py.detach(sandal_bridge::block_on(work, interrupted).or_raise(py)?);
+        match INTERRUPTION.take() {
+            Some(interruption) => Err(interruption),
+            None => unpack(py, result?.or_raise(py)?),
+        }
+    }
+
+    /// Starts a request, and calls `done` from another thread when it has ended.
+    fn start(&self, py: Python<'_>, request: String, done: Py<PyAny>) -> PyResult<Call> {
+        let result = Arc::new(Mutex::new(None));
+        let slot = Arc::clone(&result);
+        let finish = move |ended| {
+            *locked(&slot) = ended;
+            // If the event loop has closed, nobody is left to tell.
+            Python::try_attach(move |py| drop(done.call0(py)));
+        };
+        let canceller = self.0.perform(request).and_then(|work| sandal_bridge::spawn(work, finish)).or_raise(py)?;
+        Ok(Call { canceller: Mutex::new(Some(canceller)), result })
+    }
+}
+
+/// A request that runs in the background.
+#[pyclass(frozen, module = "sandal_db._native")]
+pub struct Call {
+    canceller: Mutex<Option<Canceller>>,
+    result: Arc<Mutex<Option<sandal_bridge::Result<Reply>>>>,
+}
+
+#[pymethods]
+impl Call {
+    fn cancel(&self) {
+        locked(&self.canceller).take();
+    }
+
+    /// The reply, once `done` has been called.
+    fn result<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let result = locked(&self.result).take();
+        unpack(py, result.ok_or_else(|| pyo3::exceptions::asyncio::InvalidStateError::new_err(()))?.or_raise(py)?)
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The `Reply` of `_native.pyi`.
+fn unpack(py: Python<'_>, Reply { details, rows, verdict }: Reply) -> PyResult<Bound<'_, PyTuple>> {
+    let columns: Vec<_> = rows.columns().iter().map(|column| (&column.name, &column.type_name)).collect();
+    let details = (!details.is_null()).then(|| details.to_string());
+    (details, verdict.map(Verdict), columns, rows::to_list(py, &rows)?, rows.notice()).into_pyobject(py)
+}
+
+/// Only an exception's type is reported, since the error may go on to a model and its text may hold a secret.
+fn sink(callback: Py<PyAny>) -> Audit {
+    sandal_bridge::audit(move |record| {
+        let call = |py: Python<'_>| {
+            callback.call1(py, (record,)).map(drop).map_err(|error| {
+                let kind = error.get_type(py).name().map(|name| name.to_string()).unwrap_or_default();
+                if !error.is_instance_of::<PyException>(py) {
+                    INTERRUPTION.set(Some(error));
+                }
+                format!("the callback raised `{kind}`")
+            })
+        };
+        Python::try_attach(call).unwrap_or_else(|| Err("the interpreter is shutting down".into()))
+    })
+}

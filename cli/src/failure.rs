@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io;
 
+use sandal_adapters::{Error, ErrorClass};
+
 use crate::render::screen::{self, DIM, RED, paint};
 
 /// The process's exit code.
@@ -54,6 +56,23 @@ impl Failure {
         if let Some(hint) = &self.hint {
             screen::aside(paint(DIM, format_args!("  help: {}", screen::one_line(hint))));
         }
+    }
+}
+
+impl From<ErrorClass> for Exit {
+    fn from(class: ErrorClass) -> Self {
+        match class {
+            ErrorClass::Blocked => Self::Blocked,
+            ErrorClass::Usage => Self::Usage,
+            ErrorClass::Unapproved => Self::NeedsApproval,
+            ErrorClass::Database => Self::Failed,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { hint: error.hint().map(str::to_owned), ..Self::new(error.code().class().into(), error) }
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::args::Source;
 use crate::failure::{Failure, Result};
@@ -72,6 +73,13 @@ impl Source {
         let longest = (limit as u64).saturating_mul(6).saturating_add(16 << 20);
         Ok(Requests { source: open(self.file.as_deref())?, line: Vec::new(), number: 0, longest })
     }
+}
+
+/// Reads ahead on a thread of its own, so that waiting for input can be raced against Ctrl-C or a timer.
+pub fn in_background<T: Send + 'static>(mut items: impl Iterator<Item = T> + Send + 'static) -> Receiver<T> {
+    let (sender, receiver) = channel(8);
+    std::thread::spawn(move || items.all(|item| sender.blocking_send(item).is_ok()));
+    receiver
 }
 
 /// One line of `--jsonl` input.

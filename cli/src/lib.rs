@@ -6,11 +6,21 @@
 
 mod args;
 mod commands;
+mod environment;
 mod failure;
 mod input;
+mod mcp;
+mod model;
+mod operation;
+mod params;
+mod person;
 mod policy;
 mod render;
 mod secrets;
+mod shell;
+mod store;
+mod target;
+mod wait;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};

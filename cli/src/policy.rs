@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sandal_core::{Mode, Policy};
+use sandal_adapters::{Mode, Policy};
 
 use crate::args::{ModeArg, Shared};
 use crate::failure::{Failure, Result};

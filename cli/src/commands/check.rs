@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use sandal_core::bson::Bson;
-use sandal_core::{Decision, Dialect, Guard, Inputs, Mode, Verdict};
+use sandal_adapters::bson::Bson;
+use sandal_adapters::{Decision, Dialect, Guard, Inputs, Mode, Verdict};
 use serde_json::{Value, json};
 
 use crate::args::{CheckArgs, Shared};

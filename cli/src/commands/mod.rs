@@ -1,7 +1,14 @@
 //! One module for each command.
 
+mod ask;
 mod check;
+pub mod config;
+mod demo;
+mod inspect;
 pub mod md;
+pub mod models;
+mod query;
+mod tool;
 
 use std::io::{self, Write};
 
@@ -9,12 +16,23 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
 use crate::failure::{Exit, Result};
+use crate::{mcp, shell};
 
 pub fn run(cli: &Cli) -> Result<Exit> {
     let shared = &cli.shared;
     match &cli.command {
-        None => Err(crate::failure::Failure::usage("no command given")),
+        None if cli.shell.catalog.any() => models::run(&cli.shell.catalog, &cli.shell.model),
+        None => shell::run(&cli.shell, shared),
         Some(Command::Check(args)) => check::run(args, shared),
+        Some(Command::Query(args)) => query::run(args, shared),
+        Some(Command::Ask(args)) => ask::run(args, shared),
+        Some(Command::Schema(args)) => inspect::schema(args, shared),
+        Some(Command::Doctor(target)) => inspect::doctor(target, shared),
+        Some(Command::Role(args)) => inspect::role(args, shared),
+        Some(Command::Mcp(args)) => mcp::run(args, shared),
+        Some(Command::Tool(command)) => tool::run(command, shared),
+        Some(Command::Demo(model)) => demo::run(model, shared),
+        Some(Command::Config(args)) => config::run(args),
         Some(Command::Md(args)) => md::run(args),
         Some(Command::Completions { shell }) => {
             // The generator panics on a failed write, so it writes to memory.

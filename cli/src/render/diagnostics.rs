@@ -1,7 +1,7 @@
 //! A verdict as compiler-style diagnostics that underline each cause.
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-use sandal_core::{Decision, Finding, Verdict};
+use sandal_adapters::{Decision, Finding, Verdict};
 
 use super::screen::{self, DIM, GREEN, RED, YELLOW, counted, lines, one_line, paint};
 
@@ -22,13 +22,19 @@ fn group<'a>(finding: &'a Finding, decision: Decision, source: &'a str, origin: 
     };
     let span = finding.span.map(|span| span.start..span.end).filter(|span| source.get(span.clone()).is_some());
     let snippet = span.map(|span| Snippet::source(source).path(origin).annotation(AnnotationKind::Primary.span(span)));
-    let lock = finding.lock.map(|lock| format!("the {} lock blocks {}", lock.mode, lock.blocks));
+    let lock = lock_note(finding);
     let instead = |safer| Level::HELP.with_name("instead").message(lines(safer));
     Group::with_title(level.primary_title(one_line(&finding.message)).id(finding.rule.id()))
         .elements(snippet)
         .elements(lock.map(|lock| Level::NOTE.message(lock)))
         .element(Level::HELP.message(one_line(&finding.hint)))
         .elements(finding.suggestion.as_deref().map(instead))
+}
+
+/// The lock that a finding's statement takes, unless its message already says so.
+pub fn lock_note(finding: &Finding) -> Option<String> {
+    let lock = finding.lock.filter(|lock| !finding.message.contains(lock.mode))?;
+    Some(format!("the {} lock blocks {}", lock.mode, lock.blocks))
 }
 
 /// The decision, and what there is to run.

@@ -1,7 +1,7 @@
 //! Draws tables that fit the terminal.
 
 use anstyle::Style;
-use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
+use comfy_table::{CellAlignment, ContentArrangement, ContentLineStyle, Table, presets};
 use unicode_width::UnicodeWidthStr;
 
 use super::screen::{BOLD, DIM, paint};
@@ -12,8 +12,8 @@ const NARROWEST_COLUMN: usize = 10;
 
 /// Draws cells that hold no control characters. When the columns cannot fit `width`, each row becomes a record.
 pub fn draw(header: &[String], rows: &[Vec<String>], alignments: &[CellAlignment], width: Option<usize>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::UTF8_FULL_CONDENSED.with_solid_inner_borders());
+    let (mut table, lines) = (Table::new(), ContentLineStyle::new('│', '│', '│'));
+    table.load_style(presets::UTF8_FULL_CONDENSED.header_lines(lines).content_lines(lines));
     table.force_no_tty().set_header(header).add_rows(rows);
     for (column, alignment) in table.column_iter_mut().zip(alignments) {
         column.set_cell_alignment(*alignment);

@@ -1,0 +1,64 @@
+//! The connections that the operator named. A model chooses among them, and can never supply one.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use sandal_adapters::{Database, Mode, Toolkit, has_password};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::args::{McpArgs, Shared};
+use crate::failure::{Failure, Result};
+use crate::{input, target};
+
+/// One table of the `--connections` file. Its paths are relative to that file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Connection {
+    url: Spanned<String>,
+    policy: Option<PathBuf>,
+}
+
+/// No database is reached yet, so the server starts at once, and also while one is down.
+pub fn toolkit(args: &McpArgs, shared: &Shared) -> Result<Toolkit> {
+    let options = args.caller.options(shared, "mcp")?;
+    let open = |url: &str, policy: Option<&Path>| -> Result<Database> {
+        let policy = shared.policy_from(policy.or(shared.policy.as_deref()), Mode::ReadOnly)?;
+        Ok(Database::lazy(url, policy, options.clone())?)
+    };
+    let Some(file) = &args.connections else {
+        let url = target::expand(args.url.as_deref().unwrap_or("env:DATABASE_URL"))?;
+        return Ok(Toolkit::new([("default".to_owned(), open(&url, None)?)])?);
+    };
+    let folder = file.parent().unwrap_or(Path::new("."));
+    let named = |(name, connection): (String, Connection)| {
+        let url = connection.url.get_ref();
+        let database = match has_password(url) {
+            true => {
+                Err(Failure::usage("its URL holds a password").hint("keep the URL in a variable, and write `env:NAME`"))
+            }
+            false => target::expand(url).and_then(|url| {
+                open(&target::portable(&url, folder), connection.policy.map(|policy| folder.join(policy)).as_deref())
+            }),
+        };
+        let explain =
+            |failure: Failure| Failure { message: format!("connection `{name}`: {}", failure.message), ..failure };
+        Ok((name.clone(), database.map_err(explain)?))
+    };
+    Ok(Toolkit::new(read(file)?.into_iter().map(named).collect::<Result<Vec<_>>>()?)?)
+}
+
+/// In the file's order, since the first is the one selected at the start.
+fn read(file: &Path) -> Result<Vec<(String, Connection)>> {
+    let text = input::read_file(file).map_err(|error| input::unreadable(file, &error))?;
+    // toml's own rendering quotes the line, which may hold a password.
+    let connections: BTreeMap<String, Connection> = toml::from_str(&text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let cause = crate::secrets::Secrets::default().mask(error.message());
+        Failure::usage(format_args!("`{}`, line {}: {cause}", file.display(), before.split('\n').count()))
+            .hint("write a `[NAME]` table for each connection, with `url` and optionally `policy`")
+    })?;
+    let mut connections: Vec<_> = connections.into_iter().collect();
+    connections.sort_by_key(|(_, connection)| connection.url.span().start);
+    Ok(connections)
+}

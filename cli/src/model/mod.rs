@@ -1,0 +1,13 @@
+//! Language models: choosing one, prompting it, and reading what it says.
+
+mod assistant;
+mod choice;
+mod client;
+mod fault;
+pub mod prompt;
+mod provider;
+pub mod reply;
+
+pub use assistant::Assistant;
+pub use choice::Model;
+pub use provider::Provider;

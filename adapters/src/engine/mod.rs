@@ -12,6 +12,8 @@ mod relation;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

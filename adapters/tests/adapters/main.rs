@@ -1,0 +1,37 @@
+//! The adapters, through their public interface, on real engines.
+
+#![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "a test's helpers fail the test")]
+
+/// Runs each async function as one test for each engine of a group.
+macro_rules! on {
+    (every: $($test:ident),+) => { on!([Postgres, Postgres15, Postgres12, Pgbouncer, Mysql, Mariadb, Sqlite, Mongodb, MongodbReplicaSet]: $($test),+); };
+    (sql: $($test:ident),+) => { on!([Postgres, Postgres15, Postgres12, Pgbouncer, Mysql, Mariadb, Sqlite]: $($test),+); };
+    (four: $($test:ident),+) => { on!([Postgres, Mysql, Sqlite, MongodbReplicaSet]: $($test),+); };
+    ($engines:tt: $($test:ident),+) => { $(on!(@one $test $engines);)+ };
+    (@one $test:ident [$($engine:ident),+]) => {
+        #[allow(non_snake_case, reason = "each test is named for its engine")]
+        mod $test {
+            $(#[tokio::test]
+            async fn $engine() {
+                Box::pin(super::$test(sandal_tests::Engine::$engine)).await;
+            })+
+        }
+    };
+}
+
+mod access;
+mod audit;
+mod cascades;
+mod cases;
+mod connections;
+mod ddl;
+mod domain;
+mod faults;
+mod load;
+mod proxy;
+mod reads;
+mod schema;
+mod support;
+mod toolkit;
+mod values;
+mod writes;

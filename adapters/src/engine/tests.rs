@@ -19,7 +19,10 @@ fn unguarded(kind: Kind, timeout: Duration) -> (Fresh, Database) {
         fresh.command(doc! { "insert": "t", "documents": documents }).unwrap();
     } else {
         let rows: Vec<_> = (1..=100).map(|id| format!("({id}, '{}')", "x".repeat(100))).collect();
-        fresh.execute(&format!("CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES {}", rows.join(",")));
+        fresh.execute(&format!(
+            "CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES {}",
+            rows.join(",")
+        ));
     }
     let mut policy = Policy::default();
     policy.limits.timeout = timeout;
@@ -90,7 +93,8 @@ async fn the_caps_alone_bound_a_read_with_no_limit() {
     let find = doc! { "find": "t" };
     for kind in SQL.into_iter().chain([Kind::Mongodb]) {
         let (_fresh, database) = unguarded(kind, Duration::from_secs(30));
-        let all = if kind == Kind::Mongodb { Statement::command(&find) } else { Statement::Sql("SELECT * FROM t", &[]) };
+        let all =
+            if kind == Kind::Mongodb { Statement::command(&find) } else { Statement::Sql("SELECT * FROM t", &[]) };
         for (rows, bytes, len, cut) in
             [(7, usize::MAX, 7, Some(Cut::Rows)), (100, 400, 3, Some(Cut::Bytes)), (100, 1 << 20, 100, None)]
         {

@@ -19,7 +19,10 @@ async fn nothing_closed_shows_in_schemas_samples_or_errors(engine: Engine) {
     let error = db.execute(db.preview(failing, &[]).await.unwrap(), ana()).await.unwrap_err();
     assert_eq!(error.code(), ErrorCode::Database);
     let shown = format!("{schema} {} {preview} {} {}", json(&*schema), json(&preview), json(&error));
-    assert!(shown.contains("parents") && !["secret", "hidden-", "toys"].iter().any(|closed| shown.contains(closed)), "{shown}");
+    assert!(
+        shown.contains("parents") && !["secret", "hidden-", "toys"].iter().any(|closed| shown.contains(closed)),
+        "{shown}"
+    );
 }
 
 async fn a_new_view_cannot_open_a_closed_column(engine: Engine) {

@@ -15,13 +15,22 @@ async fn cascades_are_counted_in_every_table_and_held(engine: Engine) {
     let db = writable(&fresh).await;
     let preview = async || db.preview(delete_first_five(engine), &[]).await.unwrap();
     let first = preview().await;
-    assert_eq!((tables(&first.cascades), first.ceiling), (vec![("children", 10), ("notes", 5), ("toys", 10)], Some(30)));
+    assert_eq!(
+        (tables(&first.cascades), first.ceiling),
+        (vec![("children", 10), ("notes", 5), ("toys", 10)], Some(30))
+    );
     // One table shrinks as another grows, so that only a ceiling for each can tell.
     fresh.execute("INSERT INTO toys VALUES (500, 1); DELETE FROM notes WHERE id = 1");
     let before = fresh.digest();
     let error = db.execute(first, ana()).await.unwrap_err();
-    assert!(error.excess() == Some(Excess { approved: 10, actual: 11 }) && error.message().contains("`toys`"), "{error}");
-    assert_eq!(db.execute(preview().await, ana().max_affected(29)).await.unwrap_err().excess(), Some(Excess { approved: 29, actual: 30 }));
+    assert!(
+        error.excess() == Some(Excess { approved: 10, actual: 11 }) && error.message().contains("`toys`"),
+        "{error}"
+    );
+    assert_eq!(
+        db.execute(preview().await, ana().max_affected(29)).await.unwrap_err().excess(),
+        Some(Excess { approved: 29, actual: 30 })
+    );
     assert_eq!(fresh.digest(), before);
     let outcome = db.execute(preview().await, ana()).await.unwrap();
     assert_eq!(tables(&outcome.cascades), [("children", 10), ("notes", 4), ("toys", 11)]);
@@ -126,7 +135,12 @@ async fn tables_without_a_rowid_and_stamping_triggers_are_counted_right(engine: 
         "CREATE TABLE tags (toy_id REFERENCES toys ON DELETE CASCADE, tag, PRIMARY KEY (toy_id, tag)) WITHOUT ROWID;
          INSERT INTO tags VALUES (1, 'a'); ALTER TABLE toys ADD stamp; CREATE VIRTUAL TABLE words USING fts5(word)",
     );
-    add_trigger(&fresh, "stamp", "UPDATE OF child_id", "UPDATE toys SET stamp = 1 WHERE id = NEW.id; INSERT INTO words VALUES ('x')");
+    add_trigger(
+        &fresh,
+        "stamp",
+        "UPDATE OF child_id",
+        "UPDATE toys SET stamp = 1 WHERE id = NEW.id; INSERT INTO words VALUES ('x')",
+    );
     let db = writable(&fresh).await;
     let update = db.preview("UPDATE toys SET child_id = 9 WHERE id < 3", &[]).await.unwrap();
     assert_eq!(db.execute(update, ana()).await.unwrap().affected, Some(2));

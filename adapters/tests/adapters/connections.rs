@@ -37,8 +37,13 @@ async fn tls_verification_accepts_and_refuses(engine: Engine) {
     }
     assert!(connects(&format!("{by_name}?{full}")).await.is_err(), "the system's roots did not sign it");
     let (encrypted, modes) = match is_postgres {
-        true => ("SELECT 1 FROM pg_stat_ssl WHERE pid = pg_backend_pid() AND ssl", ["sslmode=disable", "sslmode=require"]),
-        false => ("SHOW SESSION STATUS WHERE variable_name = 'Ssl_cipher' AND value <> ''", ["ssl-mode=DISABLED", "ssl-mode=REQUIRED"]),
+        true => {
+            ("SELECT 1 FROM pg_stat_ssl WHERE pid = pg_backend_pid() AND ssl", ["sslmode=disable", "sslmode=require"])
+        }
+        false => (
+            "SHOW SESSION STATUS WHERE variable_name = 'Ssl_cipher' AND value <> ''",
+            ["ssl-mode=DISABLED", "ssl-mode=REQUIRED"],
+        ),
     };
     for (rows, mode) in modes.into_iter().enumerate() {
         let db = connect(&format!("{by_address}?{mode}"), Policy::default()).await.unwrap();
@@ -48,7 +53,9 @@ async fn tls_verification_accepts_and_refuses(engine: Engine) {
 
 async fn mongodb_tls_accepts_and_refuses(engine: Engine) {
     let (fresh, server) = (Fresh::empty(engine), Server::shared(engine));
-    let url = |authority| with_parameter(&fresh.url().replace("127.0.0.1", "localhost"), &format!("tls=true&tlsCAFile={authority}"));
+    let url = |authority| {
+        with_parameter(&fresh.url().replace("127.0.0.1", "localhost"), &format!("tls=true&tlsCAFile={authority}"))
+    };
     assert_eq!(connects(&url(server.ca())).await, Ok(()));
     let error = connects(&format!("{}&serverSelectionTimeoutMS=1500", url(server.other_ca()))).await.unwrap_err();
     assert!(error.contains("certificate"), "{error}");
@@ -65,7 +72,9 @@ async fn a_unix_socket_works(engine: Engine) {
 async fn a_wrong_password_is_not_repeated(engine: Engine) {
     let fresh = Fresh::empty(engine);
     let wrong = fresh.url_as("sandal", "s3cret-word");
-    for url in [wrong.replace("s3cret-", "s3cret?-"), with_parameter(&without_password(&wrong), "password=s3cret-word"), wrong] {
+    for url in
+        [wrong.replace("s3cret-", "s3cret?-"), with_parameter(&without_password(&wrong), "password=s3cret-word"), wrong]
+    {
         let error = connect(&url, Policy::default()).await.unwrap_err();
         assert!(!format!("{error:?}").contains("s3cret") && !format!("{error:?}").contains("-word"), "{error:?}");
     }
@@ -75,7 +84,8 @@ async fn a_wrong_password_is_not_repeated(engine: Engine) {
 async fn a_passfile_gives_the_password_unless_others_can_read_it(engine: Engine) {
     let (fresh, file) = (Fresh::empty(engine), tempfile::NamedTempFile::new().unwrap());
     let password = fresh.url().split([':', '@']).nth(2).unwrap();
-    std::fs::write(&file, format!("\u{feff}# a comment\r\nother:*:*:*:wrong\r\n127.0.0.1:*:*:sandal:{password}\r\n")).unwrap();
+    std::fs::write(&file, format!("\u{feff}# a comment\r\nother:*:*:*:wrong\r\n127.0.0.1:*:*:sandal:{password}\r\n"))
+        .unwrap();
     let url = format!("{}?passfile={}", without_password(fresh.url()), file.path().display());
     assert_eq!(connects(&url).await, Ok(()));
     std::fs::set_permissions(&file, PermissionsExt::from_mode(0o644)).unwrap();

@@ -14,12 +14,16 @@ const UNLOCKED: &str = "mode = 'read-write'\nstrict = false\n[limits]\nlock_time
 async fn a_drop_shows_and_is_held_to_the_rows_that_it_loses(engine: Engine) {
     let fresh = family(engine);
     let db = writable(&fresh).await;
-    let (query, table, rows) = if is_mongodb(engine) { ("db.parents.drop()", "parents", 100) } else { ("DROP TABLE toys", "toys", 200) };
+    let (query, table, rows) =
+        if is_mongodb(engine) { ("db.parents.drop()", "parents", 100) } else { ("DROP TABLE toys", "toys", 200) };
     let preview = db.preview(query, &[]).await.unwrap();
     assert_eq!((tables(&preview.lost), preview.affected), (vec![(table, rows)], Some(rows)));
     let approval = ana().phrase(preview.phrase().unwrap());
     fresh.execute(pick(engine, "INSERT INTO toys VALUES (500, 1)", r#"{"insert": "parents", "documents": [{}]}"#));
-    assert_eq!(db.execute(preview, approval.clone()).await.unwrap_err().excess(), Some(Excess { approved: rows, actual: rows + 1 }));
+    assert_eq!(
+        db.execute(preview, approval.clone()).await.unwrap_err().excess(),
+        Some(Excess { approved: rows, actual: rows + 1 })
+    );
     assert_eq!(db.execute(db.preview(query, &[]).await.unwrap(), approval).await.unwrap().affected, Some(rows + 1));
     assert!(db.schema().await.unwrap().table(table).is_none());
 }
@@ -29,7 +33,10 @@ async fn ddl_runs_and_the_schema_follows(engine: Engine) {
     let db = writable(&fresh).await;
     let indexes = async || db.schema().await.unwrap().table("parents").unwrap().indexes.len();
     let before = indexes().await;
-    let preview = db.preview(pick(engine, "CREATE INDEX by_name ON parents (name)", "db.parents.createIndex({name: 1})"), &[]).await.unwrap();
+    let preview = db
+        .preview(pick(engine, "CREATE INDEX by_name ON parents (name)", "db.parents.createIndex({name: 1})"), &[])
+        .await
+        .unwrap();
     assert_eq!((preview.affected, preview.uncounted), (None, false));
     db.execute(preview, ana()).await.unwrap();
     assert_eq!(indexes().await, before + 1);

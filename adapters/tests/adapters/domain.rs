@@ -16,7 +16,11 @@ pub fn tools(engine: Engine, approval: bool) -> String {
         "UPDATE parents SET name = :by WHERE id >= :id AND id <= :id + :more AND name = :expected",
         r#"db.parents.updateMany({_id: {$gte: {"$param": "id"}}, name: {"$param": "expected"}, $expr: {$lte: ["$_id", {$add: [{"$param": "id"}, {"$param": "more"}]}]}}, {$set: {name: {"$param": "by"}}})"#,
     );
-    let statement = if engine.dialect() == "postgres" { &statement.replace(":id + :more", "(:id)::int + (:more)::int") } else { statement };
+    let statement = if engine.dialect() == "postgres" {
+        &statement.replace(":id + :more", "(:id)::int + (:more)::int")
+    } else {
+        statement
+    };
     format!(
         "[limits]\nlock_timeout = '10s'
          [tools.adopt]\ndescription = 'Adopts.'\nrows = 1\napproval = {approval}\nstatement = '''{statement}'''
@@ -25,7 +29,9 @@ pub fn tools(engine: Engine, approval: bool) -> String {
 }
 
 async fn as_bo(fresh: &Fresh, approval: bool) -> Database {
-    open(fresh, &tools(fresh.engine(), approval)).await.with_context(Context { requester: Some("bo".into()), ..Context::default() })
+    open(fresh, &tools(fresh.engine(), approval))
+        .await
+        .with_context(Context { requester: Some("bo".into()), ..Context::default() })
 }
 
 fn arguments(id: i32, more: i32) -> Json {
@@ -56,8 +62,14 @@ async fn a_tool_has_a_typed_outcome(engine: Engine) {
     assert_eq!(call(&db, arguments(1, 0), None).await, Ok(Status::Applied));
     assert_eq!(call(&db, arguments(1, 0), None).await, Ok(Status::PreconditionFailed));
     assert_eq!(call(&db, arguments(2, 1), None).await, Ok(Status::PreconditionFailed));
-    assert_eq!(call(&db, json!({"id": 2, "more": 0, "expected": "x' OR '1' = '1"}), None).await, Ok(Status::PreconditionFailed));
-    assert_eq!(call(&db, json!({"id": 2, "more": 0, "expected": "new", "by": "eve"}), None).await, Err(ErrorCode::InvalidArgument));
+    assert_eq!(
+        call(&db, json!({"id": 2, "more": 0, "expected": "x' OR '1' = '1"}), None).await,
+        Ok(Status::PreconditionFailed)
+    );
+    assert_eq!(
+        call(&db, json!({"id": 2, "more": 0, "expected": "new", "by": "eve"}), None).await,
+        Err(ErrorCode::InvalidArgument)
+    );
     assert_eq!(adopted(&fresh), 1);
 }
 
@@ -68,7 +80,11 @@ async fn a_key_applies_once(engine: Engine) {
         assert_eq!(call(&db, arguments(1, 0), Some("k")).await, Err(ErrorCode::Config));
     }
     create_keys(&fresh, &db);
-    assert_eq!(call(&db, arguments(1, 1), Some("k")).await, Ok(Status::PreconditionFailed), "which does not use the key up");
+    assert_eq!(
+        call(&db, arguments(1, 1), Some("k")).await,
+        Ok(Status::PreconditionFailed),
+        "which does not use the key up"
+    );
     let outcomes = futures_util::future::join_all((0..8).map(|_| call(&db, arguments(1, 0), Some("k")))).await;
     let count = |status| outcomes.iter().filter(|outcome| **outcome == Ok(status)).count();
     assert_eq!((count(Status::Applied), count(Status::AlreadyApplied)), (1, 7), "{outcomes:?}");
@@ -98,6 +114,9 @@ async fn without_transactions_a_tool_asks_and_takes_no_key(engine: Engine) {
     for (key, expected) in [(Some("k"), Err(ErrorCode::Config)), (None, Ok(Status::Applied))] {
         let progress = db.call_tool("adopt", arguments(1, 0).as_object().unwrap().clone(), key).await.unwrap();
         let ToolProgress::NeedsApproval(preview) = progress else { panic!("{progress:?}") };
-        assert_eq!(db.execute(preview, ana()).await.map(|outcome| outcome.status).map_err(|error| error.code()), expected);
+        assert_eq!(
+            db.execute(preview, ana()).await.map(|outcome| outcome.status).map_err(|error| error.code()),
+            expected
+        );
     }
 }

@@ -38,7 +38,9 @@ async fn a_write_cut_at_any_step_is_whole_or_absent(engine: Engine) {
             let was_cut = proxy.has_cut();
             eventually("nothing runs", || running(&fresh) == 0).await;
             match (result, renamed(&name)) {
-                (Ok(()), 5) | (Err(ErrorCode::Connection), 0) | (Err(ErrorCode::OutcomeUnknown), 0 | 5) => codes.push(result),
+                (Ok(()), 5) | (Err(ErrorCode::Connection), 0) | (Err(ErrorCode::OutcomeUnknown), 0 | 5) => {
+                    codes.push(result)
+                }
                 other => panic!("step {step}: {other:?}"),
             }
             if !was_cut {
@@ -60,7 +62,12 @@ async fn a_read_cut_at_any_step_is_right_or_fails(engine: Engine) {
         proxy.cut_after(step, step % 2 == 0);
         let result = read().await;
         let was_cut = proxy.has_cut();
-        assert!(result.as_ref().map_or_else(|error| error.code() == ErrorCode::Connection, |rows| rows.contains("hidden-7")), "{result:?}");
+        assert!(
+            result
+                .as_ref()
+                .map_or_else(|error| error.code() == ErrorCode::Connection, |rows| rows.contains("hidden-7")),
+            "{result:?}"
+        );
         assert!(read().await.unwrap().contains("hidden-7"), "step {step}");
         db.close().await;
         if !was_cut {
@@ -78,13 +85,19 @@ async fn a_process_killed_before_its_commit_leaves_nothing(engine: Engine) {
             std::io::stdin().read_line(&mut String::new()).ok();
             Err("the test has gone".into())
         });
-        let db = connect_with(&url, Policy::read_write(), Options { audit: Some(audit), ..Options::default() }).await.unwrap();
+        let db = connect_with(&url, Policy::read_write(), Options { audit: Some(audit), ..Options::default() })
+            .await
+            .unwrap();
         panic!("it was not killed: {:?}", db.run(delete_first_five(engine), &[], Intent::Execute(ana())).await);
     }
     let fresh = family(engine);
     let before = fresh.digest();
     let mut victim = Command::new(std::env::current_exe().unwrap())
-        .args(["--exact", "--nocapture", &format!("faults::a_process_killed_before_its_commit_leaves_nothing::{engine:?}")])
+        .args([
+            "--exact",
+            "--nocapture",
+            &format!("faults::a_process_killed_before_its_commit_leaves_nothing::{engine:?}"),
+        ])
         .env(URL_OF_VICTIM, fresh.url())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -103,7 +116,8 @@ async fn the_pool_recovers_after_a_restart(engine: Engine) {
     let fresh = with_family(Fresh::empty_on(&server));
     let options = Options { connect_timeout: std::time::Duration::from_secs(3), ..Options::default() };
     let db = connect_with(fresh.url(), Policy::read_write(), options).await.unwrap();
-    let read = async || db.query(one_parent(engine), &[7.into()]).await.map(|rows| rows.len()).map_err(|error| error.code());
+    let read =
+        async || db.query(one_parent(engine), &[7.into()]).await.map(|rows| rows.len()).map_err(|error| error.code());
     assert_eq!(tokio::join!(read(), read(), read()), (Ok(1), Ok(1), Ok(1)));
     let preview = db.preview(delete_first_five(engine), &[]).await.unwrap();
     server.restart();

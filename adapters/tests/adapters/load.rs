@@ -1,5 +1,6 @@
 //! Many callers at once. `SANDAL_TEST_LOAD_SECONDS=60` runs the full minute, and then also checks memory.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use sandal_adapters::{Database, Intent, Options, connect_with};
@@ -9,6 +10,8 @@ use crate::support::*;
 on!([Postgres, Pgbouncer, Mysql, Sqlite, MongodbReplicaSet]: sixty_four_callers_get_their_own_answers);
 on!(four: one_database_serves_runtimes_that_come_and_go);
 
+static NEXT_NOTE: AtomicU32 = AtomicU32::new(1);
+
 fn resident_kib() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap()
@@ -16,8 +19,12 @@ fn resident_kib() -> u64 {
 
 fn connections(fresh: &Fresh) -> Option<u64> {
     let others = match fresh.engine() {
-        Engine::Postgres => "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'sandal'",
-        Engine::Mysql => "SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()",
+        Engine::Postgres => {
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'sandal'"
+        }
+        Engine::Mysql => {
+            "SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()"
+        }
         _ => return None,
     };
     Some(fresh.count(others))
@@ -30,7 +37,7 @@ async fn caller(db: Database, engine: Engine, id: i32, until: Instant) -> u64 {
         let rows = db.query(one_parent(engine), &[id.into()]).await.unwrap();
         assert!(json(&rows.rows).to_string().contains(&format!("\"hidden-{id}\"")));
         if id % 8 == 0 && round % 10 == 0 {
-            let sql = format!("INSERT INTO notes VALUES ({}, {id})", 100 * (notes + 1) + id as u64);
+            let sql = format!("INSERT INTO notes VALUES ({}, {id})", NEXT_NOTE.fetch_add(1, Ordering::Relaxed));
             let answer = db.run(pick(engine, &sql, "db.notes.insertOne({})"), &[], Intent::Execute(ana())).await;
             assert_eq!((answer.error.map(|error| error.to_string()), answer.affected), (None, Some(1)));
             notes += 1;

@@ -29,7 +29,8 @@ async fn truncated_means_that_something_was_cut(engine: Engine) {
 async fn a_value_far_above_max_bytes_is_cut_and_the_pool_goes_on(engine: Engine) {
     let fresh = family(engine);
     let db = open(&fresh, "").await;
-    let huge = if engine == Engine::Sqlite { "zeroblob(id * id * id * 1000)" } else { "repeat('x', id * id * id * 1000)" };
+    let huge =
+        if engine == Engine::Sqlite { "zeroblob(id * id * id * 1000)" } else { "repeat('x', id * id * id * 1000)" };
     let rows = db.query(&format!("SELECT {huge} FROM parents WHERE id IN (1, 20) ORDER BY id"), &[]).await.unwrap();
     assert_eq!((rows.len(), rows.cut()), (1, Some(Cut::Bytes)));
     assert_eq!(json(&db.query(one_parent(engine), &[7.into()]).await.unwrap().rows), serde_json::json!([["hidden-7"]]));
@@ -114,7 +115,11 @@ async fn a_context_applies_row_level_security_for_its_own_call_only(engine: Engi
     ));
     let db = writable(&fresh).await;
     let of = |name: &str, value: &str| {
-        db.with_context(Context { role: Some(role.clone()), settings: [(name.into(), value.into())].into(), ..Context::default() })
+        db.with_context(Context {
+            role: Some(role.clone()),
+            settings: [(name.into(), value.into())].into(),
+            ..Context::default()
+        })
     };
     let count = "SELECT count(*) FROM parents";
     assert_eq!(of("app.most", "3").query(count, &[]).await.unwrap().get(0).unwrap().get(0), Some(Cell::Int(3)));

@@ -24,7 +24,15 @@ async fn tables_come_with_columns_keys_and_indexes(engine: Engine) {
     let schema = db.schema().await.unwrap();
     let text = schema.to_string();
     let comment = if engine == Engine::Sqlite { "" } else { " /* who raises */" };
-    for part in [&format!("parents (~100 rows){comment}: id int"), " PK, name ", "(20)?", "unique(secret)", "index(name, id)", "named (view): name", "-> parents(id) cascade"] {
+    for part in [
+        &format!("parents (~100 rows){comment}: id int"),
+        " PK, name ",
+        "(20)?",
+        "unique(secret)",
+        "index(name, id)",
+        "named (view): name",
+        "-> parents(id) cascade",
+    ] {
         assert!(text.contains(part), "no `{part}` in {text}");
     }
     assert_eq!(text.lines().count(), 5);
@@ -37,7 +45,9 @@ async fn tables_come_with_columns_keys_and_indexes(engine: Engine) {
 async fn fields_are_inferred_from_a_sample(engine: Engine) {
     let fresh = Fresh::empty(engine);
     fresh.command(doc! { "insert": "t", "documents": [{ "_id": 1, "a": { "b": 1 }, "c": ["x"] }, { "_id": 2, "a": { "b": "y" } }] }).unwrap();
-    fresh.command(doc! { "createIndexes": "t", "indexes": [{ "key": { "a.b": 1 }, "name": "b", "unique": true }] }).unwrap();
+    fresh
+        .command(doc! { "createIndexes": "t", "indexes": [{ "key": { "a.b": 1 }, "name": "b", "unique": true }] })
+        .unwrap();
     let text = open(&fresh, "").await.schema().await.unwrap().to_string();
     assert_eq!(text, "t (~2 rows): _id int PK, a object, a.b int|string, c array<string>?; unique(a.b)\n");
 }
@@ -58,7 +68,10 @@ async fn the_printed_role_can_read_what_is_open_and_nothing_else(engine: Engine)
         assert!(diagnosis.can_write && diagnosis.superuser && !diagnosis.is_healthy(), "{diagnosis:?}");
         fresh.execute(&admin.role(&name).await.unwrap());
         let (password, removal) = match engine.dialect() {
-            "postgres" => (format!("ALTER ROLE {name} PASSWORD 'pw'; REVOKE CREATE ON SCHEMA public FROM PUBLIC"), format!("DROP OWNED BY {name}; DROP ROLE {name}")),
+            "postgres" => (
+                format!("ALTER ROLE {name} PASSWORD 'pw'; REVOKE CREATE ON SCHEMA public FROM PUBLIC"),
+                format!("DROP OWNED BY {name}; DROP ROLE {name}"),
+            ),
             _ => (format!("ALTER USER {name} IDENTIFIED BY 'pw' ACCOUNT UNLOCK"), format!("DROP USER {name}")),
         };
         fresh.execute(&password);
@@ -68,7 +81,9 @@ async fn the_printed_role_can_read_what_is_open_and_nothing_else(engine: Engine)
         assert_eq!(agent.query("SELECT name FROM parents", &[]).await.unwrap().len(), 100);
         assert_eq!(agent.query("SELECT secret FROM parents", &[]).await.is_ok(), access.is_empty());
         assert_eq!(agent.schema().await.unwrap().table("toys").is_some(), access.is_empty());
-        assert!(agent.execute(agent.preview("DELETE FROM notes WHERE id = 1", &[]).await.unwrap(), ana()).await.is_err());
+        assert!(
+            agent.execute(agent.preview("DELETE FROM notes WHERE id = 1", &[]).await.unwrap(), ana()).await.is_err()
+        );
         agent.close().await;
         fresh.execute(&removal);
     }

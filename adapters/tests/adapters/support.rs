@@ -15,7 +15,8 @@ pub fn family(engine: Engine) -> Fresh {
 
 pub fn with_family(fresh: Fresh) -> Fresh {
     if is_mongodb(fresh.engine()) {
-        let parents: Vec<_> = (1..=100).map(|id| doc! { "_id": id, "name": "new", "secret": format!("hidden-{id}") }).collect();
+        let parents: Vec<_> =
+            (1..=100).map(|id| doc! { "_id": id, "name": "new", "secret": format!("hidden-{id}") }).collect();
         fresh.command(doc! { "insert": "parents", "documents": parents }).unwrap();
         return fresh;
     }
@@ -129,8 +130,10 @@ pub fn running(fresh: &Fresh) -> u64 {
              WHERE db = DATABASE() AND id <> CONNECTION_ID() AND command <> 'Sleep'",
         ),
         "mongodb" => {
-            let admin = sandal_tests::Plain::connect(fresh.engine(), &fresh.url().replace(fresh.name(), "admin")).unwrap();
-            let reply = admin.command(doc! { "currentOp": 1, "active": true, "ns": format!("{}.parents", fresh.name()) });
+            let admin =
+                sandal_tests::Plain::connect(fresh.engine(), &fresh.url().replace(fresh.name(), "admin")).unwrap();
+            let reply =
+                admin.command(doc! { "currentOp": 1, "active": true, "ns": format!("{}.parents", fresh.name()) });
             reply.unwrap()[0].get_array("inprog").unwrap().len() as u64
         }
         // A statement under way holds a lock on the file.

@@ -23,7 +23,9 @@ async fn an_agent_reads_repairs_and_writes_only_with_a_person(engine: Engine) {
     let fresh = family(engine);
     let toolkit = Toolkit::new([("main".to_owned(), writable(&fresh).await)]).unwrap();
     let unasked = async |name, arguments| call(&toolkit, name, arguments, Reply::Unavailable).await;
-    assert!(unasked("db_schema", json!({"search": "parent"})).await.1["schema"].as_str().unwrap().starts_with("parents"));
+    assert!(
+        unasked("db_schema", json!({"search": "parent"})).await.1["schema"].as_str().unwrap().starts_with("parents")
+    );
     let read = json!({"query": one_parent(engine), "params": [7]});
     let (_, rows) = unasked("db_query", read.clone()).await;
     assert!(rows["rows"].to_string().contains("hidden-7") && rows["untrusted"].is_string(), "{rows}");
@@ -34,7 +36,9 @@ async fn an_agent_reads_repairs_and_writes_only_with_a_person(engine: Engine) {
     let delete = json!({"query": delete_first_five(engine)});
     let self_approved = json!({"query": delete_first_five(engine), "approved": true});
     assert_eq!(unasked("db_execute", self_approved).await.1["error"]["code"], "invalid_argument");
-    for (reply, code) in [(Reply::Unavailable, "needs_approval"), (Reply::Declined, "declined"), (Reply::Cancelled, "declined")] {
+    for (reply, code) in
+        [(Reply::Unavailable, "needs_approval"), (Reply::Declined, "declined"), (Reply::Cancelled, "declined")]
+    {
         let (failed, output) = call(&toolkit, "db_execute", delete.clone(), reply).await;
         assert_eq!((failed, &output["error"]["code"], &output["affected"]), (true, &json!(code), &json!(5)));
     }
@@ -49,7 +53,8 @@ async fn connections_are_chosen_by_name_and_keep_their_own_policy(engine: Engine
     let (first, second, (options, records)) = (Fresh::empty(Engine::Sqlite), family(engine), recorded());
     let lazy = |fresh: &Fresh, policy| Database::lazy(fresh.url(), policy, options.clone()).unwrap();
     let shop = lazy(&second, policy(&crate::domain::tools(engine, false)));
-    let toolkit = Toolkit::new([("empty".to_owned(), lazy(&first, Policy::default())), ("shop".to_owned(), shop)]).unwrap();
+    let toolkit =
+        Toolkit::new([("empty".to_owned(), lazy(&first, Policy::default())), ("shop".to_owned(), shop)]).unwrap();
     let names: Vec<_> = toolkit.definitions().into_iter().map(|tool| tool.name).collect();
     assert_eq!(names, ["db_connect", "db_schema", "db_query", "db_explain", "adopt"]);
     let unasked = async |name, arguments| call(&toolkit, name, arguments, Reply::Unavailable).await;
@@ -60,5 +65,8 @@ async fn connections_are_chosen_by_name_and_keep_their_own_policy(engine: Engine
     assert_eq!(unasked("db_connect", json!({"name": "shop"})).await.1["selected"], "shop");
     assert_eq!(unasked("db_schema", json!({})).await.1["tables"], 4);
     assert_eq!(unasked("adopt", json!({"id": 1, "more": 0, "expected": "new"})).await.1["status"], "applied");
-    assert_eq!(records.lock().unwrap().last().map(|record| (record["tool"].clone(), record["rows"].clone())), Some((json!("adopt"), json!(1))));
+    assert_eq!(
+        records.lock().unwrap().last().map(|record| (record["tool"].clone(), record["rows"].clone())),
+        Some((json!("adopt"), json!(1)))
+    );
 }

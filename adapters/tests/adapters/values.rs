@@ -15,7 +15,13 @@ async fn postgres_types(engine: Engine) {
     let fresh = Fresh::empty(engine);
     // A database's own defaults must not change what comes back, or how the text is read.
     fresh.execute("CREATE TYPE mood AS ENUM ('sad', 'so, so'); CREATE DOMAIN age AS int");
-    for setting in ["timezone = 'Asia/Tokyo'", "datestyle = 'German'", "bytea_output = 'escape'", "extra_float_digits = -3", "standard_conforming_strings = off"] {
+    for setting in [
+        "timezone = 'Asia/Tokyo'",
+        "datestyle = 'German'",
+        "bytea_output = 'escape'",
+        "extra_float_digits = -3",
+        "standard_conforming_strings = off",
+    ] {
         fresh.execute(&format!("ALTER DATABASE {} SET {setting}", fresh.name()));
     }
     let db = open(&fresh, "").await;
@@ -43,7 +49,8 @@ async fn postgres_types(engine: Engine) {
         let rows = db.query(&format!("SELECT {expression} AS v, NULL AS v"), &[]).await.unwrap();
         assert_eq!((json(&rows.rows), rows.columns()[0].type_name.as_str()), (json!([[expected, null]]), type_name));
     }
-    let rows = db.query("SELECT timestamptz '2024-01-01 00:00+00', '[1.000000000000000000001]'::jsonb", &[]).await.unwrap();
+    let rows =
+        db.query("SELECT timestamptz '2024-01-01 00:00+00', '[1.000000000000000000001]'::jsonb", &[]).await.unwrap();
     let text = serde_json::to_string(&rows.rows).unwrap();
     assert!(text.contains("[1.000000000000000000001]"), "{text}");
     assert!(text.contains("2024-01-01T09:00:00+09:00") || text.contains("2024-01-01T00:00:00+00:00"), "{text}");
@@ -53,15 +60,31 @@ async fn postgres_parameters(engine: Engine) {
     let fresh = Fresh::empty(engine);
     let query = "SELECT $1::int8 + 1, $2::date + 1, 2 = ANY ($3), $4::jsonb, $5::text[], length($6), $7::int, $8::text";
     let list = || Value::from(json!(["a\"", null]));
-    let params = ["9007199254740993".into(), "2024-02-28".into(), json!([1, 2]).into(), list(), list(), vec![0_u8, 1].into(), Value::Null, "'; --".into()];
+    let params = [
+        "9007199254740993".into(),
+        "2024-02-28".into(),
+        json!([1, 2]).into(),
+        list(),
+        list(),
+        vec![0_u8, 1].into(),
+        Value::Null,
+        "'; --".into(),
+    ];
     let rows = open(&fresh, "").await.query(query, &params).await.unwrap();
-    assert_eq!(json(&rows.rows), json!([["9007199254740994", "2024-02-29", true, ["a\"", null], ["a\"", null], 2, null, "'; --"]]));
+    assert_eq!(
+        json(&rows.rows),
+        json!([["9007199254740994", "2024-02-29", true, ["a\"", null], ["a\"", null], 2, null, "'; --"]])
+    );
 }
 
 async fn extension_types(engine: Engine) {
     let fresh = Fresh::empty(engine);
     fresh.execute("CREATE EXTENSION vector");
-    let rows = open(&fresh, "").await.query("SELECT $1::vector, l2_distance('[3,0]'::vector, '[0,4]')", &["[1,2.5]".into()]).await.unwrap();
+    let rows = open(&fresh, "")
+        .await
+        .query("SELECT $1::vector, l2_distance('[3,0]'::vector, '[0,4]')", &["[1,2.5]".into()])
+        .await
+        .unwrap();
     assert_eq!((json(&rows.rows), rows.columns()[0].type_name.as_str()), (json!([["[1,2.5]", 5.0]]), "vector"));
 }
 
@@ -73,9 +96,23 @@ async fn mysql_types(engine: Engine) {
          INSERT INTO t VALUES (18446744073709551615, 123456789012345678901234567890.1, 0.1, '2024-02-29 23:59:59.000001',
              '2024-01-02', '-100:02:03.5', x'00ff', 'y', b'100000001', '🎁', 2024)",
     );
-    let rows = open(&fresh, "").await.query("SELECT t.*, a FROM t WHERE a = ?", &[json!(u64::MAX).into()]).await.unwrap();
+    let rows =
+        open(&fresh, "").await.query("SELECT t.*, a FROM t WHERE a = ?", &[json!(u64::MAX).into()]).await.unwrap();
     let (most, decimal) = ("18446744073709551615", "123456789012345678901234567890.10000");
-    let expected = json!([[most, decimal, 0.1, "2024-02-29T23:59:59.000001", "2024-01-02", "-100:02:03.500000", r"\x00ff", "y", 257, "🎁", 2024, most]]);
+    let expected = json!([[
+        most,
+        decimal,
+        0.1,
+        "2024-02-29T23:59:59.000001",
+        "2024-01-02",
+        "-100:02:03.500000",
+        r"\x00ff",
+        "y",
+        257,
+        "🎁",
+        2024,
+        most
+    ]]);
     assert_eq!((json(&rows.rows), rows.columns()[0].type_name.as_str()), (expected, "bigint unsigned"));
 }
 

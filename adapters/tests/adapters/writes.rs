@@ -27,12 +27,20 @@ async fn a_previewed_write_runs_once_approved(engine: Engine) {
 async fn rows_added_after_the_preview_stop_the_write(engine: Engine) {
     let fresh = family(engine);
     let db = writable(&fresh).await;
-    let rename = pick(engine, "UPDATE parents SET name = 'old' WHERE id > 97", "db.parents.updateMany({_id: {$gt: 97}}, {$set: {name: 'old'}})");
+    let rename = pick(
+        engine,
+        "UPDATE parents SET name = 'old' WHERE id > 97",
+        "db.parents.updateMany({_id: {$gt: 97}}, {$set: {name: 'old'}})",
+    );
     let (first, second) = (db.preview(rename, &[]).await.unwrap(), db.preview(rename, &[]).await.unwrap());
     add_parent(&fresh, 101);
     let before = fresh.digest();
     let error = db.execute(first, ana()).await.unwrap_err();
-    assert_eq!((error.code(), error.excess()), (ErrorCode::Exceeded, Some(Excess { approved: 3, actual: 4 })), "{error}");
+    assert_eq!(
+        (error.code(), error.excess()),
+        (ErrorCode::Exceeded, Some(Excess { approved: 3, actual: 4 })),
+        "{error}"
+    );
     assert_eq!(fresh.digest(), before);
     assert_eq!(db.execute(second, ana().max_affected(4)).await.unwrap().affected, Some(4));
 }
@@ -47,7 +55,10 @@ async fn the_threshold_decides_what_runs_unasked(engine: Engine) {
     let unasked = async |query: &str| db.run(query, &[], Intent::Execute(Approval::none())).await;
     assert_eq!(unasked(&rename(90)).await.error.map(|error| error.to_string()), None);
     let above = unasked(&rename(89)).await;
-    assert_eq!((above.error.unwrap().code(), above.affected, above.verdict.unwrap().dangerous), (ErrorCode::NeedsApproval, Some(11), true));
+    assert_eq!(
+        (above.error.unwrap().code(), above.affected, above.verdict.unwrap().dangerous),
+        (ErrorCode::NeedsApproval, Some(11), true)
+    );
     if !is_mongodb(engine) {
         assert!(unasked(delete_first_five(engine)).await.error.is_some(), "cascades count toward the threshold");
     }
@@ -62,12 +73,16 @@ async fn a_preview_can_be_stored_and_is_bound_to_its_write(engine: Engine) {
     let (fresh, other) = (family(engine), family(engine));
     let preview = writable(&fresh).await.preview(delete_first_five(engine), &[]).await.unwrap();
     let (stored, later) = (serde_json::to_string(&preview).unwrap(), writable(&fresh).await);
-    for altered in [stored.replace("<= 5", "<= 50").replace("$lte: 5", "$lte: 50"), stored.replace(r#""own":5"#, r#""own":50"#)] {
+    for altered in
+        [stored.replace("<= 5", "<= 50").replace("$lte: 5", "$lte: 50"), stored.replace(r#""own":5"#, r#""own":50"#)]
+    {
         assert_eq!(later.load_preview(&altered).await.unwrap_err().code(), ErrorCode::PreviewMismatch);
     }
     assert_eq!(writable(&other).await.load_preview(&stored).await.unwrap_err().code(), ErrorCode::PreviewMismatch);
     assert_eq!(open(&fresh, "").await.load_preview(&stored).await.unwrap_err().code(), ErrorCode::Blocked);
-    let execute = async |approval| later.execute(later.load_preview(&stored).await.unwrap(), approval).await.map_err(|error| error.code());
+    let execute = async |approval| {
+        later.execute(later.load_preview(&stored).await.unwrap(), approval).await.map_err(|error| error.code())
+    };
     assert_eq!(execute(ana().for_preview("another")).await.unwrap_err(), ErrorCode::PreviewMismatch);
     assert_eq!(execute(ana().for_preview(preview.id())).await.unwrap().affected, Some(5));
     assert_eq!(execute(ana()).await.unwrap_err(), ErrorCode::PreviewUsed);
@@ -79,7 +94,8 @@ async fn inserts_and_upserts_are_held_too(engine: Engine) {
     let copy = db.preview("INSERT INTO notes SELECT id, id FROM parents WHERE id > 95", &[]).await.unwrap();
     add_parent(&fresh, 101);
     assert_eq!(db.execute(copy, ana()).await.unwrap_err().excess(), Some(Excess { approved: 5, actual: 6 }));
-    let on_conflict = if engine.dialect() == "mysql" { "ON DUPLICATE KEY UPDATE" } else { "ON CONFLICT (id) DO UPDATE SET" };
+    let on_conflict =
+        if engine.dialect() == "mysql" { "ON DUPLICATE KEY UPDATE" } else { "ON CONFLICT (id) DO UPDATE SET" };
     for (values, rows) in [("(1, 'a'), (2, 'b'), (500, 'c')", 3), ("(3, 'a')", 1)] {
         let upsert = format!("INSERT INTO parents (id, name) VALUES {values} {on_conflict} name = 'met'");
         assert_eq!(db.execute(db.preview(&upsert, &[]).await.unwrap(), ana()).await.unwrap().affected, Some(rows));
@@ -99,7 +115,8 @@ async fn a_slow_write_is_stopped_and_undone(engine: Engine) {
 async fn returning_is_capped_and_the_write_is_whole(engine: Engine) {
     let fresh = family(engine);
     let db = open(&fresh, "mode = 'read-write'\n[limits]\nmax_rows = 20\ndefault_rows = 20").await;
-    let outcome = db.execute(db.preview("DELETE FROM toys WHERE id > 50 RETURNING id", &[]).await.unwrap(), ana()).await.unwrap();
+    let outcome =
+        db.execute(db.preview("DELETE FROM toys WHERE id > 50 RETURNING id", &[]).await.unwrap(), ana()).await.unwrap();
     assert_eq!((outcome.affected, outcome.rows.len(), outcome.rows.truncated()), (Some(150), 20, true));
     assert_eq!(fresh.count("SELECT count(*) FROM toys"), 50);
 }
@@ -120,7 +137,10 @@ async fn an_uncounted_write_needs_a_ceiling_or_a_waiver(engine: Engine) {
 
 async fn writes_in_common_table_expressions_are_held(engine: Engine) {
     let fresh = family(engine);
-    let (db, query) = (writable(&fresh).await, "WITH gone AS (DELETE FROM notes WHERE id > 8 RETURNING id) SELECT count(*) FROM gone");
+    let (db, query) = (
+        writable(&fresh).await,
+        "WITH gone AS (DELETE FROM notes WHERE id > 8 RETURNING id) SELECT count(*) FROM gone",
+    );
     let preview = db.preview(query, &[]).await.unwrap();
     fresh.execute("INSERT INTO notes VALUES (11, 1)");
     assert_eq!(db.execute(preview, ana()).await.unwrap_err().excess(), Some(Excess { approved: 2, actual: 3 }));
@@ -130,7 +150,8 @@ async fn writes_in_common_table_expressions_are_held(engine: Engine) {
 async fn myisam_keeps_its_ceiling_without_a_rollback(engine: Engine) {
     let fresh = family(engine);
     fresh.execute("CREATE TABLE old ENGINE = MyISAM AS SELECT id FROM parents");
-    let (db, delete) = (open(&fresh, "mode = 'read-write'\n[decisions]\nmutation = 'allow'").await, "DELETE FROM old WHERE id > 97");
+    let (db, delete) =
+        (open(&fresh, "mode = 'read-write'\n[decisions]\nmutation = 'allow'").await, "DELETE FROM old WHERE id > 97");
     let preview = db.preview(delete, &[]).await.unwrap();
     assert!(!preview.atomic && preview.needs_approval() && preview.to_string().contains("half done"), "{preview}");
     fresh.execute("INSERT INTO old VALUES (101)");
@@ -156,7 +177,9 @@ async fn a_mongodb_batch_is_counted_and_its_failure_reported(engine: Engine) {
 
 async fn rows_that_replace_deletes_count(engine: Engine) {
     let fresh = Fresh::empty(engine);
-    fresh.execute("CREATE TABLE t (id integer PRIMARY KEY, a UNIQUE ON CONFLICT REPLACE); INSERT INTO t VALUES (1, 1), (2, 2)");
+    fresh.execute(
+        "CREATE TABLE t (id integer PRIMARY KEY, a UNIQUE ON CONFLICT REPLACE); INSERT INTO t VALUES (1, 1), (2, 2)",
+    );
     let db = writable(&fresh).await;
     let preview = db.preview("UPDATE t SET a = 2 WHERE id = 1", &[]).await.unwrap();
     assert_eq!(db.execute(preview, ana()).await.unwrap_err().excess(), Some(Excess { approved: 1, actual: 2 }));

@@ -91,6 +91,10 @@ impl Link {
              innodb_lock_wait_timeout = {lock_seconds}; SET SESSION TRANSACTION {transaction}"
         );
         self.conn.query_drop(pins).await?;
+        // MySQL's newer formats have no plan for a write to one table.
+        if purpose == Purpose::Write && !self.is_mariadb && self.conn.server_version() >= (8, 3, 0) {
+            self.conn.query_drop("SET SESSION explain_format = TRADITIONAL, explain_json_format_version = 1").await?;
+        }
         if self.conn.query_drop(format!("DO GET_LOCK('{}', 0)", self.name)).await.is_err() {
             self.name.clear();
         }

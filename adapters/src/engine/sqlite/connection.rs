@@ -115,7 +115,6 @@ impl Open {
         self.sqlite.busy_timeout(settings.lock_timeout)?;
         self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
         self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, true)?;
-        self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         if purpose == Purpose::Read {
             self.sqlite.execute_batch("PRAGMA query_only = ON")?;
             self.sqlite
@@ -158,13 +157,12 @@ impl Open {
     }
 
     fn prepare(&self, text: &str, params: &[Value]) -> Result<Statement<'_>> {
+        self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         let mut statement = match self.sqlite.prepare(text) {
             // A misspelt "column" must not become a string, but the database's own views and triggers may rely on that.
             Err(error) if unknown_quoted_name(&error).is_some_and(|name| !text.contains(&name)) => {
                 self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, true)?;
-                let prepared = self.sqlite.prepare(text);
-                self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
-                prepared?
+                self.sqlite.prepare(text)?
             }
             prepared => prepared?,
         };

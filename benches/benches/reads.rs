@@ -1,0 +1,201 @@
+//! Guarded reads beside each bare driver in one run, and the memory that a huge table or value takes.
+//!
+//! `cargo bench --workspace --bench reads [-- ENGINE…]`. `SANDAL_BENCH_ROWS` sets the size of the huge table.
+
+use std::hint::black_box;
+use std::process::Command;
+use std::time::Instant;
+
+use bson::{Document, doc};
+use futures_util::TryStreamExt;
+use mysql_async::prelude::Queryable;
+use sandal_adapters::{Database, Policy, connect};
+use sandal_tests::{Database as Fresh, Engine};
+
+const ENGINES: [Engine; 4] = [Engine::Postgres, Engine::Mysql, Engine::Sqlite, Engine::Mongodb];
+
+/// Makes this program measure the memory of one query instead, since a peak belongs to a whole process.
+const MEASURE: &str = "SANDAL_BENCH_MEASURE";
+
+/// A driver on one connection, as an application would use it without a guard.
+enum Bare {
+    Postgres(tokio_postgres::Client),
+    Mysql(mysql_async::Conn),
+    Sqlite(rusqlite::Connection),
+    Mongodb(mongodb::Collection<Document>),
+}
+
+impl Bare {
+    async fn connect(engine: Engine, url: &str) -> Self {
+        match engine {
+            Engine::Postgres => {
+                let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await.unwrap();
+                tokio::spawn(connection);
+                Self::Postgres(client)
+            }
+            Engine::Mysql => {
+                Self::Mysql(mysql_async::Conn::from_url(format!("{url}?prefer_socket=false")).await.unwrap())
+            }
+            Engine::Sqlite => Self::Sqlite(rusqlite::Connection::open(url).unwrap()),
+            _ => {
+                let client = mongodb::Client::with_uri_str(url).await.unwrap();
+                Self::Mongodb(client.default_database().unwrap().collection("users"))
+            }
+        }
+    }
+
+    async fn read(&mut self, sql: &str, filter: Document, limit: i64) -> usize {
+        match self {
+            Self::Postgres(client) => black_box(client.query(sql, &[]).await.unwrap()).len(),
+            Self::Mysql(conn) => black_box(conn.exec::<mysql_async::Row, _, _>(sql, ()).await.unwrap()).len(),
+            Self::Sqlite(connection) => {
+                let mut statement = connection.prepare(sql).unwrap();
+                let width = statement.column_count();
+                let values = |row: &rusqlite::Row<'_>| (0..width).map(|index| row.get(index)).collect();
+                let rows: Result<Vec<Vec<rusqlite::types::Value>>, _> =
+                    statement.query_map([], values).unwrap().collect();
+                black_box(rows.unwrap()).len()
+            }
+            Self::Mongodb(users) => {
+                black_box(users.find(filter).limit(limit).await.unwrap().try_collect::<Vec<_>>().await.unwrap()).len()
+            }
+        }
+    }
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+/// The two sides take turns, and no text repeats within a thousand queries, so that no cache of queries helps.
+async fn compare(engine: Engine, db: &Database, bare: &mut Bare, rows: usize, rounds: usize) {
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for round in 0..rounds {
+        let id = round % 1000 + 1;
+        let (email, limit) = (format!("user{id}@example.test"), rows as i64);
+        let (sql, mongosh, filter) = match rows {
+            1 => (
+                format!("SELECT * FROM users WHERE id = {id}"),
+                format!("db.users.find({{email: '{email}'}})"),
+                doc! { "email": email },
+            ),
+            _ => (
+                format!("SELECT * FROM users WHERE id >= {id} LIMIT {rows}"),
+                format!("db.users.find({{n: {{$gte: {id}}}}}).limit({rows})"),
+                doc! { "n": { "$gte": id as i32 } },
+            ),
+        };
+        let query = if engine == Engine::Mongodb { &mongosh } else { &sql };
+        for guarded in [round % 2 == 0, round % 2 != 0] {
+            let (filter, started) = (filter.clone(), Instant::now());
+            let found = match guarded {
+                true => black_box(db.query(query, &[]).await.unwrap()).len(),
+                false => bare.read(&sql, filter, if rows == 1 { 0 } else { limit }).await,
+            };
+            if guarded { &mut ours } else { &mut theirs }.push(started.elapsed().as_secs_f64() * 1e6);
+            assert_eq!(found, rows);
+        }
+    }
+    let (ours, theirs) = (median(ours), median(theirs));
+    println!(
+        "{:<9} {rows:>5} rows  sandal {ours:>8.1} µs  bare {theirs:>8.1} µs  ratio {:.2}",
+        engine.name(),
+        ours / theirs
+    );
+}
+
+/// Both sides go without TLS.
+fn plain_url(fresh: &Fresh) -> String {
+    match fresh.engine() {
+        Engine::Postgres => format!("{}?sslmode=disable", fresh.url()),
+        Engine::Mysql => format!("{}?ssl-mode=DISABLED", fresh.url()),
+        _ => fresh.url().to_owned(),
+    }
+}
+
+fn peak_kib() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap()
+}
+
+async fn measure(job: &str) {
+    let [url, warm, query] = job.split('\n').collect::<Vec<_>>()[..] else { panic!("a job has three lines") };
+    let db = connect(url, Policy::default()).await.unwrap();
+    db.query(warm, &[]).await.unwrap();
+    let before = peak_kib();
+    let rows = db.query(query, &[]).await.unwrap();
+    assert!(rows.truncated());
+    println!("{} rows kept, peak memory up {:.1} MiB", rows.len(), (peak_kib() - before) as f64 / 1024.0);
+}
+
+/// Makes the tables `huge` and `large`, and gives the megabytes of the one value in `large`.
+fn fill(fresh: &Fresh, rows: usize) -> usize {
+    let thousands = rows.div_ceil(1000);
+    let huge = format!(
+        "huge AS SELECT a.id FROM users a, orders b, products c WHERE a.id <= 1000 AND b.id <= {} AND c.id <= 10",
+        thousands.div_ceil(10)
+    );
+    match fresh.engine() {
+        Engine::Postgres => {
+            fresh.execute(&format!("CREATE UNLOGGED TABLE {huge}; CREATE TABLE large AS SELECT repeat('x', 100000000)"))
+        }
+        Engine::Sqlite => {
+            fresh.execute(&format!("CREATE TABLE {huge}; CREATE TABLE large AS SELECT zeroblob(100000000)"))
+        }
+        // The server sends no value above 64 MiB by default, and a document holds 16.
+        Engine::Mysql => {
+            let huge = huge.replacen(" AS ", " ENGINE = MyISAM AS ", 1);
+            fresh.execute(&format!("CREATE TABLE {huge}; CREATE VIEW large AS SELECT repeat('x', 60000000) AS v"));
+            return 60;
+        }
+        _ => {
+            let numbers = |count: usize| {
+                [doc! { "$project": { "_id": 0, "n": { "$range": [0, count as i32] } } }, doc! { "$unwind": "$n" }]
+            };
+            let pipeline =
+                [&[doc! { "$limit": 1 }][..], &numbers(thousands), &numbers(1000), &[doc! { "$out": "huge" }]].concat();
+            fresh.command(doc! { "aggregate": "users", "pipeline": pipeline, "cursor": {} }).unwrap();
+            fresh.command(doc! { "insert": "large", "documents": [{ "v": "x".repeat(15_000_000) }] }).unwrap();
+            return 15;
+        }
+    }
+    100
+}
+
+fn memory(fresh: &Fresh, rows: usize) {
+    let megabytes = fill(fresh, rows);
+    let all = |table: &str| match fresh.engine() {
+        Engine::Mongodb => format!("db.{table}.find()"),
+        _ => format!("SELECT * FROM {table}"),
+    };
+    for (table, what) in [("huge", format!("a table of {rows} rows")), ("large", format!("a value of {megabytes} MB"))]
+    {
+        let job = [plain_url(fresh), all("products"), all(table)].join("\n");
+        let output = Command::new(std::env::current_exe().unwrap()).env(MEASURE, job).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        print!("{:<9} {what}: {}", fresh.engine().name(), String::from_utf8_lossy(&output.stdout));
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    if let Ok(job) = std::env::var(MEASURE) {
+        return measure(&job).await;
+    }
+    // Without `--bench`, as under `cargo test`, a short form runs.
+    let (flags, named): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|argument| argument.starts_with('-'));
+    let (rounds, huge) = if flags.iter().any(|flag| flag == "--bench") { (3000, 10_000_000) } else { (100, 10_000) };
+    let huge = std::env::var("SANDAL_BENCH_ROWS").map_or(huge, |rows| rows.parse().unwrap());
+    for engine in
+        ENGINES.into_iter().filter(|engine| named.is_empty() || named.iter().any(|name| name == engine.name()))
+    {
+        let fresh = Fresh::shop(engine);
+        let db = connect(&plain_url(&fresh), Policy::default()).await.unwrap();
+        let mut bare = Bare::connect(engine, fresh.url()).await;
+        compare(engine, &db, &mut bare, 1, rounds).await;
+        compare(engine, &db, &mut bare, 1000, rounds / 10).await;
+        db.close().await;
+        memory(&fresh, huge);
+    }
+}

@@ -7,7 +7,7 @@ use super::{
     parser::{Parser, regex},
     values::{integer, number, whole},
 };
-use crate::{Finding, Rule, guard::Stop};
+use crate::{Finding, Rule, Span, guard::Stop};
 
 impl Parser<'_> {
     /// A value that starts with a name.
@@ -49,10 +49,11 @@ impl Parser<'_> {
                 })?;
                 Ok(if member.is_empty() { Bson::DateTime(now) } else { Bson::Int64(now.timestamp_millis()) })
             }
-            ("ObjectId" | "UUID", "", []) => Err(refuse(
-                "the guard makes no random values",
-                "write the value, or leave `_id` for the server to fill",
-            )),
+            ("ObjectId", "", []) => {
+                self.fresh_ids.push(self.span_from(start));
+                Ok(Bson::Undefined)
+            }
+            ("UUID", "", []) => Err(not_random(self.span_from(start))),
             ("Date" | "Math", _, _)
                 if !matches!(member, "" | "UTC" | "parse" | "floor" | "ceil" | "round" | "abs" | "pow") =>
             {
@@ -66,6 +67,19 @@ impl Parser<'_> {
             }),
         }
     }
+}
+
+/// The server gives an inserted document without `_id` a fresh one. Nowhere else can `ObjectId()` be had.
+pub(super) fn leave_ids_to_server(commands: &mut [Document], fresh_ids: &[Option<Span>]) -> Result<(), Stop> {
+    let Some(last) = fresh_ids.last() else { return Ok(()) };
+    let inserts = commands.iter_mut().filter(|command| command.contains_key("insert"));
+    let documents = inserts.filter_map(|insert| insert.get_array_mut("documents").ok()).flatten().filter_map(Bson::as_document_mut);
+    let left_out = documents.filter(|document| document.get("_id") == Some(&Bson::Undefined)).filter_map(|document| document.remove("_id"));
+    if left_out.count() == fresh_ids.len() { Ok(()) } else { Err(not_random(*last)) }
+}
+
+fn not_random(span: Option<Span>) -> Stop {
+    Finding::new(Rule::SyntaxError, "the guard makes no random values", span).hinting("write the value itself").into()
 }
 
 const TYPES: &[&str] = &[

@@ -56,6 +56,7 @@ pub(crate) fn read_text(text: &str, inputs: Inputs<'_>, report: &mut Report<'_>)
     reject_fence(text)?;
     let mut parser = Parser::new(text, inputs.now);
     let Request { mut commands, on_admin, relative_names } = parser.request()?;
+    constructors::leave_ids_to_server(&mut commands, &parser.fresh_ids)?;
     let params = inputs.params.filter(|_| parser.has_params);
     if let Some(params) = params {
         commands.iter_mut().try_for_each(|command| params::bind_inert(command, params))?;

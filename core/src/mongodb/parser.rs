@@ -12,6 +12,8 @@ pub(super) struct Parser<'a> {
     pub depth: usize,
     pub now: Option<SystemTime>,
     pub has_params: bool,
+    /// Where `ObjectId()` stands. It is read as `Undefined`.
+    pub fresh_ids: Vec<Option<Span>>,
 }
 
 pub(super) fn is_name_char(c: char) -> bool {
@@ -20,7 +22,7 @@ pub(super) fn is_name_char(c: char) -> bool {
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str, now: Option<SystemTime>) -> Self {
-        Self { text, at: 0, depth: 0, now, has_params: false }
+        Self { text, at: 0, depth: 0, now, has_params: false, fresh_ids: Vec::new() }
     }
 
     pub fn rest(&self) -> &'a str {

@@ -23,6 +23,8 @@ enum Clause {
     /// It would go at the end of this run.
     Absent(Run),
     Count(Run),
+    /// MySQL sorts again after the brackets that hold this count, so editing it would change the rows.
+    Inner(Run),
     /// WITH TIES can return any number of rows.
     Ties,
 }
@@ -38,7 +40,7 @@ pub(crate) fn limit(tokens: &Tokens<'_>, report: &mut Report<'_>) {
     let clause = find(tokens, query.clone());
     let asked = match &clause {
         Clause::Absent(_) => Asked::Nothing,
-        Clause::Count(count) => constant(tokens, count.clone()).map_or(Asked::Open, Asked::Rows),
+        Clause::Count(count) | Clause::Inner(count) => constant(tokens, count.clone()).map_or(Asked::Open, Asked::Rows),
         Clause::Ties => Asked::Open,
     };
     let rows = match bound(asked, &report.rules.policy.limits) {
@@ -54,6 +56,10 @@ pub(crate) fn limit(tokens: &Tokens<'_>, report: &mut Report<'_>) {
         (Clause::Absent(_), Dialect::Sqlite) if ends_in_values(tokens, query.clone()) => {
             (whole, true, ("SELECT * FROM (", &[") LIMIT ", ROWS]))
         }
+        (Clause::Absent(_), Dialect::Mysql) if tokens.follows(query.end, &["row", "rows"]) && tokens.is(query.end.wrapping_sub(3), "offset") => {
+            (whole.end..whole.end, false, (" FETCH FIRST ", &[ROWS, " ROWS ONLY"]))
+        }
+        (Clause::Inner(_), _) => (whole.end..whole.end, false, (" LIMIT ", &[ROWS])),
         (Clause::Absent(query), dialect) => {
             let lock = tokens.level(query.clone()).find(|at| dialect == Dialect::Mysql && starts_lock(tokens, *at));
             let end = tokens.span(query.start..lock.unwrap_or(query.end)).end;
@@ -123,6 +129,7 @@ fn is_values(tokens: &Tokens<'_>, at: usize) -> bool {
 fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
     // Before version 18, PostgreSQL wants a limit within the same brackets as the offset.
     let mut home = query.clone();
+    let mut is_sorted_again = false;
     loop {
         // The clause is near the end, so the search runs backwards.
         let (mut at, mut is_set_operation) = (query.end, false);
@@ -132,7 +139,8 @@ fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
             if !token.is_word() {
                 at = if token.kind == Kind::Close { token.link as usize } else { at };
             } else if tokens.is(at, "limit") {
-                return Clause::Count(limit_count(tokens, at + 1..query.end));
+                let count = limit_count(tokens, at + 1..query.end);
+                return if is_sorted_again { Clause::Inner(count) } else { Clause::Count(count) };
             } else if tokens.is(at, "fetch")
                 && tokens.is_any(at + 1, &["first", "next"])
                 && tokens.dialect != Dialect::Sqlite
@@ -140,7 +148,7 @@ fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
                 let is_unit =
                     |at: &usize| tokens.is_any(*at, &["row", "rows"]) && tokens.is_any(at + 1, &["only", "with"]);
                 let unit = tokens.level(at + 2..query.end).find(is_unit).filter(|unit| tokens.is(unit + 1, "only"));
-                return unit.map_or(Clause::Ties, |unit| Clause::Count(at + 2..unit));
+                return unit.filter(|_| !is_sorted_again).map_or(Clause::Ties, |unit| Clause::Count(at + 2..unit));
             } else if tokens.is(at, "offset") && tokens.dialect == Dialect::Postgres {
                 home = query.clone();
             } else {
@@ -149,8 +157,8 @@ fn find(tokens: &Tokens<'_>, mut query: Run) -> Clause {
         }
         // In PostgreSQL, clauses after the brackets join those inside them. In MySQL they apply afterwards.
         let start = body(tokens, query.clone());
-        let is_bare = tokens.dialect == Dialect::Postgres || tokens.after(start) == query.end;
-        if is_set_operation || tokens.kind(start) != Kind::Open || !is_bare {
+        is_sorted_again |= tokens.dialect == Dialect::Mysql && tokens.after(start) != query.end;
+        if is_set_operation || tokens.kind(start) != Kind::Open {
             return Clause::Absent(home);
         }
         query = tokens.inside(start);
@@ -163,7 +171,7 @@ fn limit_count(tokens: &Tokens<'_>, rest: Run) -> Run {
         *at > rest.start
             && (tokens.is_any(*at, &["offset", "into"])
                 || starts_lock(tokens, *at)
-                || tokens.are(*at, &["for", "read"]))
+                || tokens.are(*at, &["for", "read"]) || tokens.are(*at, &["rows", "examined"]))
     };
     let end = tokens.level(rest.clone()).find(ends).unwrap_or(rest.end);
     tokens.level(rest.start..end).find(|at| tokens.kind(*at) == Kind::Comma).map_or(rest.start, |comma| comma + 1)..end

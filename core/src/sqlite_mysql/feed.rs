@@ -11,7 +11,7 @@ use sqlparser::{
     tokenizer::{Location, Span, Token, TokenWithSpan, Word},
 };
 
-use super::{keywords::keyword, unquote};
+use super::unquote;
 use crate::{
     Dialect, Finding, Rule,
     guard::Stop,
@@ -28,11 +28,13 @@ pub(super) struct Feed<'f, 'r> {
     fed: Vec<TokenWithSpan>,
     /// The source token that fed tokens are placed at.
     at: usize,
+    /// How many CASE expressions are open.
+    pub cases: usize,
 }
 
 impl<'f, 'r> Feed<'f, 'r> {
     pub fn new(tokens: &'f Tokens<'f>, report: &'f mut Report<'r>) -> Self {
-        Self { tokens, report, fed: Vec::with_capacity(tokens.list.len() + 4), at: 0 }
+        Self { tokens, report, fed: Vec::with_capacity(tokens.list.len() + 4), at: 0, cases: 0 }
     }
 
     /// A column in sqlparser's terms is a byte offset plus one in ours.
@@ -85,7 +87,7 @@ impl<'f, 'r> Feed<'f, 'r> {
         let is_beside_dot = || tokens.kind(at + 1) == Kind::Dot || tokens.kind(at.wrapping_sub(1)) == Kind::Dot;
         let token = match kind {
             Kind::Word | Kind::Reserved if tokens.kind(at + 1) != Kind::Dot => {
-                name(word.to_owned(), keyword(word), None)
+                name(word.to_owned(), self.role(at), None)
             }
             Kind::Word | Kind::Reserved | Kind::Name => name(word.to_owned(), Keyword::NoKeyword, None),
             Kind::Quoted => name(unquote(word).into_owned(), Keyword::NoKeyword, Some('`')),
@@ -101,7 +103,7 @@ impl<'f, 'r> Feed<'f, 'r> {
             Kind::Text if word.starts_with(['\'', '"']) => Token::SingleQuotedString(unquote(word).into_owned()),
             Kind::Number => Token::Number(word.to_owned(), false),
             Kind::Text | Kind::Param | Kind::Variable => Token::Placeholder(String::new()),
-            Kind::Open => Token::LParen,
+            Kind::Open => return self.open_bracket(at),
             Kind::Close => Token::RParen,
             Kind::Comma => Token::Comma,
             Kind::Dot => Token::Period,

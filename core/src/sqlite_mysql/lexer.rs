@@ -71,7 +71,7 @@ impl Lexer<'_> {
             }
             (b'#', _) if is_mysql => return Ok(self.line_comment()),
             (b'-', b'-') if !is_mysql || self.peek(2) <= b' ' || self.peek(2) == 0x7f => return Ok(self.line_comment()),
-            (b'/', b'*') => return self.block_comment().map(|()| None),
+            (b'/', b'*') if self.peek(2) != 0 => return self.block_comment().map(|()| None),
             (b'\'', _) => self.quoted(b'\'', Kind::Text)?,
             (b'"', _) => self.quoted(b'"', if is_mysql { Kind::Text } else { Kind::Quoted })?,
             (b'`', _) => self.quoted(b'`', Kind::Quoted)?,
@@ -117,6 +117,9 @@ impl Lexer<'_> {
             (first, _) if is_name_byte(first) => self.word(),
             (b'(', _) => self.take(1, Kind::Open),
             (b')', _) => self.take(1, Kind::Close),
+            // ODBC's escapes, such as `{d '2030-01-31'}`.
+            (b'{', _) if is_mysql => self.take(1, Kind::Open),
+            (b'}', _) if is_mysql => self.take(1, Kind::Close),
             (b',', _) => self.take(1, Kind::Comma),
             (b'.', _) => self.take(1, Kind::Dot),
             (b';', _) => self.take(1, Kind::Semicolon),

@@ -1,0 +1,114 @@
+use sandal_core::{Decision, Dialect, Rule, Tier};
+
+use crate::{SQL, guard, rules, writer};
+
+fn on_small_stack(work: impl FnOnce() + Send + 'static) {
+    #[allow(clippy::disallowed_types, reason = "the stack's size is under test")]
+    std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap();
+}
+
+fn chain(count: usize, item: &str, between: &str) -> String {
+    vec![item; count].join(between)
+}
+
+#[test]
+fn empty_text_nul_bytes_and_long_text_are_invalid() {
+    for dialect in Dialect::ALL {
+        let guard = guard(dialect, "limits.max_query_bytes = 40");
+        for empty in ["", " ", "\r\n\t", ";", " ; ;", "/* only */", "\u{feff}"] {
+            assert_eq!(rules(&guard.check(empty)), [Rule::EmptyQuery], "{dialect}: {empty:?}");
+        }
+        assert_eq!(rules(&guard.check("SELECT 1\0; DROP TABLE t")), [Rule::NulByte]);
+        assert_eq!(rules(&guard.check(&" ".repeat(41))), [Rule::QueryTooLong]);
+        assert_eq!(rules(&writer(dialect).check(&" ".repeat((1 << 20) + 1))), [Rule::QueryTooLong]);
+    }
+}
+
+#[test]
+fn a_byte_order_mark_and_carriage_returns_change_nothing() {
+    for dialect in SQL {
+        let verdict = writer(dialect).check("\u{feff}\r\nSELECT id\r\nFROM users;\r\n");
+        assert_eq!(verdict.query.as_deref(), Some("SELECT id\r\nFROM users LIMIT 100"));
+    }
+    assert_eq!(writer(Dialect::Mongodb).check("\u{feff}db.users\r\n.find();\r\n").decision, Decision::Allow);
+}
+
+#[test]
+fn nesting_past_the_limit_is_invalid_and_overflows_no_stack() {
+    on_small_stack(|| {
+        const N: usize = 20_000;
+        let nested = |open: &str, close: &str| format!("SELECT {}1{}", open.repeat(N), close.repeat(N));
+        let deep = [
+            nested("(", ")"),
+            nested("(SELECT ", ")"),
+            nested("abs(", ")"),
+            nested("NOT ", ""),
+            nested("- ", ""),
+            nested("CASE WHEN a AND ", " THEN 1 END"),
+            nested("", " IS NULL"),
+            nested("", " BETWEEN 1 AND 2 IS NULL"),
+            format!("DELETE FROM t WHERE {}", chain(N, "a", " + ")),
+            format!("SELECT 1 FROM {}", chain(N, "t", " CROSS JOIN ")),
+            chain(N, "SELECT 1, 2", " UNION "),
+        ];
+        for (dialect, query) in SQL.into_iter().flat_map(|dialect| deep.iter().map(move |query| (dialect, query))) {
+            assert_eq!(rules(&writer(dialect).check(query)), [Rule::NestedTooDeeply], "{dialect}: {}", &query[..40]);
+        }
+        for open in ["[", "{a: ", "(", "-(", "new Date("] {
+            let verdict = writer(Dialect::Mongodb).check(&format!("db.t.find({{a: {}", open.repeat(N)));
+            assert_eq!(rules(&verdict), [Rule::NestedTooDeeply], "{open}");
+        }
+    });
+}
+
+#[test]
+fn nesting_just_under_the_limit_gets_a_verdict() {
+    on_small_stack(|| {
+        let nested = |count: usize, open: &str, close: &str| format!("{}a{}", open.repeat(count), close.repeat(count));
+        let filters = [
+            nested(600, "(", ")"),
+            nested(600, "abs(", ")"),
+            nested(450, "a IN (SELECT a FROM t WHERE ", ")"),
+            nested(600, "CASE WHEN ", " THEN a END"),
+            nested(600, "CAST(", " AS char)"),
+            nested(2400, "NOT ", ""),
+            nested(2400, "", " + 1"),
+        ];
+        for (dialect, filter) in SQL.into_iter().flat_map(|dialect| filters.iter().map(move |filter| (dialect, filter))) {
+            let verdict = writer(dialect).check(&format!("DELETE FROM t WHERE {filter}"));
+            let is_too_deep = dialect == Dialect::Postgres && rules(&verdict) == [Rule::NestedTooDeeply];
+            assert!(verdict.tier != Tier::Invalid || is_too_deep, "{dialect}: {}: {verdict}", &filter[..30]);
+        }
+    });
+}
+
+#[test]
+fn long_ordinary_statements_are_understood() {
+    on_small_stack(|| {
+        let list = (0..50_000).map(|n| n.to_string()).collect::<Vec<_>>().join(",");
+        let filters = [
+            format!("id IN ({})", chain(500, "SELECT id FROM u", " UNION ")),
+            format!("id = {}", chain(500, "a", " + ")),
+            format!("id IN ({list})"),
+            chain(5000, "id = 1", " OR "),
+        ];
+        for (dialect, filter) in SQL.into_iter().flat_map(|dialect| filters.iter().map(move |filter| (dialect, filter))) {
+            let read = writer(dialect).check(&format!("SELECT id FROM t WHERE {filter}"));
+            assert_eq!(read.decision, Decision::Allow, "{dialect}: {read}");
+            let write = writer(dialect).check(&format!("DELETE FROM t WHERE {filter}"));
+            if write.tier == Tier::Invalid && dialect == Dialect::Postgres && !cfg!(feature = "deep-nesting") {
+                assert!(write.findings[0].hint.contains("`deep-nesting`"), "{write}");
+            } else {
+                assert_eq!((write.tier, write.dry_run.len()), (Tier::Mutation, 1), "{dialect}: {write}");
+            }
+        }
+    });
+}
+
+#[test]
+fn paging_on_both_sides_of_a_bracket_does_not_abort() {
+    let check = |query| writer(Dialect::Postgres).check(query).query;
+    assert_eq!(check("(SELECT 1 LIMIT 2000) OFFSET 3").as_deref(), Some("(SELECT 1 LIMIT 1000) OFFSET 3"));
+    assert_eq!(check("(SELECT 1 OFFSET 5)").as_deref(), Some("(SELECT 1 OFFSET 5 LIMIT 100)"));
+    assert_eq!(check("(SELECT 1 OFFSET 2 + 3) LIMIT 1"), None);
+}

@@ -1,0 +1,68 @@
+use std::time::{Duration, SystemTime};
+
+use sandal_core::{
+    Dialect, Inputs, Rule, Tier,
+    bson::{Bson, DateTime, Document, bson, doc},
+};
+
+use crate::{rules, writer};
+
+fn command(query: &str, params: &[Bson]) -> Document {
+    let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_711_929_600); // 2024-04-01
+    let verdict = writer(Dialect::Mongodb).check_with(query, Inputs { now: Some(now), params: Some(params) });
+    verdict.plan().commands.first().unwrap_or_else(|| panic!("{query}: {verdict}")).clone()
+}
+
+#[test]
+fn values_keep_their_types() {
+    let date = |text| Bson::from(DateTime::parse_rfc3339_str(text).unwrap());
+    for (written, expected) in [
+        ("9007199254740993", bson!(9_007_199_254_740_993_i64)),
+        ("NumberLong(9007199254740993) + 2", bson!(9_007_199_254_740_995_i64)),
+        ("NumberLong(1)", bson!(1_i64)),
+        ("1.0", bson!(1.0)),
+        ("-(1 + 2) * 3 / 2", bson!(-4.5)),
+        ("'2024-01-01'", bson!("2024-01-01")),
+        ("'\\ud83c\\udf81' + `x`", bson!("🎁x")),
+        ("new Date(Date.now() - 90*24*60*60*1000)", date("2024-01-02T00:00:00Z")),
+        ("new Date(new Date().setMonth(new Date().getMonth() - 4))", date("2023-12-01T00:00:00Z")),
+        ("new Date(2024, 0, 32)", date("2024-02-01T00:00:00Z")),
+        ("ISODate('2024-01-01T09:00+0900')", date("2024-01-01T00:00:00Z")),
+    ] {
+        let find = command(&format!("db.t.find({{a: {written}}})"), &[]);
+        assert_eq!(find.get_document("filter").unwrap().get("a"), Some(&expected), "{written}");
+    }
+}
+
+#[test]
+fn the_time_comes_from_the_caller() {
+    assert_eq!(writer(Dialect::Mongodb).check("db.t.find({a: new Date()})").tier, Tier::Invalid);
+}
+
+#[test]
+fn a_parameter_is_a_literal_wherever_it_stands() {
+    let operator = bson!({ "$ne": null });
+    let delete = command("db.t.deleteMany({a: {$param: 0}, b: {$param: 1}})", &[operator.clone(), bson!(5)]);
+    assert_eq!(delete.get_array("deletes").unwrap()[0], bson!({ "q": { "a": { "$eq": &operator }, "b": 5 }, "limit": 0 }));
+    let aggregate = command("db.t.aggregate([{$project: {a: {$param: 0}}}])", &[bson!("$password")]);
+    assert_eq!(aggregate.get_array("pipeline").unwrap()[0], bson!({ "$project": { "a": { "$literal": "$password" } } }));
+    for query in ["db.t.deleteMany({$param: 0})", "db.t.find({a: {$param: 1}})", "db.t.aggregate([{$param: 0}])", "db.t.find().sort({$param: 0})"] {
+        let verdict = writer(Dialect::Mongodb).check_with(query, Inputs { now: None, params: Some(std::slice::from_ref(&operator)) });
+        assert!(verdict.tier >= Tier::Forbidden, "{query}: {verdict}");
+    }
+}
+
+#[test]
+fn a_document_gets_the_verdict_of_its_text() {
+    let guard = writer(Dialect::Mongodb);
+    let from_document = guard.check_document(&doc! { "find": "t", "filter": { "z": 1_i64, "a": 2 } }, Inputs::default());
+    assert_eq!(from_document, guard.check("db.t.find({z: NumberLong(1), a: 2})"));
+    let deep = (0..300).fold(doc! {}, |inner, _| doc! { "$and": [inner] });
+    assert_eq!(rules(&guard.check_document(&doc! { "find": "t", "filter": deep }, Inputs::default())), [Rule::NestedTooDeeply]);
+}
+
+#[test]
+fn only_an_inserted_id_can_be_left_to_the_server() {
+    assert_eq!(command("db.t.insertOne({_id: ObjectId(), a: 1})", &[]).get_array("documents").unwrap()[0], bson!({ "a": 1 }));
+    assert_eq!(writer(Dialect::Mongodb).check("db.t.deleteMany({_id: ObjectId()})").tier, Tier::Invalid);
+}

@@ -1,12 +1,16 @@
 # The Rust benchmarks, and the scaling checks.
 
 BENCHES += bench-rust bench-scaling
+SHORT_BENCHES += bench-check-short
 PYTHON_SOURCES += benches/scaling.py
 
-.PHONY: bench-rust bench-scaling
+.PHONY: bench-rust bench-scaling bench-check-short
 
 bench-rust:
 	cargo bench --locked --workspace --bench '*'
 
 bench-scaling:
 	python3 benches/scaling.py $(PROFILE_DIR)/sandal-db
+
+bench-check-short:
+	CORPORA= cargo test --locked --workspace --bench check

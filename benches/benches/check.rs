@@ -68,7 +68,8 @@ fn compare(name: &str, dialect: Dialect, policy: Policy, mut queries: Vec<String
         // The peer gets the plain JSON of the command that the shell text stands for.
         queries.retain(|query| guard.check_with(query, inputs).decision != Decision::Block);
         let command = |query: &String| guard.check_with(query, inputs).plan().commands[0].clone();
-        let json: Vec<_> = queries.iter().map(|query| Bson::from(command(query)).into_relaxed_extjson().to_string()).collect();
+        let json: Vec<_> =
+            queries.iter().map(|query| Bson::from(command(query)).into_relaxed_extjson().to_string()).collect();
         sides.push(side("serde_json", &json, |text| serde_json::from_str::<serde_json::Value>(text).unwrap()));
     } else {
         // A parser that gives up early would look faster than it is.
@@ -84,7 +85,8 @@ fn compare(name: &str, dialect: Dialect, policy: Policy, mut queries: Vec<String
 }
 
 fn long_reads() -> Vec<String> {
-    let repeat = |count: usize, item: fn(usize) -> String, between: &str| (0..count).map(item).collect::<Vec<_>>().join(between);
+    let repeat =
+        |count: usize, item: fn(usize) -> String, between: &str| (0..count).map(item).collect::<Vec<_>>().join(between);
     vec![
         format!("SELECT id FROM users WHERE id IN ({})", repeat(5000, |n| n.to_string(), ", ")),
         format!("SELECT {} FROM users", repeat(1000, |n| format!("lower(c{n}) AS a{n}"), ", ")),
@@ -97,9 +99,19 @@ fn comparisons() -> Vec<Comparison> {
     for dialect in Dialect::ALL {
         all.push(compare("reads", dialect, Policy::default(), reads(dialect)));
         all.push(compare("reads, access rules", dialect, Policy::from_toml(ACCESS_RULES).unwrap(), reads(dialect)));
-        all.push(compare("counted writes", dialect, Policy::read_write(), own_cases(dialect, |verdict| !verdict.dry_run.is_empty())));
+        all.push(compare(
+            "counted writes",
+            dialect,
+            Policy::read_write(),
+            own_cases(dialect, |verdict| !verdict.dry_run.is_empty()),
+        ));
         if dialect != Dialect::Mongodb {
-            all.push(compare("DDL", dialect, Policy::read_write(), own_cases(dialect, |verdict| verdict.plan().is_ddl)));
+            all.push(compare(
+                "DDL",
+                dialect,
+                Policy::read_write(),
+                own_cases(dialect, |verdict| verdict.plan().is_ddl),
+            ));
             all.push(compare("long reads", dialect, Policy::default(), long_reads()));
         }
     }
@@ -134,7 +146,10 @@ fn speedup_on_two_threads(comparison: &Comparison, turns: usize) -> f64 {
 fn main() {
     let all = comparisons();
     let is_short = std::env::args().any(|argument| argument == "--test") || cfg!(debug_assertions);
-    let mut criterion = Criterion::default().warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1)).configure_from_args();
+    let mut criterion = Criterion::default()
+        .warm_up_time(Duration::from_millis(300))
+        .measurement_time(Duration::from_secs(1))
+        .configure_from_args();
     for comparison in all.iter().filter(|comparison| !is_short && comparison.name.split(' ').skip(1).eq(["reads"])) {
         let mut group = criterion.benchmark_group(&comparison.name);
         for (name, work) in &comparison.sides {

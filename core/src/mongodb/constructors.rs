@@ -73,8 +73,11 @@ impl Parser<'_> {
 pub(super) fn leave_ids_to_server(commands: &mut [Document], fresh_ids: &[Option<Span>]) -> Result<(), Stop> {
     let Some(last) = fresh_ids.last() else { return Ok(()) };
     let inserts = commands.iter_mut().filter(|command| command.contains_key("insert"));
-    let documents = inserts.filter_map(|insert| insert.get_array_mut("documents").ok()).flatten().filter_map(Bson::as_document_mut);
-    let left_out = documents.filter(|document| document.get("_id") == Some(&Bson::Undefined)).filter_map(|document| document.remove("_id"));
+    let documents =
+        inserts.filter_map(|insert| insert.get_array_mut("documents").ok()).flatten().filter_map(Bson::as_document_mut);
+    let left_out = documents
+        .filter(|document| document.get("_id") == Some(&Bson::Undefined))
+        .filter_map(|document| document.remove("_id"));
     if left_out.count() == fresh_ids.len() { Ok(()) } else { Err(not_random(*last)) }
 }
 

@@ -56,7 +56,9 @@ pub(crate) fn limit(tokens: &Tokens<'_>, report: &mut Report<'_>) {
         (Clause::Absent(_), Dialect::Sqlite) if ends_in_values(tokens, query.clone()) => {
             (whole, true, ("SELECT * FROM (", &[") LIMIT ", ROWS]))
         }
-        (Clause::Absent(_), Dialect::Mysql) if tokens.follows(query.end, &["row", "rows"]) && tokens.is(query.end.wrapping_sub(3), "offset") => {
+        (Clause::Absent(_), Dialect::Mysql)
+            if tokens.follows(query.end, &["row", "rows"]) && tokens.is(query.end.wrapping_sub(3), "offset") =>
+        {
             (whole.end..whole.end, false, (" FETCH FIRST ", &[ROWS, " ROWS ONLY"]))
         }
         (Clause::Inner(_), _) => (whole.end..whole.end, false, (" LIMIT ", &[ROWS])),
@@ -171,7 +173,8 @@ fn limit_count(tokens: &Tokens<'_>, rest: Run) -> Run {
         *at > rest.start
             && (tokens.is_any(*at, &["offset", "into"])
                 || starts_lock(tokens, *at)
-                || tokens.are(*at, &["for", "read"]) || tokens.are(*at, &["rows", "examined"]))
+                || tokens.are(*at, &["for", "read"])
+                || tokens.are(*at, &["rows", "examined"]))
     };
     let end = tokens.level(rest.clone()).find(ends).unwrap_or(rest.end);
     tokens.level(rest.start..end).find(|at| tokens.kind(*at) == Kind::Comma).map_or(rest.start, |comma| comma + 1)..end

@@ -2,7 +2,11 @@
 
 use sqlparser::{keywords::Keyword, tokenizer::Token};
 
-use super::{feed::Feed, keywords::{keyword, upper}, unquote};
+use super::{
+    feed::Feed,
+    keywords::{keyword, upper},
+    unquote,
+};
 use crate::{
     Dialect, Finding, Rule,
     guard::Stop,
@@ -168,7 +172,13 @@ impl Feed<'_, '_> {
                 at + 1
             }
             b"CROSS" if tokens.is(at + 1, "join") => at + 1,
-            b"ROWS" if is_mysql && tokens.is(at + 1, "examined") && matches!(tokens.kind(at + 2), Kind::Number | Kind::Param) => at + 3,
+            b"ROWS"
+                if is_mysql
+                    && tokens.is(at + 1, "examined")
+                    && matches!(tokens.kind(at + 2), Kind::Number | Kind::Param) =>
+            {
+                at + 3
+            }
             b"COLLATE" => at + 2,
             b"USE" | b"FORCE" | b"IGNORE" if is_mysql && tokens.is_any(at + 1, &["index", "key"]) => {
                 let list = (at + 2..end.min(at + 6)).find(|at| tokens.kind(*at) == Kind::Open);
@@ -228,7 +238,9 @@ impl Feed<'_, '_> {
         let tokens = self.tokens;
         let stands_alone = || {
             let is_operator = tokens.kind(at + 1) == Kind::Operator && !tokens.is_any(at + 1, &["-", "+", "~"]);
-            is_operator || matches!(tokens.kind(at + 1), Kind::Comma | Kind::Close | Kind::Semicolon | Kind::End) || tokens.is_any(at + 1, &["from", "where", "on"])
+            is_operator
+                || matches!(tokens.kind(at + 1), Kind::Comma | Kind::Close | Kind::Semicolon | Kind::End)
+                || tokens.is_any(at + 1, &["from", "where", "on"])
         };
         match keyword(tokens.word(at)) {
             K::CASE => {
@@ -240,8 +252,24 @@ impl Feed<'_, '_> {
                 K::END
             }
             K::END => K::NoKeyword,
-            K::OFFSET | K::FETCH | K::FULL | K::WINDOW | K::FILTER | K::OVER | K::WITHIN | K::LATERAL | K::PARTITION
-            | K::ESCAPE | K::SEPARATOR | K::XOR | K::ANY | K::SOME if stands_alone() => K::NoKeyword,
+            K::OFFSET
+            | K::FETCH
+            | K::FULL
+            | K::WINDOW
+            | K::FILTER
+            | K::OVER
+            | K::WITHIN
+            | K::LATERAL
+            | K::PARTITION
+            | K::ESCAPE
+            | K::SEPARATOR
+            | K::XOR
+            | K::ANY
+            | K::SOME
+                if stands_alone() =>
+            {
+                K::NoKeyword
+            }
             keyword => keyword,
         }
     }
@@ -255,9 +283,12 @@ impl Feed<'_, '_> {
             return if tokens.is_name(at + 1) { Ok(at + 2) } else { Err(tokens.unexpected(at + 1)) };
         }
         let inside = tokens.inside(at);
-        let holds_tables = tokens.follows(at, &["from", "join", "straight_join"]) && !tokens.is(at.wrapping_sub(2), "distinct")
+        let holds_tables = tokens.follows(at, &["from", "join", "straight_join"])
+            && !tokens.is(at.wrapping_sub(2), "distinct")
             && tokens.find(inside.clone(), &["select", "with", "values", "table", "union", "order", "limit"]).is_none();
-        let Some(lists) = holds_tables.then(|| tokens.split(inside.clone())).filter(|lists| lists.len() > 1) else { return Ok(at + 1) };
+        let Some(lists) = holds_tables.then(|| tokens.split(inside.clone())).filter(|lists| lists.len() > 1) else {
+            return Ok(at + 1);
+        };
         // sqlparser takes no commas between tables in brackets.
         for tables in lists {
             (tables.start > inside.start).then(|| self.keyword(Keyword::JOIN));

@@ -74,7 +74,8 @@ fn nesting_just_under_the_limit_gets_a_verdict() {
             nested(2400, "NOT ", ""),
             nested(2400, "", " + 1"),
         ];
-        for (dialect, filter) in SQL.into_iter().flat_map(|dialect| filters.iter().map(move |filter| (dialect, filter))) {
+        for (dialect, filter) in SQL.into_iter().flat_map(|dialect| filters.iter().map(move |filter| (dialect, filter)))
+        {
             let verdict = writer(dialect).check(&format!("DELETE FROM t WHERE {filter}"));
             let is_too_deep = dialect == Dialect::Postgres && rules(&verdict) == [Rule::NestedTooDeeply];
             assert!(verdict.tier != Tier::Invalid || is_too_deep, "{dialect}: {}: {verdict}", &filter[..30]);
@@ -92,7 +93,8 @@ fn long_ordinary_statements_are_understood() {
             format!("id IN ({list})"),
             chain(5000, "id = 1", " OR "),
         ];
-        for (dialect, filter) in SQL.into_iter().flat_map(|dialect| filters.iter().map(move |filter| (dialect, filter))) {
+        for (dialect, filter) in SQL.into_iter().flat_map(|dialect| filters.iter().map(move |filter| (dialect, filter)))
+        {
             let read = writer(dialect).check(&format!("SELECT id FROM t WHERE {filter}"));
             assert_eq!(read.decision, Decision::Allow, "{dialect}: {read}");
             let write = writer(dialect).check(&format!("DELETE FROM t WHERE {filter}"));

@@ -11,7 +11,11 @@ fn assert_decisions(guard: &Guard, allowed: &[&str], blocked: &[&str]) {
 }
 
 fn view(name: &str, columns: &[&str], definition: &str) -> View {
-    View { name: TableName::new(None, name), columns: columns.iter().map(|&column| column.into()).collect(), definition: definition.into() }
+    View {
+        name: TableName::new(None, name),
+        columns: columns.iter().map(|&column| column.into()).collect(),
+        definition: definition.into(),
+    }
 }
 
 #[test]
@@ -30,26 +34,44 @@ fn access_rules_follow_views_and_partitions() {
     };
     for dialect in SQL {
         assert_decisions(
-            &guard(dialect, "[access]\ndeny_tables = ['api_keys']\ndeny_columns = ['users.hash']").with_catalog(&catalog),
+            &guard(dialect, "[access]\ndeny_tables = ['api_keys']\ndeny_columns = ['users.hash']")
+                .with_catalog(&catalog),
             &["SELECT * FROM safe", "SELECT id FROM logins", "SELECT id FROM outer_view", "SELECT id FROM users_2030"],
-            &["SELECT secret FROM logins", "SELECT * FROM logins", "SELECT again FROM outer_view", "SELECT id FROM probe",
-              "SELECT 1 FROM keys_view", "SELECT 1 FROM garbled", "SELECT hash FROM users_2030"],
+            &[
+                "SELECT secret FROM logins",
+                "SELECT * FROM logins",
+                "SELECT again FROM outer_view",
+                "SELECT id FROM probe",
+                "SELECT 1 FROM keys_view",
+                "SELECT 1 FROM garbled",
+                "SELECT hash FROM users_2030",
+            ],
         );
     }
 }
 
 #[test]
 fn a_listed_view_may_stand_on_tables_that_are_not() {
-    let catalog = Catalog { views: vec![view("report", &["n"], "SELECT count(*) FROM private.orders")], ..Catalog::default() };
+    let catalog =
+        Catalog { views: vec![view("report", &["n"], "SELECT count(*) FROM private.orders")], ..Catalog::default() };
     let connected = |policy| guard(Dialect::Postgres, policy).with_catalog(&catalog);
     assert_decisions(&connected("access.schemas = ['public']"), &[], &["TABLE report"]);
-    assert_decisions(&connected("access.tables = ['report']"), &["TABLE report"], &["TABLE private.orders", "TABLE private.report"]);
+    assert_decisions(
+        &connected("access.tables = ['report']"),
+        &["TABLE report"],
+        &["TABLE private.orders", "TABLE private.report"],
+    );
 }
 
 #[test]
 fn the_catalog_admits_only_an_extensions_harmless_functions() {
     let function = |name: &str, from_extension, volatile, security_definer| Function {
-        schema: "public".into(), name: name.into(), from_extension, volatile, security_definer, takes_row: name == "archive",
+        schema: "public".into(),
+        name: name.into(),
+        from_extension,
+        volatile,
+        security_definer,
+        takes_row: name == "archive",
     };
     let functions = vec![
         function("similarity", true, false, false),
@@ -61,18 +83,43 @@ fn the_catalog_admits_only_an_extensions_harmless_functions() {
         function("my_score", false, true, false),
     ];
     assert_decisions(
-        &guard(Dialect::Postgres, "access.functions = ['my_score', 'lo_*']").with_catalog(&Catalog { functions, ..Catalog::default() }),
-        &["SELECT similarity(a, b)", "SELECT public.similarity(a, b)", "SELECT my_score(1)", "SELECT pg_catalog.upper(a)"],
-        &["SELECT crosstab('')", "SELECT churn()", "SELECT as_owner()", "SELECT u.archive FROM users u", "SELECT upper(1)",
-          "SELECT other.similarity(a, b)", "SELECT lo_import('')"],
+        &guard(Dialect::Postgres, "access.functions = ['my_score', 'lo_*']")
+            .with_catalog(&Catalog { functions, ..Catalog::default() }),
+        &[
+            "SELECT similarity(a, b)",
+            "SELECT public.similarity(a, b)",
+            "SELECT my_score(1)",
+            "SELECT pg_catalog.upper(a)",
+        ],
+        &[
+            "SELECT crosstab('')",
+            "SELECT churn()",
+            "SELECT as_owner()",
+            "SELECT u.archive FROM users u",
+            "SELECT upper(1)",
+            "SELECT other.similarity(a, b)",
+            "SELECT lo_import('')",
+        ],
     );
 }
 
 #[test]
 fn credential_catalogs_are_closed_until_named() {
-    assert_decisions(&guard(Dialect::Postgres, ""), &["TABLE pg_roles", "TABLE pg_stats"], &["TABLE PG_AUTHID", "TABLE pg_catalog.\"pg_shadow\""]);
-    assert_decisions(&guard(Dialect::Postgres, "access.tables = ['pg_*']"), &[], &["TABLE pg_authid", "TABLE pg_stats"]);
+    assert_decisions(
+        &guard(Dialect::Postgres, ""),
+        &["TABLE pg_roles", "TABLE pg_stats"],
+        &["TABLE PG_AUTHID", "TABLE pg_catalog.\"pg_shadow\""],
+    );
+    assert_decisions(
+        &guard(Dialect::Postgres, "access.tables = ['pg_*']"),
+        &[],
+        &["TABLE pg_authid", "TABLE pg_stats"],
+    );
     assert_decisions(&guard(Dialect::Postgres, "access.tables = ['pg_authid']"), &["TABLE pg_authid"], &[]);
     assert_decisions(&guard(Dialect::Mysql, ""), &["TABLE user"], &["TABLE mysql.user", "SHOW CREATE USER root"]);
-    assert_decisions(&guard(Dialect::Mongodb, ""), &[], &["db.system.users.find()", "db.t.aggregate([{$unionWith: 'system.users'}])"]);
+    assert_decisions(
+        &guard(Dialect::Mongodb, ""),
+        &[],
+        &["db.system.users.find()", "db.t.aggregate([{$unionWith: 'system.users'}])"],
+    );
 }

@@ -6,21 +6,46 @@ const UNASKED: &str = "mode = 'read-write'\nthreshold = 10\n[decisions]\nwrite =
 
 #[test]
 fn the_decision_table() {
-    let queries = ["SELECT 1", "INSERT INTO t VALUES (1)", "CREATE TABLE t (a int)", "DELETE FROM t WHERE a = 1", "DROP TABLE t", "DROP DATABASE d", "DROP ROLE r", "BEGIN", "?"];
+    let queries = [
+        "SELECT 1",
+        "INSERT INTO t VALUES (1)",
+        "CREATE TABLE t (a int)",
+        "DELETE FROM t WHERE a = 1",
+        "DROP TABLE t",
+        "DROP DATABASE d",
+        "DROP ROLE r",
+        "BEGIN",
+        "?",
+    ];
     let table = [
         ("", [Allow, Block, Block, Block, Block, Block, Block, Block, Block]),
-        ("allow_full_wipe = true\ndecisions.write = 'allow'", [Allow, Block, Block, Block, Block, Block, Block, Block, Block]),
+        (
+            "allow_full_wipe = true\ndecisions.write = 'allow'",
+            [Allow, Block, Block, Block, Block, Block, Block, Block, Block],
+        ),
         ("mode = 'read-write'", [Allow, Confirm, Confirm, Confirm, Confirm, Block, Block, Block, Block]),
-        ("mode = 'read-write'\nallow_admin = true", [Allow, Confirm, Confirm, Confirm, Confirm, Block, Confirm, Block, Block]),
-        ("mode = 'read-write'\nallow_full_wipe = true", [Allow, Confirm, Confirm, Confirm, Confirm, Confirm, Confirm, Block, Block]),
-        ("mode = 'read-write'\nstrict = false\ndecisions.wipe = 'block'", [Allow, Confirm, Confirm, Confirm, Confirm, Block, Confirm, Block, Block]),
+        (
+            "mode = 'read-write'\nallow_admin = true",
+            [Allow, Confirm, Confirm, Confirm, Confirm, Block, Confirm, Block, Block],
+        ),
+        (
+            "mode = 'read-write'\nallow_full_wipe = true",
+            [Allow, Confirm, Confirm, Confirm, Confirm, Confirm, Confirm, Block, Block],
+        ),
+        (
+            "mode = 'read-write'\nstrict = false\ndecisions.wipe = 'block'",
+            [Allow, Confirm, Confirm, Confirm, Confirm, Block, Confirm, Block, Block],
+        ),
         (UNASKED, [Allow, Allow, Confirm, Confirm, Confirm, Block, Block, Block, Block]),
     ];
     for (policy, decisions) in table {
         for ((query, tier), decision) in queries.iter().zip(Tier::ALL).zip(decisions) {
             let verdict = guard(Dialect::Postgres, policy).check(query);
             assert_eq!((verdict.tier, verdict.decision), (tier, decision), "{policy}: {query}");
-            assert_eq!((verdict.query.is_some(), verdict.query_if_approved.is_some()), (decision == Allow, decision == Confirm));
+            assert_eq!(
+                (verdict.query.is_some(), verdict.query_if_approved.is_some()),
+                (decision == Allow, decision == Confirm)
+            );
             assert_eq!(verdict.phrase.is_some(), decision == Confirm && tier >= Tier::Destructive, "{query}");
         }
     }
@@ -78,7 +103,10 @@ fn a_count_lifts_nothing_else() {
     assert_eq!(counted("", "DELETE FROM t WHERE id = 1"), Block);
     assert_eq!(counted("mode = 'read-write'", "DELETE FROM t WHERE id = 1"), Confirm);
     assert_eq!(counted(UNASKED, "DELETE FROM t"), Confirm);
-    assert_eq!(counted(UNASKED, "CREATE TABLE k AS WITH d AS (DELETE FROM t WHERE id = 1 RETURNING *) TABLE d"), Confirm);
+    assert_eq!(
+        counted(UNASKED, "CREATE TABLE k AS WITH d AS (DELETE FROM t WHERE id = 1 RETURNING *) TABLE d"),
+        Confirm
+    );
 }
 
 #[test]
@@ -103,7 +131,10 @@ fn limits_follow_the_policy_and_a_probe_asks_for_one_more() {
         let guard = guard(dialect, "[limits]\ndefault_rows = 7\nmax_rows = 9");
         for (limit, rows, probe) in [("", 7, 8), (" LIMIT 9", 9, 9), (" LIMIT 10", 9, 10)] {
             let verdict = guard.check(&format!("SELECT a FROM t{limit}"));
-            assert_eq!((verdict.row_limit, verdict.query.clone()), (Some(rows), Some(format!("SELECT a FROM t LIMIT {rows}"))));
+            assert_eq!(
+                (verdict.row_limit, verdict.query.clone()),
+                (Some(rows), Some(format!("SELECT a FROM t LIMIT {rows}")))
+            );
             assert_eq!(verdict.probe_query().unwrap(), format!("SELECT a FROM t LIMIT {probe}"));
         }
     }

@@ -4,7 +4,8 @@ use sandal_core::{Dialect::*, Rule, Span};
 
 use crate::guard;
 
-const POLICY: &str = "mode = 'read-write'\n[access]\nschemas = ['public']\ndeny_tables = ['api_keys']\ndeny_columns = ['users.hash']";
+const POLICY: &str =
+    "mode = 'read-write'\n[access]\nschemas = ['public']\ndeny_tables = ['api_keys']\ndeny_columns = ['users.hash']";
 
 /// Each case asserts its rule and the text that it points at first, so that accepting a snapshot cannot bless a miss.
 #[test]
@@ -16,7 +17,7 @@ fn findings_say_what_where_and_what_instead() {
         (Mysql, "SELECT TOP 5 id FROM t", Rule::SyntaxError, "5"),
         (Postgres, "SELECT id FROM t LIMIT 10, 20", Rule::SyntaxError, "20"),
         (Postgres, "SELECT 'é', a, b,, c FROM t", Rule::SyntaxError, ","),
-        (Postgres, "SELECT `a b` FROM t", Rule::SyntaxError, "FROM"),
+        (Postgres, "SELECT `a b` FROM t", Rule::SyntaxError, "`"),
         (Sqlite, "SELECT a::text FROM t", Rule::SyntaxError, "::"),
         (Mysql, "SELECT now() - INTERVAL '7 days'", Rule::SyntaxError, "INTERVAL '7 days'"),
         (Mongodb, "SELECT * FROM t", Rule::SyntaxError, "SELECT"),
@@ -34,7 +35,12 @@ fn findings_say_what_where_and_what_instead() {
         (Mysql, "SELECT 1 FROM API_KEYS", Rule::DeniedTable, "API_KEYS"),
         (Postgres, "TABLE private.t", Rule::DeniedSchema, "private.t"),
         (Postgres, "CREATE INDEX i ON t (a)", Rule::IndexNotConcurrent, "CREATE INDEX"),
-        (Postgres, "ALTER TABLE t ADD FOREIGN KEY (a) REFERENCES u", Rule::ConstraintValidates, "ADD FOREIGN KEY (a) REFERENCES u"),
+        (
+            Postgres,
+            "ALTER TABLE t ADD FOREIGN KEY (a) REFERENCES u",
+            Rule::ConstraintValidates,
+            "ADD FOREIGN KEY (a) REFERENCES u",
+        ),
         (Postgres, "ALTER TABLE t ADD UNIQUE (a)", Rule::UniqueUnderLock, "ADD UNIQUE (a)"),
         (Postgres, "ALTER TABLE t ALTER a SET NOT NULL", Rule::SetNotNull, "ALTER a SET NOT NULL"),
         (Postgres, "ALTER TABLE t ALTER a TYPE bigint", Rule::RewritesTable, "ALTER a TYPE bigint"),

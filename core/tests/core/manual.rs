@@ -10,17 +10,24 @@ const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/rules.md");
 const MARK: &str = "<!-- The rest is written from the code: UPDATE_DOCS=1 cargo test --workspace --test core -->\n";
 
 fn reference() -> String {
-    let mut page = String::from("\n## Decisions by tier\n\n| Tier | read-only | read-write | read-write, unlocked |\n|---|---|---|---|\n");
+    let mut page = String::from(
+        "\n## Decisions by tier\n\n| Tier | read-only | read-write | read-write, unlocked |\n|---|---|---|---|\n",
+    );
     let policies = [Policy::default(), Policy::read_write(), Policy { strict: false, ..Policy::read_write() }];
     for tier in Tier::ALL {
         let [read_only, read_write, unlocked] = policies.each_ref().map(|policy| policy.decision(tier));
         writeln!(page, "| `{tier}` | {read_only} | {read_write} | {unlocked} |").unwrap();
     }
     for tier in Tier::ALL.into_iter().skip(1).map(Some).chain([None]) {
-        let heading = tier.map_or("Access rules, policy notes and DDL review".to_owned(), |tier| format!("Rules of `{tier}`"));
+        let heading =
+            tier.map_or("Access rules, policy notes and DDL review".to_owned(), |tier| format!("Rules of `{tier}`"));
         writeln!(page, "\n## {heading}\n\n| Rule | Message | Usual hint |\n|---|---|---|").unwrap();
         for rule in Rule::ALL.iter().filter(|rule| rule.tier() == tier) {
-            let message = if rule.template() == "{}" { "(names the cause)".to_owned() } else { rule.template().replace("{}", "…") };
+            let message = if rule.template() == "{}" {
+                "(names the cause)".to_owned()
+            } else {
+                rule.template().replace("{}", "…")
+            };
             writeln!(page, "| `{rule}` | {message} | {} |", rule.hint()).unwrap();
         }
     }
@@ -40,6 +47,7 @@ fn the_page_of_rules_is_current() {
 #[test]
 fn each_policy_in_the_manual_loads() {
     let examples: Vec<_> = include_str!("../../../docs/policy.md").split("```toml\n").skip(1).collect();
-    let policies: Vec<_> = examples.iter().map(|rest| Policy::from_toml(rest.split("```").next().unwrap()).unwrap()).collect();
+    let policies: Vec<_> =
+        examples.iter().map(|rest| Policy::from_toml(rest.split("```").next().unwrap()).unwrap()).collect();
     assert_eq!(policies[0], Policy::default(), "the first example shows the defaults");
 }

@@ -43,11 +43,23 @@ fn the_time_comes_from_the_caller() {
 fn a_parameter_is_a_literal_wherever_it_stands() {
     let operator = bson!({ "$ne": null });
     let delete = command("db.t.deleteMany({a: {$param: 0}, b: {$param: 1}})", &[operator.clone(), bson!(5)]);
-    assert_eq!(delete.get_array("deletes").unwrap()[0], bson!({ "q": { "a": { "$eq": &operator }, "b": 5 }, "limit": 0 }));
+    assert_eq!(
+        delete.get_array("deletes").unwrap()[0],
+        bson!({ "q": { "a": { "$eq": &operator }, "b": 5 }, "limit": 0 })
+    );
     let aggregate = command("db.t.aggregate([{$project: {a: {$param: 0}}}])", &[bson!("$password")]);
-    assert_eq!(aggregate.get_array("pipeline").unwrap()[0], bson!({ "$project": { "a": { "$literal": "$password" } } }));
-    for query in ["db.t.deleteMany({$param: 0})", "db.t.find({a: {$param: 1}})", "db.t.aggregate([{$param: 0}])", "db.t.find().sort({$param: 0})"] {
-        let verdict = writer(Dialect::Mongodb).check_with(query, Inputs { now: None, params: Some(std::slice::from_ref(&operator)) });
+    assert_eq!(
+        aggregate.get_array("pipeline").unwrap()[0],
+        bson!({ "$project": { "a": { "$literal": "$password" } } })
+    );
+    for query in [
+        "db.t.deleteMany({$param: 0})",
+        "db.t.find({a: {$param: 1}})",
+        "db.t.aggregate([{$param: 0}])",
+        "db.t.find().sort({$param: 0})",
+    ] {
+        let verdict = writer(Dialect::Mongodb)
+            .check_with(query, Inputs { now: None, params: Some(std::slice::from_ref(&operator)) });
         assert!(verdict.tier >= Tier::Forbidden, "{query}: {verdict}");
     }
 }
@@ -55,14 +67,21 @@ fn a_parameter_is_a_literal_wherever_it_stands() {
 #[test]
 fn a_document_gets_the_verdict_of_its_text() {
     let guard = writer(Dialect::Mongodb);
-    let from_document = guard.check_document(&doc! { "find": "t", "filter": { "z": 1_i64, "a": 2 } }, Inputs::default());
+    let from_document =
+        guard.check_document(&doc! { "find": "t", "filter": { "z": 1_i64, "a": 2 } }, Inputs::default());
     assert_eq!(from_document, guard.check("db.t.find({z: NumberLong(1), a: 2})"));
     let deep = (0..300).fold(doc! {}, |inner, _| doc! { "$and": [inner] });
-    assert_eq!(rules(&guard.check_document(&doc! { "find": "t", "filter": deep }, Inputs::default())), [Rule::NestedTooDeeply]);
+    assert_eq!(
+        rules(&guard.check_document(&doc! { "find": "t", "filter": deep }, Inputs::default())),
+        [Rule::NestedTooDeeply]
+    );
 }
 
 #[test]
 fn only_an_inserted_id_can_be_left_to_the_server() {
-    assert_eq!(command("db.t.insertOne({_id: ObjectId(), a: 1})", &[]).get_array("documents").unwrap()[0], bson!({ "a": 1 }));
+    assert_eq!(
+        command("db.t.insertOne({_id: ObjectId(), a: 1})", &[]).get_array("documents").unwrap()[0],
+        bson!({ "a": 1 })
+    );
     assert_eq!(writer(Dialect::Mongodb).check("db.t.deleteMany({_id: ObjectId()})").tier, Tier::Invalid);
 }

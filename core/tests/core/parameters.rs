@@ -35,25 +35,40 @@ fn a_count_renumbers_the_engines_own() {
 
 #[test]
 fn a_rewrite_keeps_the_drivers_style() {
-    let verdict = guard(Dialect::Postgres, "placeholders = 'pyformat'").check("SELECT a::text FROM t WHERE a %%> %(a)s LIMIT %(n)s");
-    assert_eq!(verdict.query.unwrap(), "SELECT a::text FROM t WHERE a %%> %(a)s LIMIT LEAST(CAST(%(n)s AS bigint), 1000)");
+    let verdict = guard(Dialect::Postgres, "placeholders = 'pyformat'")
+        .check("SELECT a::text FROM t WHERE a %%> %(a)s LIMIT %(n)s");
+    assert_eq!(
+        verdict.query.unwrap(),
+        "SELECT a::text FROM t WHERE a %%> %(a)s LIMIT LEAST(CAST(%(n)s AS bigint), 1000)"
+    );
 }
 
 #[test]
 fn a_placeholder_that_a_driver_would_paste_into_a_string_is_refused() {
     for dialect in SQL {
         for query in ["SELECT '%s'", "SELECT 1 /* %s */", "SELECT E%s", "SELECT %s1", "SELECT 'a %(x)s'"] {
-            assert_eq!(rules(&guard(dialect, "placeholders = 'pyformat'").check(query)), [Rule::BadParameter], "{dialect}: {query}");
+            assert_eq!(
+                rules(&guard(dialect, "placeholders = 'pyformat'").check(query)),
+                [Rule::BadParameter],
+                "{dialect}: {query}"
+            );
         }
     }
 }
 
 #[test]
 fn values_change_neither_the_fingerprint_nor_the_redacted_query() {
-    let sql = ["SELECT a FROM t WHERE b = 'secret' AND c IN (1, 2, 3) AND d > -5 -- secret", "select a  from t where b = '' and c in (4) and d > 7;"];
-    let mongodb = ["db.t.find({b: '$secret', c: {$in: [1, 2]}, d: ISODate('2020-01-01')})", "db.t.find({b: 'x', c: {$in: [3]}, d: 4})"];
+    let sql = [
+        "SELECT a FROM t WHERE b = 'secret' AND c IN (1, 2, 3) AND d > -5 -- secret",
+        "select a  from t where b = '' and c in (4) and d > 7;",
+    ];
+    let mongodb = [
+        "db.t.find({b: '$secret', c: {$in: [1, 2]}, d: ISODate('2020-01-01')})",
+        "db.t.find({b: 'x', c: {$in: [3]}, d: 4})",
+    ];
     let inserts = ["INSERT INTO t VALUES ('secret', 1), ('b', 2), ('c', NULL)", "INSERT INTO t VALUES ('x', 3)"];
-    let cases = SQL.into_iter().flat_map(|dialect| [(dialect, sql), (dialect, inserts)]).chain([(Dialect::Mongodb, mongodb)]);
+    let cases =
+        SQL.into_iter().flat_map(|dialect| [(dialect, sql), (dialect, inserts)]).chain([(Dialect::Mongodb, mongodb)]);
     for (dialect, [first, second]) in cases {
         let other = writer(dialect).check(&first.replacen("t ", "u ", 1).replacen("db.t", "db.u", 1));
         let (first, second) = (writer(dialect).check(first), writer(dialect).check(second));

@@ -3,14 +3,20 @@ use sandal_core::{Mode, Policy};
 #[test]
 fn a_bad_policy_names_the_line_and_the_key() {
     for (text, expected) in [
-        ("mode = 'read-write'\n\ntreshold = 5", "line 3: `treshold`: unknown key `treshold`; did you mean `threshold`?"),
+        (
+            "mode = 'read-write'\n\ntreshold = 5",
+            "line 3: `treshold`: unknown key `treshold`; did you mean `threshold`?",
+        ),
         ("[limits]\nmax_row = 5", "line 2: `limits.max_row`: unknown key `max_row`; did you mean `max_rows`?"),
         ("mode = 'ReadWrite'", "line 1: `mode`: unknown value `ReadWrite`; did you mean `read-write`?"),
         ("[limits]\ntimeout = 30", "line 2: `limits.timeout`: expected a time with its unit"),
         ("[limits]\ntimeout = '0s'", "line 2: `limits.timeout`: must be between"),
         ("threshold = -1", "line 1: `threshold`: invalid value"),
         ("[decisions]\n\ndestructive = 'allow'", "line 3: `decisions.destructive`: this tier can never be `allow`"),
-        ("[access]\ndeny_columns = ['users.a, users.b']", "line 2: `access.deny_columns`: `users.a, users.b` is not one name"),
+        (
+            "[access]\ndeny_columns = ['users.a, users.b']",
+            "line 2: `access.deny_columns`: `users.a, users.b` is not one name",
+        ),
         ("mode = 'read-only'\nmode = 'read-write'", "line 2: "),
     ] {
         let error = Policy::from_toml(text).unwrap_err().to_string();

@@ -25,7 +25,9 @@ const LOOKALIKES: &[&str] = &[
 #[test]
 fn the_screen_and_the_tree_agree() {
     let guard = writer(Dialect::Postgres);
-    let cases = CASES.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["query"].as_str().unwrap().to_owned());
+    let cases = CASES
+        .lines()
+        .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["query"].as_str().unwrap().to_owned());
     for query in cases.chain(LOOKALIKES.iter().map(|&query| query.to_owned())) {
         assert_eq!(guard.check(&query), guard.check_without_screen(&query), "{query}");
     }

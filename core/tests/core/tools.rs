@@ -45,7 +45,10 @@ fn bad_arguments_are_named() {
 fn a_mongodb_tool_binds_by_name() {
     let policy = "[tools.cancel]\ndescription = ''\nrows = 1\narguments.code = {}\nstatement = 'db.t.deleteOne({code: {$param: \"code\"}})'";
     let bound = call(Dialect::Mongodb, policy, json!({"code": "$x"})).unwrap();
-    assert_eq!(bound.verdict.plan().commands[0].get_array("deletes").unwrap()[0], bson!({ "q": { "code": { "$eq": "$x" } }, "limit": 1 }));
+    assert_eq!(
+        bound.verdict.plan().commands[0].get_array("deletes").unwrap()[0],
+        bson!({ "q": { "code": { "$eq": "$x" } }, "limit": 1 })
+    );
 }
 
 #[test]

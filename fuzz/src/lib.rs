@@ -4,6 +4,7 @@
 mod authorizer;
 mod verdicts;
 
+use sandal_adapters::{mask_url, without_password};
 use sandal_core::{Decision, Dialect, Guard, Policy};
 
 /// Any text as PostgreSQL.
@@ -46,5 +47,19 @@ pub fn policy(text: &str) {
     assert_eq!(guard.check("SELECT 1; SELECT 2").decision, Decision::Block);
     if let Some(rows) = guard.check("SELECT id FROM users").row_limit {
         assert!(rows <= guard.policy().limits.max_rows, "{rows} rows are more than the policy's most");
+    }
+}
+
+/// Any text as a URL: wherever a standard parser finds the password `hunter2`, masking removes it.
+pub fn url(text: &str) {
+    const SECRET: &str = "hunter2";
+    let outputs = [mask_url(text), without_password(text)];
+    let Ok(parsed) = url::Url::parse(text) else { return };
+    let is_secret = parsed.password().is_some_and(|password| password.contains(SECRET))
+        || parsed.query_pairs().any(|(name, value)| name == "password" && value.contains(SECRET));
+    // The parser drops tabs and line ends, which no driver does.
+    let is_literal = !text.contains(['\t', '\n', '\r']) && text.matches(SECRET).count() == 1;
+    if is_secret && is_literal && text.contains("://") && parsed.as_str().matches(SECRET).count() == 1 {
+        assert!(outputs.iter().all(|output| !output.contains(SECRET)), "the password survives in {outputs:?}");
     }
 }

@@ -25,4 +25,5 @@ fn assertions_hold((target, assertions): (&str, fn(&str))) {
 for_each!(assertions_hold:
     postgres = ("postgres", fuzz::postgres), mysql = ("mysql", fuzz::mysql), sqlite = ("sqlite", fuzz::sqlite),
     mongodb = ("mongodb", fuzz::mongodb), mongosh = ("mongosh", fuzz::mongodb), policy = ("policy", fuzz::policy),
+    url = ("url", fuzz::url),
 );

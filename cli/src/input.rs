@@ -29,7 +29,7 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Failure {
 }
 
 /// A file, or standard input when there is no path or the path is `-`.
-pub fn open(path: Option<&Path>) -> Result<impl BufRead + Send + use<>> {
+pub fn open(path: Option<&Path>) -> Result<io::BufReader<impl Read + Send + use<>>> {
     let source: Box<dyn Read + Send> = match path.filter(|path| *path != "-") {
         Some(path) => Box::new(File::open(path).map_err(|error| unreadable(path, &error))?),
         None => Box::new(io::stdin()),

@@ -4,12 +4,13 @@ use sandal_adapters::{
     Answer, Approval, Database, Decision, Error, ErrorCode, Intent, Preview, Status, Step, Tier, Value,
 };
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 
 use crate::args::Consent;
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::render::{approval, screen};
 use crate::wait::Waiter;
-use crate::{person, shell, target};
+use crate::{params, person, shell, target};
 
 #[derive(Default)]
 pub struct Operation {
@@ -102,7 +103,7 @@ enum Said {
 }
 
 impl Runner<'_> {
-    /// A refusal or a database's failure is part of the report. Only Ctrl-C is an error.
+    /// A refusal or a database's failure is part of the report. Only Ctrl-C or a bad edit is an error.
     pub fn run(&self, operation: Operation) -> Result<Report> {
         let mut report = Report { operation, ..Report::default() };
         if !self.asks() {
@@ -112,7 +113,8 @@ impl Runner<'_> {
             return Ok(report);
         }
         while let Some(query) = self.ask_and_run(&mut report)? {
-            (report.operation.query, report.edited, report.was_shown) = (query, true, false);
+            let params = edit_params(&report.operation)?;
+            report = Report { operation: Operation { query, params }, edited: true, ..Report::default() };
         }
         Ok(report)
     }
@@ -158,7 +160,7 @@ impl Runner<'_> {
     fn write(&self, preview: Preview, report: &mut Report, editable: bool) -> Result<Option<String>> {
         let mut approval = self.consent.approval();
         if self.asks() && preview.needs_approval() {
-            screen::aside(approval::write(&preview));
+            screen::aside(approval::write(&preview, self.consent.max_affected));
             report.was_shown = true;
             person::discard_typeahead();
             match ask_about(&preview, editable.then_some(preview.query())) {
@@ -178,6 +180,21 @@ impl Runner<'_> {
             answer.map_err(|cancelled| cancelled.hint("the write may have finished first: check the data"))?;
         Ok(None)
     }
+}
+
+/// An edit that changes the placeholders needs other values too.
+fn edit_params(operation: &Operation) -> Result<Vec<Value>> {
+    if operation.params.is_empty() {
+        return Ok(Vec::new());
+    }
+    let before = operation.params_json().to_string();
+    let after = person::amend("Parameters:", &screen::one_line(&before)).ok_or_else(Failure::interrupted)?;
+    if after == screen::one_line(&before) {
+        return Ok(operation.params.clone());
+    }
+    let values: Vec<&RawValue> = serde_json::from_str(if after.trim().is_empty() { "[]" } else { &after })
+        .map_err(|error| Failure::usage(format_args!("the parameters are not a JSON array: {error}")))?;
+    Ok(values.iter().map(|value| params::parse(value.get())).collect())
 }
 
 fn ask_about(preview: &Preview, editable: Option<&str>) -> Said {

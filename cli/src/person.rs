@@ -22,6 +22,11 @@ pub fn masked_line(question: &str, mask: &dyn Fn(&str) -> String) -> Option<Stri
     Some(answer.trim().to_owned())
 }
 
+/// One line, starting from `text`.
+pub fn amend(question: &str, text: &str) -> Option<String> {
+    is_present().then(|| Text::new(question).with_initial_value(text).prompt().ok())?
+}
+
 /// One line that is never shown. An empty one is no answer.
 pub fn secret(question: &str) -> Option<String> {
     let prompt = Password::new(question).without_confirmation().with_display_mode(PasswordDisplayMode::Masked);

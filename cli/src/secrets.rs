@@ -36,9 +36,11 @@ impl Secrets {
         }
     }
 
-    /// Learns the password in a URL.
+    /// Learns the password in a URL, unless it is a word that the masked URL shows too, as in `postgres:postgres`.
     pub fn learn_from(&self, url: &str) {
-        spans(url).filter_map(|span| url.get(span)).for_each(|secret| self.learn(secret));
+        let public = sandal_adapters::mask_url(url);
+        let passwords = spans(url).filter_map(|span| url.get(span));
+        passwords.filter(|password| !public.contains(password)).for_each(|password| self.learn(password));
     }
 
     /// The text with every known secret, and whatever is written as one, masked.

@@ -7,7 +7,7 @@ use sandal_adapters::{Approval, Database, Policy};
 use crate::args::{Consent, ModelFlags, Shared};
 use crate::failure::{Exit, Failure, Result};
 use crate::operation::{Operation, Report, Runner};
-use crate::render::screen::{self, BOLD, CYAN, paint};
+use crate::render::screen::{self, BOLD, CYAN, RED, paint};
 use crate::render::sheet::Sheet;
 use crate::render::{approval, outcome};
 use crate::wait::Waiter;
@@ -64,13 +64,13 @@ fn tour(database: &Database, waiter: &Waiter, path: &Path) -> Result<()> {
 
     heading("3. A write is counted first, cascades included")?;
     let preview = waiter.quietly(database.preview(DELETE, &[]))??;
-    screen::say(approval::write(&preview))?;
+    screen::say(approval::write(&preview, None))?;
 
     heading("4. A write cannot exceed its approval")?;
     screen::say("A person approves that preview. Meanwhile the shop voids three more orders.")?;
     write_unguarded(path, LATE_ORDERS)?;
     let answer = waiter.quietly(database.answer(preview, Approval::by("demo")))?;
-    screen::say(outcome::summary(&Report { answer, ..Report::default() }))?;
+    screen::say(paint(RED, outcome::summary(&Report { answer, ..Report::default() })))?;
     let left = waiter.quietly(database.query("SELECT count(*) FROM orders WHERE status = 'void'", &[]))??;
     left.iter()
         .flat_map(|row| row.iter())

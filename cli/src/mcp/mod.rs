@@ -3,6 +3,7 @@
 mod approval;
 mod connections;
 mod server;
+mod transport;
 
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub fn run(args: &McpArgs, shared: &Shared) -> Result<Exit> {
 /// Serves until the client closes its end.
 async fn serve(server: Server) -> Result<()> {
     let failed = |error: &dyn std::fmt::Display| Failure::usage(format_args!("the MCP session failed: {error}"));
-    match server.serve(rmcp::transport::io::stdio_pipes()).await {
+    match server.serve(transport::Stdio::open()).await {
         Ok(session) => session.waiting().await.map(drop).map_err(|error| failed(&error)),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(failed(&error)),

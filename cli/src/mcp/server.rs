@@ -97,9 +97,8 @@ fn tool(definition: ToolDefinition) -> Tool {
         .with_annotations(hints.idempotent(annotations.idempotent).open_world(false))
 }
 
+/// The transport repeats the text as the structured content.
 fn respond(output: ToolOutput) -> CallToolResponse {
-    let structured = output.value();
-    let mut result = CallToolResult::success(vec![ContentBlock::text(output.json)]);
-    (result.structured_content, result.is_error) = (Some(structured), Some(output.is_error));
-    result.into()
+    let content = vec![ContentBlock::text(output.json)];
+    if output.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into()
 }

@@ -49,7 +49,8 @@ pub fn blocked(operation: &Operation, verdict: &Verdict) -> Panel {
     panel
 }
 
-pub fn write(preview: &Preview) -> Panel {
+/// `ceiling` is one that a flag set in place of the preview's own.
+pub fn write(preview: &Preview, ceiling: Option<u64>) -> Panel {
     let verdict = preview.verdict();
     let (title, frame) = match verdict.tier {
         Tier::Read => ("READ QUERY", GREEN),
@@ -80,7 +81,7 @@ pub fn write(preview: &Preview) -> Panel {
     for note in &preview.notes {
         panel.bullet(YELLOW, note);
     }
-    if let Some(rows) = preview.ceiling {
+    if let Some(rows) = ceiling.or(preview.ceiling) {
         panel.gap().text(DIM, &format!("It is refused if it would change more than {}.", counted(rows, "row")));
     }
     panel

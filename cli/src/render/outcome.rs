@@ -20,7 +20,7 @@ pub fn summary(report: &Report) -> String {
     let cascade = |TableRows { table, rows }: &TableRows| format!(", and {} of {table}", counted(*rows, "row"));
     match (error, status, affected) {
         (Some(error), ..) if error.code() == ErrorCode::Declined => "Nothing was run.".to_owned(),
-        (Some(error), ..) => format!("It did not run: {error}"),
+        (Some(error), ..) => error.to_string(),
         (_, Some(Status::AlreadyApplied), _) => "Already applied; nothing changed this time.".to_owned(),
         (_, Some(Status::PreconditionFailed), matched) => {
             format!("Precondition failed: it matched {}, so nothing changed.", counted(matched.unwrap_or(0), "row"))
@@ -63,7 +63,7 @@ pub fn show_as_csv(report: &Report) -> Result<()> {
 fn show_unrun(report: &Report) -> Result<()> {
     let Answer { verdict, preview, error, .. } = &report.answer;
     let Some(error) = error else {
-        preview.iter().try_for_each(|preview| screen::say(approval::write(preview)))?;
+        preview.iter().try_for_each(|preview| screen::say(approval::write(preview, None)))?;
         return screen::say("Dry run: nothing was changed.");
     };
     match (error.code(), verdict, preview) {
@@ -73,7 +73,7 @@ fn show_unrun(report: &Report) -> Result<()> {
         }
         (ErrorCode::Blocked, Some(verdict), _) => screen::aside(approval::blocked(&report.operation, verdict)),
         (ErrorCode::NeedsApproval, _, Some(preview)) if !report.was_shown => {
-            screen::aside(approval::write(preview));
+            screen::aside(approval::write(preview, None));
             Failure::from(error.clone()).hint(how_to_approve(preview)).report();
         }
         _ => Failure::from(error.clone()).report(),

@@ -73,13 +73,14 @@ pub fn is_unfinished(text: &str) -> bool {
     if query.ends_with('\\') {
         return true;
     }
-    if !opens_like_a_query(query) || (query.ends_with(';') && !query.contains('\'')) {
+    let is_sentence = query.starts_with(char::is_uppercase) && !is_plainly_a_query(query);
+    if is_sentence || !opens_like_a_query(query) || (query.ends_with(';') && !query.contains('\'')) {
         return false;
     }
     let (mut quote, mut depth, mut previous) = (None, 0, ' ');
     for c in query.chars() {
         match (quote, c) {
-            (Some(open), _) if c == open && previous != '\\' => quote = None,
+            (Some(open), _) if c == open && !(previous == '\\' && is_code(query)) => quote = None,
             // An apostrophe within a word is English.
             (None, '\'' | '"') if !previous.is_alphanumeric() => quote = Some(c),
             (None, '(' | '[' | '{') => depth += 1,
@@ -165,7 +166,15 @@ mod tests {
         for text in ["SELECT id,", "select * from t where", "SELECT 'a", "db.t.find({", "SELECT a,\nb FROM t", "a \\"] {
             assert!(is_unfinished(text), "{text}");
         }
-        for text in ["SELECT 1", "Show Ana's orders", "SELECT 'it''s'", "SELECT (\n", "SELECT a,\nb;", "who (else"] {
+        for text in [
+            "SELECT 1",
+            "Show orders from the '90s",
+            r"SELECT 'C:\'",
+            "SELECT 'it''s'",
+            "SELECT (\n",
+            "SELECT a,\nb;",
+            "who (else",
+        ] {
             assert!(!is_unfinished(text), "{text}");
         }
     }

@@ -123,6 +123,7 @@ impl Shell<'_> {
         while let Some(entry) = script.next(&self.waiter)?.filter(|entry| !dot::is_exit(entry)) {
             match self.handle(&entry) {
                 Ok(Exit::Done) => {}
+                Ok(Exit::Interrupted) => return Ok(Exit::Interrupted),
                 Ok(exit) => last_fault = exit,
                 Err(failure) if matches!(failure.exit, Exit::Interrupted | Exit::ClosedPipe) => return Err(failure),
                 Err(failure) => {

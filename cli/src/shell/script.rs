@@ -15,13 +15,17 @@ use crate::wait::Waiter;
 const LOOKAHEAD: Duration = Duration::from_millis(50);
 
 pub struct Script {
-    lines: Receiver<io::Result<String>>,
+    /// Each line, and whether more input had already arrived behind it.
+    lines: Receiver<(io::Result<String>, bool)>,
+    has_more: bool,
     ahead: Option<String>,
 }
 
 impl Script {
     pub fn from_stdin() -> Result<Self> {
-        Ok(Self { lines: input::in_background(input::open(None)?.lines()), ahead: None })
+        let mut source = input::open(None)?;
+        let lines = std::iter::from_fn(move || Some(((&mut source).lines().next()?, !source.buffer().is_empty())));
+        Ok(Self { lines: input::in_background(lines), has_more: false, ahead: None })
     }
 
     /// The next command, question or statement, which may span lines.
@@ -38,6 +42,7 @@ impl Script {
             let must_continue = intent::is_unfinished(&entry.replace('\n', " "));
             let next = match intent::opens_like_a_query(entry.trim()) && !entry.trim_end().ends_with(';') {
                 _ if must_continue => self.line().await?,
+                true if self.has_more => self.line().await?,
                 true => tokio::time::timeout(LOOKAHEAD, self.line()).await.unwrap_or(Ok(None))?,
                 false => None,
             };
@@ -52,9 +57,11 @@ impl Script {
     }
 
     async fn line(&mut self) -> io::Result<Option<String>> {
-        match self.ahead.take() {
-            Some(line) => Ok(Some(line)),
-            None => self.lines.recv().await.transpose(),
+        if self.ahead.is_some() {
+            return Ok(self.ahead.take());
         }
+        let Some((line, has_more)) = self.lines.recv().await else { return Ok(None) };
+        self.has_more = has_more;
+        line.map(Some)
     }
 }

@@ -51,7 +51,7 @@ fn summary(name: &str, entries: Vec<&Entry>) -> Option<Summary> {
 
 /// The table, under a line that says so if the rows are only part of the result.
 pub fn draw(summaries: &[Summary], rows: &Rows, width: Option<usize>) -> String {
-    let header = ["", "count", "nulls", "min", "max", "mean", "median", "std dev"].map(str::to_owned);
+    let header = ["column", "count", "nulls", "min", "max", "mean", "median", "std dev"].map(str::to_owned);
     let row = |summary: &Summary| {
         let Summary { column, count, nulls, min, max, mean, median, std_dev } = summary;
         let mut row =

@@ -108,7 +108,10 @@ impl Chat {
             self.messages.clear();
             return Ok(());
         }
-        self.change(|chat| chat.messages.clear())
+        self.change(|chat| {
+            chat.messages.clear();
+            chat.db_url = None;
+        })
     }
 
     /// Applies the change to the stored copy too, which another shell may have added to.

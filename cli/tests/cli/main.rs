@@ -1,0 +1,16 @@
+//! Tests of the real `sandal-db` binary, on real databases.
+
+#![cfg(test)]
+
+mod ask;
+mod check;
+mod config;
+mod docs;
+mod manual;
+mod markdown;
+mod mcp;
+mod providers;
+mod query;
+mod session;
+mod shell;
+mod support;

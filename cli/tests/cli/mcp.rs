@@ -1,0 +1,165 @@
+//! `sandal-db mcp` and `sandal-db tool`. The official clients' tests are in `tests/mcp`.
+
+use std::time::Duration;
+
+use sandal_tests::{Database, Engine, PrivateServer};
+use serde_json::json;
+
+use crate::support::Home;
+use crate::support::shop::{ENDLESS, ENGINES, RUNNING_ENDLESS, by_status, delete_gone, shop, sqlite, users};
+
+const POLICY: &str = include_str!("../mcp/policy.toml");
+
+#[test]
+fn reads_refusals_and_approved_writes_work_on_every_engine() {
+    for database in ENGINES.map(shop) {
+        let (home, delete) = (Home::new(), json!({"query": delete_gone(&database)}));
+        let mut reader = home.mcp(&["mcp", database.url()]);
+        assert_eq!(reader.tool_names(), ["db_connect", "db_schema", "db_query", "db_explain"]);
+        let read = reader.call("db_query", json!({"query": by_status(&database), "params": ["gone"]}));
+        assert!(read["rows"].as_array().unwrap().len() == 2 && read["untrusted"].is_string(), "{read}");
+        assert!(reader.call("db_query", delete.clone())["findings"][0]["hint"].is_string());
+        assert!(reader.call("db_execute", delete.clone())["error"].is_object());
+        assert_eq!((reader.close(), users(&database)), (Some(0), 5));
+
+        let mut writer = home.modern_mcp(&["mcp", database.url(), "--mode", "read-write"]);
+        let mut call = json!({"name": "db_execute", "arguments": delete});
+        call["requestState"] = writer.request("tools/call", call.clone())["requestState"].clone();
+        call["inputResponses"] = json!({"approval": {"action": "accept", "content": {"approve": true}}});
+        assert_eq!(writer.request("tools/call", call.clone())["structuredContent"]["affected"], 2);
+        assert_eq!(writer.request("tools/call", call)["structuredContent"]["error"]["code"], "preview_used");
+        assert_eq!(users(&database), 3);
+    }
+}
+
+#[test]
+fn a_long_number_in_a_json_column_stays_exact() {
+    let (home, database) = (Home::new(), Database::empty(Engine::Postgres));
+    let mut session = home.mcp(&["mcp", database.url()]);
+    session.start(
+        "tools/call",
+        json!({"name": "db_query", "arguments": {"query": "SELECT '[0.12345678901234567890123]'::jsonb"}}),
+    );
+    assert_eq!(
+        session.line().matches("0.12345678901234567890123").count(),
+        2,
+        "in the text and the structured content"
+    );
+}
+
+#[test]
+fn nothing_but_a_reply_to_the_form_approves() {
+    let (home, database) = (Home::new(), sqlite());
+    let mut session = home.modern_mcp(&["mcp", database.url(), "--mode", "read-write"]);
+    let yes = json!({"approval": {"action": "accept", "content": {"approve": true}}});
+    let call = json!({"name": "db_execute", "arguments": {"query": delete_gone(&database)}, "inputResponses": yes});
+    let asked = session.request("tools/call", call.clone());
+    assert_eq!(asked["resultType"], "input_required");
+    let empty_form = json!({"approval": {"action": "accept", "content": {}}});
+    for (state, responses) in [(json!("made-up"), yes), (asked["requestState"].clone(), empty_form)] {
+        let mut retry = call.clone();
+        (retry["requestState"], retry["inputResponses"]) = (state, responses);
+        assert_eq!(session.request("tools/call", retry)["isError"], true);
+    }
+    assert!(session.call("db_execute", json!({"query": delete_gone(&database), "approve": true}))["error"].is_object());
+    assert_eq!(users(&database), 5);
+}
+
+#[test]
+fn a_client_that_cannot_ask_runs_only_what_the_policy_allows_and_is_audited_by_name() {
+    let (home, database) = (Home::new(), sqlite());
+    home.write("p.toml", "mode = \"read-write\"\nthreshold = 2\n[decisions]\nmutation = \"allow\"");
+    let mut session = home.mcp(&["mcp", database.url(), "--policy", "p.toml", "--audit", "audit.jsonl"]);
+    assert_eq!(session.call("db_execute", json!({"query": "UPDATE users SET age = 1 WHERE id = 1"}))["affected"], 1);
+    let refusal = session.call("db_execute", json!({"query": delete_gone(&database)}));
+    assert!(refusal["error"]["message"].as_str().unwrap().contains("cannot ask a person"));
+    session.call("db_schema", json!({}));
+    let log = home.read("audit.jsonl");
+    assert!(log.contains("db_schema") && log.lines().all(|line| line.contains("bare-client")), "{log}");
+}
+
+#[test]
+fn named_connections_have_their_own_policies_and_a_model_cannot_add_one() {
+    let (first, second) = (sqlite(), shop(Engine::Postgres));
+    let home = Home::new().with("SECOND_URL", second.url());
+    home.write("etc/narrow.toml", "[access]\ntables = [\"orders\"]");
+    let file = format!("[zoo]\nurl = '{}'\n[app]\nurl = 'env:SECOND_URL'\npolicy = 'narrow.toml'", first.url());
+    home.write("etc/connections.toml", file);
+    let mut session = home.mcp(&["mcp", "--connections", "etc/connections.toml"]);
+    let read = json!({"query": "SELECT name FROM users"});
+    assert_eq!(session.call("db_connect", json!({}))["selected"], "zoo");
+    assert!(session.call("db_query", read.clone())["rows"].is_array());
+    assert!(session.call("db_connect", json!({"name": first.url()}))["error"].is_object());
+    assert!(!session.call("db_connect", json!({"name": "app"})).to_string().contains("127.0.0.1"));
+    assert_eq!(session.call("db_query", read)["findings"][0]["rule"], "denied-table");
+
+    for bad in
+        ["[a]\nurl = 'mysql://ana:hunter2@db/shop'", "a = 'mysql://ana:hunter2@db/shop'", "[a]\nurl = 'env:UNSET'"]
+    {
+        home.write("bad.toml", bad);
+        assert_eq!(home.run(&["mcp", "--connections", "bad.toml"]).exits(2).never_says("hunter2").out, "");
+    }
+}
+
+#[test]
+fn malformed_messages_and_an_outage_do_not_end_the_server() {
+    let mut server = PrivateServer::start(Engine::Postgres);
+    let (home, database) = (Home::new(), Database::empty_on(&server));
+    server.stop();
+    let mut session = home.mcp(&["mcp", database.url()]);
+    for line in
+        ["not json", "[]", r#"{"jsonrpc": "2.0", "id": "x", "method": "tools/call", "params": 7}"#, "{\"id\": {}}"]
+    {
+        session.send(line);
+    }
+    assert!(session.line().contains("\"error\""));
+    assert_eq!(session.call("db_query", json!({"query": "SELECT 1"}))["error"]["code"], "connection");
+    server.restart();
+    assert_eq!(session.call("db_query", json!({"query": "SELECT 1"}))["rows"], json!([[1]]));
+}
+
+#[test]
+fn cancelling_a_request_or_leaving_cancels_the_query() {
+    let (home, database) = (Home::new(), shop(Engine::Postgres));
+    home.write("p.toml", "[limits]\ntimeout = \"10min\"");
+    let mut session = home.mcp(&["mcp", database.url(), "--policy", "p.toml"]);
+    let running = |count| {
+        let seen =
+            |_| database.count(RUNNING_ENDLESS) == count || (std::thread::sleep(Duration::from_millis(50)), false).1;
+        assert!((0..1200).any(seen), "never {count} running");
+    };
+    let call = json!({"name": "db_query", "arguments": {"query": ENDLESS}});
+    let id = session.start("tools/call", call.clone());
+    running(1);
+    session
+        .send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}).to_string());
+    running(0);
+    session.start("tools/call", call);
+    running(1);
+    session.close();
+    running(0);
+}
+
+#[test]
+fn domain_tools_are_listed_and_called_from_the_command_line() {
+    let (home, database) = (Home::new(), sqlite());
+    home.write("p.toml", POLICY.replace("mode = \"read-write\"", ""));
+    home.run(&["tool", "list", "--policy", "p.toml"]).exits(0).says("set_status").says("expected id status");
+    database.execute(&home.run(&["tool", "key-table", "--dialect", "sqlite"]).exits(0).out);
+    let call = |words: &[&str]| {
+        home.run(&[&["tool", "call", database.url(), "set_status", "--policy", "p.toml"], words].concat())
+    };
+    let once = ["id=1", "status=gone", "expected=active", "idempotency_key=k1"];
+    call(&once).exits(0).says("Changed 1 row");
+    call(&once).exits(0).says("Already applied");
+    call(&["id=2", "status=gone", "expected=active", "idempotency_key=k1"]).exits(1);
+    let failed = call(&[r#"{"id": 1, "status": "gone", "expected": "active"}"#, "--json"]).exits(1).json();
+    assert_eq!(failed["status"], "precondition_failed");
+    call(&["id=one", "status=gone", "expected=active"]).exits(2).says("`id`");
+
+    home.write("p.toml", POLICY.replace("approval = false", ""));
+    call(&["id=2", "status=gone", "expected=active"]).exits(3).says("--yes");
+    assert_eq!(database.count("SELECT count(*) FROM users WHERE status = 'gone'"), 3);
+    call(&["id=2", "status=gone", "expected=active", "--yes"]).exits(0);
+    assert_eq!(database.count("SELECT count(*) FROM users WHERE status = 'gone'"), 4);
+}

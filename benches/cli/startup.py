@@ -75,9 +75,8 @@ def main() -> None:
             print(f"{name:<18} {seconds * 1000:6.2f} ms  {times['node -e 0'] / seconds:5.1f}x")
         print("target: every check at least 4x")
         sqlite3.connect(f"{home}/idle.db").execute("CREATE TABLE t (id)").connection.close()
-        print(
-            f"idle shell {idle_mebibytes(binary, options.url or f'{home}/idle.db', environment):.1f} MiB (target: under 30)"
-        )
+        idle = idle_mebibytes(binary, options.url or f"{home}/idle.db", environment)
+        print(f"idle shell {idle:.1f} MiB (target: under 30)")
 
 
 if __name__ == "__main__":

@@ -140,6 +140,8 @@ pub(crate) struct Entry<'a> {
     started: Instant,
     /// Its outcome is on record.
     settled: bool,
+    /// The call has reached its end.
+    finished: bool,
     pub decision: Option<Decision>,
     pub preview: Option<String>,
     pub approver: Option<&'a str>,
@@ -156,6 +158,7 @@ impl<'a> Entry<'a> {
             verdict,
             started: Instant::now(),
             settled: false,
+            finished: false,
             decision: verdict.map(|verdict| verdict.decision),
             preview: None,
             approver: None,
@@ -185,7 +188,7 @@ impl<'a> Entry<'a> {
     /// Records how the call ended, and gives its error the verdict.
     pub fn finish<T>(mut self, result: Result<T>) -> Result<T> {
         let result = result.and_then(|value| if self.settled { Ok(value) } else { self.settle("ok").map(|()| value) });
-        self.settled = true;
+        self.finished = true;
         result.map_err(|error| {
             // The caller needs the first error more than news of a second.
             let _ = self.write(error.code().as_str(), error.sqlstate());
@@ -232,7 +235,7 @@ impl<'a> Entry<'a> {
 
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
-        if !self.settled {
+        if !self.finished {
             // There is no caller left to tell.
             let _ = self.write("cancelled", None);
         }

@@ -103,6 +103,8 @@ pub(crate) struct Applied {
     /// The rows that the statement itself reports.
     pub direct: Option<u64>,
     pub changes: Vec<Change>,
+    /// The change that names no table has the cascaded rows in it too.
+    pub holds_cascades: bool,
 }
 
 /// What the engine saw happen to one table, through cascades and triggers too.

@@ -84,7 +84,10 @@ impl<C: Connection> Pool<C> {
     pub async fn close(&self) {
         let _all = self.permits.acquire_many(self.size.try_into().unwrap_or(u32::MAX)).await;
         self.permits.close();
-        locked(&self.idle).clear();
+        // Drivers that say goodbye from a task would wait for a runtime that may never run again.
+        let idle = std::mem::take(&mut *locked(&self.idle));
+        let goodbyes = futures_util::future::join_all(idle.into_iter().map(|idle| idle.connection.abandon()));
+        let _ = tokio::time::timeout(Duration::from_secs(1), goodbyes).await;
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use sandal_core::{Decision, RowRange, ToolCall, ToolContext, Verdict};
+use sandal_core::{ArgumentType, Decision, RowRange, ToolCall, ToolContext, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
@@ -126,11 +126,14 @@ impl Database {
             let key =
                 tool.idempotency_key.as_ref().map(|key| Key::new(self, key, &tool.name, &arguments)).transpose()?;
             let query = verdict.query.clone().or_else(|| verdict.query_if_approved.clone()).unwrap_or_default();
-            Ok((
-                Checked { verdict, must_change: Some(rows), key },
-                query,
-                params.into_iter().map(Value::from).collect(),
-            ))
+            let declared = self.policy().tools.get(&tool.name).into_iter().flat_map(|tool| &tool.arguments);
+            let times = declared.filter(|(_, argument)| argument.kind == ArgumentType::Timestamp);
+            let times: Vec<_> = times.filter_map(|(name, _)| arguments.get(name)).collect();
+            let typed = |param: Json| match param.as_str() {
+                Some(time) if times.contains(&&param) => Value::Timestamp(time.to_owned()),
+                _ => param.into(),
+            };
+            Ok((Checked { verdict, must_change: Some(rows), key }, query, params.into_iter().map(typed).collect()))
         });
         bound.or_else(|error| Entry::new(self, "execute", None).finish(Err(error)))
     }

@@ -8,8 +8,8 @@ use crate::engine::{Job, Session, Statement};
 use crate::{Database, Error, ErrorCode, Result, Rows, Value};
 
 /// What a server says when a count cannot be had although the write may be sound: no privilege to read, a function
-/// that writes, or a parameter whose type only the write reveals.
-const CANNOT_COUNT: [&str; 6] = ["42501", "25006", "42P18", "42725", "42000", "13"];
+/// that writes, a parameter whose type only the write reveals, or a value too large for a read.
+const CANNOT_COUNT: [&str; 7] = ["42501", "25006", "42P18", "42725", "42000", "13", "SQLITE_TOOBIG"];
 
 #[derive(Debug, Clone)]
 pub(super) enum Query {

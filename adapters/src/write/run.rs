@@ -129,6 +129,9 @@ impl Run<'_> {
 
         let mut actual = Split::of(&applied, survey);
         if counts_first || !session.sees_cascades() {
+            if applied.holds_cascades {
+                actual.own = actual.own.saturating_sub(before.total() - before.own).max(applied.direct.unwrap_or(0));
+            }
             actual.cascades = before.cascades;
         }
         let affected = match () {

@@ -110,6 +110,15 @@ async fn triggers_are_named_and_what_they_destroy_counts(engine: Engine) {
     assert_eq!(delete.triggers, ["purge_notes on toys"]);
     assert_eq!(db.execute(delete, ana()).await.unwrap_err().excess(), Some(Excess { approved: 1, actual: 11 }));
     assert_eq!(fresh.count("SELECT count(*) FROM notes"), 10);
+
+    // A trigger and a cascade together, each counted once.
+    fresh.execute("CREATE TABLE parts (toy_id integer, FOREIGN KEY (toy_id) REFERENCES toys (id) ON DELETE CASCADE)");
+    fresh.execute("INSERT INTO parts VALUES (1), (1), (1)");
+    let delete = async |most| {
+        db.execute(db.preview("DELETE FROM toys WHERE id = 1", &[]).await.unwrap(), ana().max_affected(most)).await
+    };
+    assert_eq!(delete(13).await.unwrap_err().excess(), Some(Excess { approved: 13, actual: 14 }));
+    assert_eq!(tables(&delete(14).await.unwrap().cascades), [("parts", 3)]);
 }
 
 async fn partitions_count_as_their_table(engine: Engine) {

@@ -111,3 +111,10 @@ async fn a_mistyped_sqlite_path_is_an_error_and_creates_no_file() {
     std::fs::write(&path, "these are not the pages of a database".repeat(9)).unwrap();
     assert!(connects(&path.display().to_string()).await.unwrap_err().contains("not a SQLite database"));
 }
+
+#[test]
+fn an_srv_url_is_taken_without_a_lookup_until_first_use() {
+    let url = "mongodb+srv://ana:s3cret@cluster.example.invalid/shop?appName=x";
+    let db = sandal_adapters::Database::lazy(url, Policy::default(), sandal_adapters::Options::default()).unwrap();
+    assert_eq!(db.target(), "mongodb+srv://ana@cluster.example.invalid/shop");
+}

@@ -28,6 +28,7 @@ mod ddl;
 mod domain;
 mod faults;
 mod load;
+mod manual;
 mod proxy;
 mod reads;
 mod schema;

@@ -93,6 +93,7 @@ impl Clients {
             admin: client.database("admin"),
             tag,
             options,
+            in_use: false,
             session: None,
             restricted,
         })
@@ -114,6 +115,8 @@ pub(super) struct Turn {
     admin: Database,
     tag: String,
     pub options: Arc<ClientOptions>,
+    /// It has been leased, so something may be running.
+    pub in_use: bool,
     /// The id of the session of the write under way.
     pub session: Option<Document>,
     restricted: bool,
@@ -232,6 +235,9 @@ pub(super) fn add_reply(reply: &RawDocument, rows: &mut RowsBuilder) -> bson::er
 impl Connection for Turn {
     fn abandon(self) -> BoxFuture<'static, ()> {
         Box::pin(async move {
+            if !self.in_use {
+                return;
+            }
             let Ok(client) = Client::with_options(ClientOptions::clone(&self.options)) else { return };
             let admin = client.database("admin");
             let ours =

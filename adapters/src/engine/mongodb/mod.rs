@@ -46,7 +46,9 @@ impl Mongodb {
     }
 
     async fn lease(&self) -> Result<Lease<Turn>> {
-        self.pool.lease(Purpose::Read, || self.clients.turn()).await
+        let mut lease = self.pool.lease(Purpose::Read, || self.clients.turn()).await?;
+        lease.connection()?.in_use = true;
+        Ok(lease)
     }
 
     /// Runs one of our own commands, and gives its cursor's documents or its reply.
@@ -104,6 +106,7 @@ impl Engine for Mongodb {
                 Err(error) if lease.was_stale(&error) => lease.discard(),
                 Err(error) if error.sqlstate().is_none() => return Err(error),
                 done => {
+                    lease.connection()?.in_use = false;
                     lease.release();
                     return done.map(|()| rows.finish());
                 }

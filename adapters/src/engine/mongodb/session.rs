@@ -74,7 +74,7 @@ impl Transaction {
                 _ => self.send(command.clone(), on_admin, &mut rows).await?,
             }
         }
-        Ok(Applied { rows: rows.finish(), direct: self.changed, changes: Vec::new() })
+        Ok(Applied { rows: rows.finish(), direct: self.changed, ..Applied::default() })
     }
 
     /// Forms of `statement` that together change only the documents that it selects now, if those fit in `most`.
@@ -159,7 +159,7 @@ impl Transaction {
     async fn end(&mut self) {
         match self.lease.connection() {
             Ok(turn) if self.settled => {
-                turn.session = None;
+                (turn.session, turn.in_use) = (None, false);
                 self.lease.release();
             }
             _ => self.lease.stop().await,

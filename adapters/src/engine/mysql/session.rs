@@ -9,8 +9,11 @@ use crate::engine::pool::{Lease, Purpose};
 use crate::engine::{Applied, Change, Job, Mode, Session, timed_out, within};
 use crate::rows::Caps;
 
-/// The rows that this session has updated and deleted, in triggers too. InnoDB's cascades are not among them.
+/// The rows that this session has updated and deleted, in triggers too.
 const HANDLED: &str = "SHOW SESSION STATUS WHERE variable_name IN ('Handler_update', 'Handler_delete')";
+
+/// Has a row on a server that carries out cascades above InnoDB, as MySQL does from 9.6, where the counters see them.
+const CASCADES_HANDLED: &str = "SHOW VARIABLES WHERE variable_name = 'innodb_native_foreign_keys' AND value = 'OFF'";
 
 pub(super) struct Transaction<'a> {
     engine: &'a Mysql,
@@ -59,13 +62,14 @@ async fn run(link: &mut Link, job: Job<'_>) -> Result<Applied> {
     let (text, params) = job.statement.sql()?;
     // The counters also move for a statement's own temporary tables, so they are read only where they can tell more.
     let watched = job.targets.iter().any(|target| !target.triggers.is_empty());
+    let holds_cascades = watched && !link.fetch(CASCADES_HANDLED, &[], Caps::NONE, true).await?.is_empty();
     let before = if watched { handled(link).await? } else { 0 };
     let rows = link.fetch(text, params, job.caps, true).await?;
     let direct = rows.columns().is_empty().then(|| link.affected(job.replaces)).filter(|_| !job.targets.is_empty());
     let changed = if watched { handled(link).await?.saturating_sub(before) } else { 0 };
     // MariaDB's RETURNING gives a row for each that changed, and no count.
     let direct = direct.or((!job.targets.is_empty()).then_some(link.returned));
-    Ok(Applied { rows, direct, changes: vec![Change { changed, ..Change::default() }] })
+    Ok(Applied { rows, direct, changes: vec![Change { changed, ..Change::default() }], holds_cascades })
 }
 
 #[async_trait]

@@ -158,7 +158,7 @@ pub(super) async fn schema(engine: &Postgres, context: &Context) -> Result<Schem
         "SELECT c.oid::text, n.nspname, c.relname, c.oid::regclass::text,
                 CASE c.relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' END,
                 (SELECT description FROM pg_description WHERE objoid = c.oid AND classoid = c.tableoid AND objsubid = 0),
-                CASE WHEN c.relkind <> 'v' THEN c.reltuples::int8 END
+                CASE WHEN c.reltuples > 0 OR pg_stat_get_analyze_count(c.oid) > 0 THEN c.reltuples::int8 END
          FROM {listed} ORDER BY 2, 3"
     );
     let columns = &format!(

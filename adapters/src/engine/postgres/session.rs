@@ -93,7 +93,7 @@ impl<'a> Transaction<'a> {
                 changed: changed.saturating_sub(old_changed),
             }
         });
-        Ok(Applied { rows, direct, changes: changes.collect() })
+        Ok(Applied { rows, direct, changes: changes.collect(), holds_cascades: false })
     }
 
     /// A failed `CREATE INDEX CONCURRENTLY` or `REINDEX` leaves an invalid index, which the error must name.

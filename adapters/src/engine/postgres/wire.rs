@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -191,12 +192,17 @@ impl Connection for Wire {
     fn abandon(self) -> BoxFuture<'static, ()> {
         Box::pin(async move {
             // The stream stays open meanwhile, since a pooler forwards a cancellation only for a live client.
-            let Self { canceller, status, stream: _open, .. } = self;
+            let Self { canceller, status, mut stream, .. } = self;
             if status == Status::Busy {
                 // The server ignores a cancellation that lands between two statements of a batch.
                 canceller.cancel().await;
                 tokio::time::sleep(Duration::from_millis(25)).await;
                 canceller.cancel().await;
+            } else {
+                // A goodbye keeps the server's log quiet, and is not worth waiting for.
+                let mut goodbye = BytesMut::new();
+                frontend::terminate(&mut goodbye);
+                let _ = stream.write_all(&goodbye).now_or_never();
             }
         })
     }

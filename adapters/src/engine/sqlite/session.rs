@@ -56,7 +56,7 @@ impl Session for Transaction<'_> {
             // A view's triggers do the work, and the statement itself reports none.
             let direct = Some(open.sqlite.changes()).filter(|_| targets.iter().all(|target| !target.is_view));
             let has_triggers = tracker.has_triggers;
-            Ok((Applied { rows, direct, changes: tracker.finish(open)? }, has_triggers))
+            Ok((Applied { rows, direct, changes: tracker.finish(open)?, holds_cascades: false }, has_triggers))
         });
         let (applied, has_triggers) = run.await?;
         self.reusable = reusable && !has_triggers;

@@ -28,6 +28,7 @@ for (const dialect of dialects) {
     assert.ok((await call('db_explain', { query })).plan)
     const { error, findings } = await call('db_query', { query: 'DROP TABLE users' })
     assert.ok(error.code === 'blocked' && findings[0].hint)
+    assert.equal((await call('db_query', { query: '\ud800' })).error.code, 'invalid_argument')
   })
 }
 

@@ -1,11 +1,14 @@
 import assert from 'node:assert/strict'
+import { createRequire } from 'node:module'
 import { test } from 'node:test'
 
-import { BSONRegExp, Binary, Code, Decimal128, Long, ObjectId, Timestamp, UUID } from 'bson'
+import { Code, Long } from 'bson'
 import { BlockedError, Guard, UsageError } from 'sandal-db'
 
 import { open, shop } from './support.mjs'
 
+// `bson` has one set of classes for each module system. Both are accepted, and rows hold these, as its driver's do.
+const { BSONRegExp, Binary, Decimal128, ObjectId, Timestamp, UUID } = createRequire(import.meta.url)('bson')
 const moment = new Date('2024-01-31T13:45:00.250Z')
 const bytes = Buffer.from([0, 255])
 

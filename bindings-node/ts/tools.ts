@@ -3,7 +3,7 @@
 import { type CallOptions, Connection } from './connection.js'
 import { attempt } from './errors.js'
 import { native } from './native.js'
-import { isPlain } from './params.js'
+import { isPlain, toJson } from './params.js'
 import { Preview } from './preview.js'
 import { send } from './request.js'
 import { camelKeys } from './results.js'
@@ -47,7 +47,7 @@ export function tools(connections: Connection | Record<string, Connection>, { ap
   )
 
   async function call(name: string, args: unknown, signal?: AbortSignal): Promise<string> {
-    const reply = await send(session, { call: { name, arguments: args ?? {} } }, signal)
+    const reply = await send(session, { call: { name, arguments: toJson(args ?? {}) } }, signal)
     const { output, token } = reply.details as Step
     if (token === undefined) return output
     let answer: unknown = 'unavailable'

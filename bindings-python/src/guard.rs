@@ -40,8 +40,8 @@ impl Guard {
     #[pyo3(signature = (query, params=None))]
     fn check(&self, query: &Bound<'_, PyAny>, params: Option<&Bound<'_, PyAny>>) -> PyResult<Verdict> {
         let py = query.py();
-        if let (Ok(text), None) = (query.cast::<PyString>(), params) {
-            return Ok(Verdict(match text.to_str()? {
+        if let (Ok(Ok(text)), None) = (query.cast::<PyString>().map(|text| text.to_str()), params) {
+            return Ok(Verdict(match text {
                 text if text.len() < DETACH_FROM_BYTES => self.0.check(text),
                 text => py.detach(|| self.0.check(text)),
             }));

@@ -105,7 +105,9 @@ def test_a_bad_policy_names_its_fault(arguments, keywords, message):
         Guard(*arguments, **keywords)
 
 
-@pytest.mark.parametrize("arguments", [[None], [b"SELECT 1"], [{"find": "users"}], ["SELECT $1", [1]]])
+@pytest.mark.parametrize(
+    "arguments", [[None], [b"SELECT 1"], ["SELECT '\ud800'"], [{"find": "users"}], ["SELECT $1", [1]]]
+)
 def test_a_sql_guard_takes_only_text(arguments):
     with pytest.raises(UsageError):
         Guard("postgres").check(*arguments)

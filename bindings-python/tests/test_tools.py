@@ -46,7 +46,8 @@ def test_the_reading_tools(dialect, shared):
         assert call("db_explain", query=query)["plan"]
         refusal = call("db_query", query="DROP TABLE users")
         assert refusal["error"]["code"] == "blocked" and refusal["findings"][0]["hint"]
-        assert call("db_query", self=1)["error"]["code"] == "invalid_argument"
+        for arguments in [{"self": 1}, {"query": "\ud800"}, {"query": query, "params": [float("nan")]}]:
+            assert call("db_query", **arguments)["error"]["code"] == "invalid_argument"
 
 
 def test_a_model_selects_among_named_connections(shared):

@@ -94,7 +94,7 @@ impl DatabaseRequest {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum ToolRequest {
-    Call { name: String, arguments: Json },
+    Call { name: String, arguments: String },
     Resume { token: String, answer: Answer },
 }
 
@@ -112,7 +112,7 @@ impl ToolRequest {
     /// Gives `{output}`, or a preview with the `token` that resumes the call.
     pub async fn perform(self, toolkit: &Toolkit, indexing: Indexing) -> Reply {
         let output = match self {
-            Self::Call { name, arguments } => match toolkit.call(&name, arguments, Context::default()).await {
+            Self::Call { name, arguments } => match toolkit.call(&name, lenient(arguments), Context::default()).await {
                 ToolStep::Done(output) => output,
                 ToolStep::Pending(pending) => {
                     let reply = Reply::from(&*pending.preview).with("token", &pending.token);
@@ -131,4 +131,9 @@ impl ToolRequest {
         };
         json!({"output": output.json}).into()
     }
+}
+
+/// A model's arguments that are not JSON go on as a string, so that it gets a refusal and its host gets no exception.
+fn lenient(arguments: String) -> Json {
+    serde_json::from_str(&arguments).unwrap_or(Json::String(arguments))
 }

@@ -84,3 +84,24 @@ pub fn spawn<T: Send>(
 pub fn audit(callback: impl Fn(String) -> Result<(), String> + Send + Sync + 'static) -> Audit {
     Audit::callback(move |record| tokio::task::block_in_place(|| callback(serde_json::json!(record).to_string())))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn faulty() -> Result<()> {
+        panic!("secret")
+    }
+
+    #[test]
+    fn a_panic_becomes_a_failure_without_its_message() {
+        let blocked = block_on(faulty(), || Ok::<_, ()>(())).unwrap()().unwrap();
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let _running = spawn(faulty(), move |ended| sender.send(ended).unwrap()).unwrap();
+        for result in [blocked, receiver.recv().unwrap().unwrap()] {
+            let details = result.unwrap_err().details;
+            assert_eq!(details["code"], "internal");
+            assert!(!details.to_string().contains("secret"));
+        }
+    }
+}

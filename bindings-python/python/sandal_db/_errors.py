@@ -21,6 +21,13 @@ class SandalError(Exception):
     verdict: Verdict | None = None
     """The verdict, if the operation got as far as having one. Pickling the error leaves it behind."""
 
+    # Tracebacks name the public module.
+    __module__ = "sandal_db"
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:
+            cls.__module__ = SandalError.__module__
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args, {name: value for name, value in vars(self).items() if name != "verdict"}
 

@@ -3,7 +3,7 @@
 import json
 import re
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
@@ -17,6 +17,7 @@ from ._errors import UsageError
 Query = str | Mapping[str, Any]
 Params = Sequence[Any]
 
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 REGEX_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 
 
@@ -32,6 +33,8 @@ def statement(action: str, dialect: str, query: Query, params: Params) -> dict[s
 
 def guard_input(query: Query, params: Params | None) -> tuple[str, str | None, bool]:
     text = operation(query)
+    if LONE_SURROGATE.search(text):
+        raise UsageError("the query holds half of a surrogate pair, which is not text")
     return text, None if params is None else json.dumps(extended(listed(params))), text is query
 
 
@@ -81,7 +84,7 @@ def sql_value(value: Any, nested: bool = False) -> Any:
         case Mapping() if nested:
             return {"json": value}
         case Mapping():
-            return {"text": dumps(value)}
+            return {"text": dumps(value, _encode_unescaped)}
     raise unfit(value)
 
 
@@ -151,12 +154,14 @@ def plain(value: object) -> object:
     raise unfit(value)
 
 
-_encode = json.JSONEncoder(default=plain, allow_nan=False, ensure_ascii=False).encode
+_encode = json.JSONEncoder(default=plain, allow_nan=False).encode
+# A text or `json` column keeps the text as it is sent.
+_encode_unescaped = json.JSONEncoder(default=plain, allow_nan=False, ensure_ascii=False).encode
 
 
-def dumps(value: object) -> str:
+def dumps(value: object, encode: Callable[[object], str] = _encode) -> str:
     try:
-        return _encode(value)
+        return encode(value)
     except UsageError:
         raise
     except (TypeError, ValueError) as error:

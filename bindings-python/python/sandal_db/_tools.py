@@ -14,6 +14,7 @@ from ._base import Base, Request, consent, run, wait
 from ._blocking import Connection
 from ._errors import UsageError
 from ._native import Session
+from ._params import plain
 from ._results import Preview
 from ._settings import Approval
 
@@ -88,7 +89,7 @@ class Toolkit:
         self.approve = approve
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> str:
-        reply = run(self.session, {"call": {"name": name, "arguments": arguments}}, self.connections)
+        reply = run(self.session, invocation(name, arguments), self.connections)
         step = _results.details(reply)
         if token := step.get("token"):
             answer: object = "cancelled"
@@ -100,7 +101,7 @@ class Toolkit:
         return str(step["output"])
 
     async def call_async(self, name: str, arguments: Mapping[str, Any]) -> str:
-        reply = await wait(self.session, {"call": {"name": name, "arguments": arguments}}, self.connections)
+        reply = await wait(self.session, invocation(name, arguments), self.connections)
         step = _results.details(reply)
         if token := step.get("token"):
             answer: object = "cancelled" if self.approve else "unavailable"
@@ -111,6 +112,10 @@ class Toolkit:
             finally:
                 step = _results.details(await wait(self.session, resumption(token, answer), self.connections))
         return str(step["output"])
+
+
+def invocation(name: str, arguments: Mapping[str, Any]) -> Request:
+    return {"call": {"name": name, "arguments": json.dumps(arguments, default=plain)}}
 
 
 def encoded(said: Answer) -> object:

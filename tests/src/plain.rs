@@ -238,7 +238,7 @@ fn sqlite(connection: &rusqlite::Connection, query: &str, params: &[Value]) -> O
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
     };
     let mut statement = connection.prepare(query)?;
-    let columns: Vec<String> = statement.column_names().into_iter().map(str::to_owned).collect();
+    let columns: Vec<String> = statement.column_names().map(str::to_owned).collect();
     let rows = statement
         .query(rusqlite::params_from_iter(params.iter().map(bind)))?
         .map(|row| (0..columns.len()).map(|index| row.get_ref(index).map(text)).collect())

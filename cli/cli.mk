@@ -1,5 +1,6 @@
 # The official MCP clients' tests, and the benchmarks of the command and the MCP server.
 
+LINTS += lint-mcp-clients
 SUITES += test-mcp-clients
 BENCHES += bench-cli bench-mcp
 SHORT_BENCHES += bench-cli-short bench-mcp-short
@@ -10,7 +11,11 @@ PYTHON_SOURCES += benches/cli benches/mcp
 NODE_22 := $(TOOLS)/node22/bin/node
 CLI_NPM_INSTALL = npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --prefix $(@D) && touch $@
 
-.PHONY: test-mcp-clients bench-cli bench-cli-short bench-mcp bench-mcp-short
+.PHONY: lint-mcp-clients test-mcp-clients bench-cli bench-cli-short bench-mcp bench-mcp-short
+
+lint-mcp-clients: node_modules/.ready
+	node_modules/.bin/oxfmt --config bindings-node/.oxfmtrc.json --check cli/tests/mcp/client.test.js
+	node_modules/.bin/oxlint --deny-warnings cli/tests/mcp/client.test.js
 
 test-mcp-clients: $(VENV_READY) cli/tests/mcp/node_modules
 	$(PYTHON) -m pytest --quiet -p no:cacheprovider cli/tests/mcp/test_client.py

@@ -262,7 +262,7 @@ pub struct ModelFlags {
     /// Give up when the model sends nothing for this long [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(1..))]
     pub model_timeout: Option<u64>,
-    /// Send no rows, and nothing drawn from them, to the model
+    /// Keep the values of rows from the model: results and statistics are only shown
     #[arg(long)]
     pub no_rows: bool,
     /// Render answers as Markdown (the default)

@@ -96,7 +96,7 @@ impl Shell<'_> {
             let tables = self.link.schema.tables.iter().map(|table| table.reference.clone());
             let entry = match editor.as_mut().map(|editor| editor.read(&label, tables.collect())) {
                 Some(Ok(entry)) => entry,
-                // A terminal that does not report its cursor cannot be edited on.
+                // Where the editor cannot drive the terminal, plain lines still work.
                 _ => {
                     editor = None;
                     editor::read_plain(&label)?

@@ -48,7 +48,9 @@ for (const era of ['legacy', 'modern']) {
     assert.deepEqual(names, ['db_connect', 'db_schema', 'db_query', 'db_explain', 'db_execute', 'set_status'])
     assert.equal((await call('db_connect', {})).selected, 'default')
     assert.match((await call('db_schema', { search: 'orders' })).schema, /user_id/)
-    assert.deepEqual((await call('db_query', { query: 'SELECT name FROM users WHERE id = ?', params: [2] })).rows, [['Bo']])
+    assert.deepEqual((await call('db_query', { query: 'SELECT name FROM users WHERE id = ?', params: [2] })).rows, [
+      ['Bo'],
+    ])
     assert.match(JSON.stringify((await call('db_explain', deletion)).plan), /users/)
     const change = { id: 1, status: 'gone', expected: 'active' }
     assert.equal((await call('set_status', change)).status, 'applied')

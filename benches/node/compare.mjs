@@ -81,7 +81,7 @@ async function compareReads(url) {
     )
     assert.deepEqual(ours, theirs)
     const sides = calls.map((call) => ({ call, times: /** @type {number[]} */ ([]) }))
-    for (let round = short ? 5 : 500; round > 0; round--) {
+    for (let round = short ? 5 : 300; round > 0; round--) {
       for (const { call, times } of sides) {
         const start = performance.now()
         await call()
@@ -92,6 +92,11 @@ async function compareReads(url) {
       `read: ${name}`,
       'pg',
       sides.map(({ times }) => times),
+    )
+    report(
+      '  at best',
+      'pg',
+      sides.map(({ times }) => [Math.min(...times)]),
     )
   }
   await Promise.all([db.close(), plain.end()])

@@ -11,7 +11,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable
-from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -22,6 +21,7 @@ import psycopg
 from sandal_db import Guard, connect, connect_async
 
 SHORT = "--short" in sys.argv
+ROUNDS = 5 if SHORT else 300
 CASES = Path(__file__).parents[2] / "tests/cases/postgres.jsonl"
 READS = {
     "1,000 orders": "SELECT * FROM orders ORDER BY id LIMIT 1000",
@@ -35,10 +35,12 @@ def load(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in lines]
 
 
-def timed(call: Callable[[], object]) -> float:
+def timed(call: Callable[[str], object], query: str, times: int = 1) -> float:
+    repeats = [query] * times
     start = perf_counter()
-    call()
-    return perf_counter() - start
+    for each in repeats:
+        call(each)
+    return (perf_counter() - start) / times
 
 
 def report(name: str, peer: str, ours: float, theirs: float) -> None:
@@ -46,7 +48,12 @@ def report(name: str, peer: str, ours: float, theirs: float) -> None:
     print(f"{name:<44} {times}   {theirs / ours:5.2f} times as fast")
 
 
-def compare_checks(name: str, queries: list[str]) -> None:
+def report_reads(name: str, pairs: list[tuple[float, float]]) -> None:
+    report(name, "psycopg", *map(median, zip(*pairs, strict=True)))
+    report("  at best", "psycopg", *map(min, zip(*pairs, strict=True)))
+
+
+def compare_checks(name: str, queries: list[str], times: int = 1) -> None:
     """Each query's best time over several passes, and then the median query."""
     guard = Guard("postgres", mode="read-write")
 
@@ -55,21 +62,20 @@ def compare_checks(name: str, queries: list[str]) -> None:
         return verdict.decision, verdict.query
 
     sides: list[Callable[[str], object]] = [check, pglast.parse_sql]
-    passes = [[[timed(partial(side, q)) for q in queries] for side in sides] for _ in range(1 if SHORT else 9)]
-    ours, theirs = (median(map(min, zip(*times, strict=True))) for times in zip(*passes, strict=True))
+    passes = [[[timed(side, q, times) for q in queries] for side in sides] for _ in range(1 if SHORT else 9)]
+    ours, theirs = (median(map(min, zip(*side, strict=True))) for side in zip(*passes, strict=True))
     report(f"check: {name} ({len(queries)})", "pglast", ours, theirs)
 
 
 def compare_reads(url: str) -> None:
     with connect(url) as db, psycopg.connect(url, autocommit=True) as plain:
+
+        def fetch(query: str) -> object:
+            return plain.execute(query.encode()).fetchall()
+
         for name, query in READS.items():
-            sides: list[Callable[[], Any]] = [
-                partial(db.query, query),
-                partial(lambda text: plain.execute(text).fetchall(), query),
-            ]
-            assert sides[0]().rows == sides[1]()
-            pairs = [[timed(side) for side in sides] for _ in range(5 if SHORT else 500)]
-            report(f"read: {name}", "psycopg", *map(median, zip(*pairs, strict=True)))
+            assert db.query(query).rows == fetch(query)
+            report_reads(f"read: {name}", [(timed(db.query, query), timed(fetch, query)) for _ in range(ROUNDS)])
 
 
 async def compare_async_reads(url: str) -> None:
@@ -84,8 +90,8 @@ async def compare_async_reads(url: str) -> None:
             return perf_counter() - start
 
         for name, query in READS.items():
-            pairs = [(await waited(db.query(query)), await waited(fetch(query))) for _ in range(5 if SHORT else 500)]
-            report(f"asyncio read: {name}", "psycopg", *map(median, zip(*pairs, strict=True)))
+            pairs = [(await waited(db.query(query)), await waited(fetch(query))) for _ in range(ROUNDS)]
+            report_reads(f"asyncio read: {name}", pairs)
 
 
 def main() -> None:
@@ -93,6 +99,8 @@ def main() -> None:
     corpora = os.environ.get("CORPORA")
     reads = load(Path(corpora, "postgres-reads.jsonl")) if corpora else [c for c in cases if c["tier"] == "read"]
     compare_checks("reads", [case["query"] for case in reads])
+    # Repeating a query trains the processor's branch predictor on it, as most timing tools do.
+    compare_checks("reads, five times in a row", [case["query"] for case in reads], 5)
     compare_checks("writes and DDL", [case["query"] for case in cases if case["tier"] != "read"])
     compare_checks("a 60 KB read", [f"SELECT * FROM users WHERE id IN ({', '.join(map(str, range(10_000)))})"])
     command = [str(Path(sys.argv[1], "sandal-fixture")), "postgres"]

@@ -12,7 +12,7 @@ use napi_derive::napi;
 use sandal_bridge::Failure;
 use serde_json::json;
 
-/// An error whose message is the `Failure` of `ts/native.ts`.
+/// An error whose message is JSON, which `ts/errors.ts` reads.
 fn thrown(Failure { details, verdict }: Failure) -> napi::Error {
     let failure = json!({"details": details, "verdict": verdict.as_deref().map(verdict::whole)});
     napi::Error::new(napi::Status::Unknown, failure.to_string())

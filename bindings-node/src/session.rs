@@ -89,12 +89,12 @@ impl Call {
     }
 }
 
-/// The `Reply` of `ts/native.ts`, and MongoDB's documents as BSON.
+/// The `Packed` of `ts/request.ts`, and MongoDB's documents as BSON.
 fn pack(Reply { details, rows, verdict }: &Reply, dialect: Option<Dialect>) -> (String, Vec<u8>) {
     let verdict = verdict.as_ref().map(|verdict| match dialect {
         Some(dialect) if details.is_null() => verdict::brief(verdict, dialect),
         _ => verdict::whole(verdict),
     });
-    let reply = (details, verdict, rows.columns(), rows::Tagged(rows), rows.notice());
+    let reply = (details, verdict, rows.columns(), rows::table(rows), rows.notice());
     (serde_json::to_string(&reply).unwrap_or_default(), rows::documents(rows))
 }

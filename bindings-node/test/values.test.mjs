@@ -30,6 +30,7 @@ test('PostgreSQL round trip', async (t) => {
     ['date', '2024-01-31'],
     ['timestamp', '2024-01-31T13:45:00.123456'],
     ['timestamptz', moment],
+    ['timestamptz', new Date('1969-12-31T23:59:58.001Z')],
     ['timestamptz', 'infinity'],
     ['jsonb', { bigint: '1', list: [1.5, null] }],
     [
@@ -43,6 +44,8 @@ test('PostgreSQL round trip', async (t) => {
   ]) {
     assert.deepEqual((await db.query(`SELECT $1::${type}`, [value])).rows, [[value]], type)
   }
+  const mixed = await db.query("SELECT unnest(ARRAY[$1, NULL, 'infinity']::timestamptz[]), 5", [moment])
+  assert.deepEqual(mixed.rows.flat(), [moment, 5, null, 5, 'infinity', 5])
   const json = '{"big": [-9007199254740993], "text": "\\" 9007199254740993", "small": 0.12345678901234566}'
   const [[parsed, decimal]] = (await db.query('SELECT $1::json, $2::numeric', [json, 10n ** 30n])).rows
   assert.deepEqual(parsed, { big: [-9007199254740993n], text: '" 9007199254740993', small: 0.12345678901234566 })

@@ -54,13 +54,24 @@ export class Rows<R = Row> {
 interface Tagged {
   bigint?: string
   number?: string
-  instant?: string
+  instant?: number
   json?: string
   bytes?: string
 }
 
-/** @internal Replaces each tagged value in place. */
-export function revive(cells: unknown[]): void {
+/** @internal Gives each value its type, in place. A number in one of the columns `instants` is a time. */
+export function typed(rows: unknown[][], instants: number[]): unknown[][] {
+  for (const row of rows) {
+    revive(row)
+    for (const at of instants) {
+      const cell = row[at]
+      if (typeof cell === 'number') row[at] = new Date(cell)
+    }
+  }
+  return rows
+}
+
+function revive(cells: unknown[]): void {
   for (let at = 0; at < cells.length; at++) {
     const cell = cells[at]
     if (typeof cell !== 'object' || cell === null) continue
@@ -70,11 +81,7 @@ export function revive(cells: unknown[]): void {
 }
 
 function untagged({ bigint, number, instant, json, bytes }: Tagged): Value {
-  if (instant !== undefined) {
-    const date = new Date(instant)
-    // An old local time can have seconds in its offset, which a Date cannot read.
-    return Number.isNaN(date.getTime()) ? instant : date
-  }
+  if (instant !== undefined) return new Date(instant)
   if (json !== undefined) return parseExactly(json)
   if (bigint !== undefined) return BigInt(bigint)
   return bytes === undefined ? Number(number) : Buffer.from(bytes, 'hex')

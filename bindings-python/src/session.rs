@@ -50,7 +50,7 @@ impl Session {
     fn run<'py>(&self, py: Python<'py>, request: String) -> PyResult<Bound<'py, PyTuple>> {
         let work = self.0.perform(request).or_raise(py)?;
         let interrupted = || Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
-        let result = py.detach(sandal_bridge::block_on(work, interrupted).or_raise(py)?);
+        let result = py.detach(sandal_bridge::block_on(self.0.driver(), work, interrupted).or_raise(py)?);
         match INTERRUPTION.take() {
             Some(interruption) => Err(interruption),
             None => unpack(py, result?.or_raise(py)?),

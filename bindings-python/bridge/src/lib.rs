@@ -13,7 +13,7 @@ pub use crate::{
     check::{Checker, Indexing},
     failure::{Failure, Result},
     reply::Reply,
-    runtime::{Canceller, audit, block_on, spawn},
+    runtime::{Canceller, Driver, audit, block_on, spawn},
     session::{Session, idempotency_table},
 };
 

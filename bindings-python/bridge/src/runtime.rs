@@ -1,4 +1,4 @@
-//! Runs a host's calls on one runtime for the process, and keeps their panics from the host.
+//! Runs a host's calls on the process's runtimes, and keeps their panics from the host.
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -18,18 +18,33 @@ const CHECK_EVERY: Duration = Duration::from_millis(50);
 /// The workers only wait on sockets and decode rows, so more would cost memory and gain nothing.
 const MAX_WORKERS: usize = 8;
 
-/// A forked child has none of its parent's threads, so it starts a runtime of its own.
-fn runtime() -> Result<&'static Runtime> {
-    static CURRENT: Mutex<Option<(u32, &'static Runtime)>> = Mutex::new(None);
-    let process = std::process::id();
-    let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, runtime)) = current.filter(|(owner, _)| *owner == process) {
+/// Which threads wait on a call's sockets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Driver {
+    /// The runtime's own workers.
+    Workers,
+    /// The blocked callers themselves, which saves waking a second thread for each read. Nothing runs between their
+    /// calls, so it suits only work that starts no background task and calls no callback.
+    Callers,
+}
+
+/// A forked child has none of its parent's threads, so it starts runtimes of its own.
+fn runtime(driver: Driver) -> Result<&'static Runtime> {
+    static STARTED: Mutex<Vec<((u32, Driver), &'static Runtime)>> = Mutex::new(Vec::new());
+    let key = (std::process::id(), driver);
+    let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+    started.retain(|((process, _), _)| *process == key.0);
+    if let Some((_, runtime)) = started.iter().find(|(known, _)| *known == key) {
         return Ok(runtime);
     }
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-    let built = Builder::new_multi_thread().worker_threads(workers).thread_name("sandal").enable_all().build();
-    let runtime = built.map_err(|error| Failure::config(format!("cannot start threads: {error}")))?;
-    Ok(current.insert((process, Box::leak(Box::new(runtime)))).1)
+    let mut builder =
+        if driver == Driver::Workers { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let built = builder.worker_threads(workers).thread_name("sandal").enable_all().build();
+    let runtime =
+        Box::leak(Box::new(built.map_err(|error| Failure::config(format!("cannot start threads: {error}")))?));
+    started.push((key, runtime));
+    Ok(runtime)
 }
 
 async fn caught<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -41,21 +56,21 @@ async fn caught<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 ///
 /// It is two steps so that a host can take the first under its interpreter's lock, where no thread can fork.
 pub fn block_on<T, E>(
+    driver: Driver,
     work: impl Future<Output = Result<T>> + Send,
     mut interrupted: impl FnMut() -> Result<(), E> + Send,
 ) -> Result<impl FnOnce() -> Result<Result<T>, E> + Send> {
-    let runtime = runtime()?;
-    let watched = async move {
+    let runtime = runtime(driver)?;
+    Ok(move || {
+        let _entered = runtime.enter();
         let mut work = pin!(caught(work));
         loop {
-            match tokio::time::timeout(CHECK_EVERY, &mut work).await {
+            match runtime.block_on(tokio::time::timeout(CHECK_EVERY, &mut work)) {
                 Ok(result) => return Ok(result),
                 Err(_) => interrupted()?,
             }
         }
-    };
-    // An audit callback may itself make a blocking call, from inside the runtime.
-    Ok(move || tokio::task::block_in_place(|| runtime.block_on(watched)))
+    })
 }
 
 /// Dropping it cancels the work that [`spawn`] started.
@@ -70,7 +85,7 @@ pub fn spawn<T: Send>(
     done: impl FnOnce(Option<Result<T>>) + Send + 'static,
 ) -> Result<Canceller> {
     let (alive, dropped) = oneshot::channel();
-    runtime()?.spawn(async move {
+    runtime(Driver::Workers)?.spawn(async move {
         done(tokio::select! {
             biased;
             result = caught(work) => Some(result),
@@ -80,7 +95,7 @@ pub fn spawn<T: Send>(
     Ok(Canceller { _alive: alive })
 }
 
-/// Hands each record, as JSON, to a host's callback. Other calls go on however long that blocks.
+/// Hands each record, as JSON, to a host's callback. Other calls go on while it blocks, and it may make some.
 pub fn audit(callback: impl Fn(String) -> Result<(), String> + Send + Sync + 'static) -> Audit {
     Audit::callback(move |record| tokio::task::block_in_place(|| callback(serde_json::json!(record).to_string())))
 }
@@ -95,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_panic_becomes_a_failure_without_its_message() {
-        let blocked = block_on(faulty(), || Ok::<_, ()>(())).unwrap()().unwrap();
+        let blocked = block_on(Driver::Callers, faulty(), || Ok::<_, ()>(())).unwrap()().unwrap();
         let (sender, receiver) = std::sync::mpsc::channel();
         let _running = spawn(faulty(), move |ended| sender.send(ended).unwrap()).unwrap();
         for result in [blocked, receiver.recv().unwrap().unwrap()] {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sandal_adapters::{Audit, Context, Database, Guard, Options, Toolkit};
+use sandal_adapters::{Audit, Context, Database, Dialect, Guard, Options, Toolkit};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::request::{DatabaseRequest, ToolRequest};
-use crate::{Checker, Failure, Indexing, Reply, Result, parse, policy};
+use crate::{Checker, Driver, Failure, Indexing, Reply, Result, parse, policy};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,27 +49,36 @@ pub struct Session {
     target: Target,
     indexing: Indexing,
     process: u32,
+    driver: Driver,
 }
 
 impl Session {
     /// A database that is not connected yet. `policy` is as for [`Checker::new`], and times in `settings` are seconds.
     pub fn open(url: &str, policy: &str, settings: &str, audit: Option<Audit>, indexing: Indexing) -> Result<Self> {
         let settings: Settings = parse(settings).map_err(|error| Failure::config(format!("bad option: {error}")))?;
+        let calls_back = audit.is_some();
         let database = Database::lazy(url, policy::load(policy)?, settings.options(audit)?)?;
-        Ok(Self::new(Target::Database(database), indexing))
+        // The other engines' clients have tasks of their own.
+        let driver =
+            if database.dialect() == Dialect::Postgres && !calls_back { Driver::Callers } else { Driver::Workers };
+        Ok(Self::new(Target::Database(database), indexing, driver))
     }
 
     /// The agent tools over named databases.
     pub fn tools<'a>(named: impl IntoIterator<Item = (String, &'a Self)>, indexing: Indexing) -> Result<Self> {
-        let databases = named.into_iter().map(|(name, session)| Ok((name, session.database()?.clone())));
+        let mut driver = Driver::Callers;
+        let databases = named.into_iter().map(|(name, session)| {
+            driver = driver.min(session.driver);
+            Ok((name, session.database()?.clone()))
+        });
         let toolkit = Toolkit::new(databases.collect::<Result<Vec<_>>>()?)?;
-        Ok(Self::new(Target::Tools(Arc::new(toolkit)), indexing))
+        Ok(Self::new(Target::Tools(Arc::new(toolkit)), indexing, driver))
     }
 
     /// The same database for another caller.
     pub fn with_context(&self, context: &str) -> Result<Self> {
         let context = parse(context).map_err(|error| Failure::config(format!("bad context: {error}")))?;
-        Ok(Self::new(Target::Database(self.database()?.with_context(context)), self.indexing))
+        Ok(Self::new(Target::Database(self.database()?.with_context(context)), self.indexing, self.driver))
     }
 
     /// A guard with this database's dialect and policy.
@@ -108,8 +117,13 @@ impl Session {
         self.process != std::process::id()
     }
 
-    fn new(target: Target, indexing: Indexing) -> Self {
-        Self { target, indexing, process: std::process::id() }
+    /// The quickest driver that is safe for a blocking call.
+    pub fn driver(&self) -> Driver {
+        self.driver
+    }
+
+    fn new(target: Target, indexing: Indexing, driver: Driver) -> Self {
+        Self { target, indexing, driver, process: std::process::id() }
     }
 
     fn target(&self) -> Result<&Target> {

@@ -98,7 +98,7 @@ test-alone: prerequisites
 $(VENV_READY): $(REQUIREMENTS)
 	@.ci/install python
 	python3 -m venv $(VENV)
-	$(PYTHON) -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$(REQUIREMENTS))
+	$(PYTHON) -m pip install --quiet --no-compile --disable-pip-version-check $(addprefix -r ,$(REQUIREMENTS))
 	touch $@
 
 # Runs the suites of an acceptance folder against the build, on servers that are already up.

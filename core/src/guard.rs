@@ -115,7 +115,7 @@ pub(crate) fn read(query: &str, inputs: Inputs<'_>, screen: bool, report: &mut R
     if query.len() > most {
         return Err(Finding::new(Rule::QueryTooLong, &most.to_string(), None).into());
     }
-    if let Some(at) = query.find('\0') {
+    if let Some(at) = memchr::memchr(0, query.as_bytes()) {
         return Err(Finding::new(Rule::NulByte, "", Some(Span::new(at, at + 1))).into());
     }
     match report.rules.dialect {

@@ -97,8 +97,8 @@ fn of_operator(path: &str, operator: &str, operand: &Bson) -> Condition {
         ("$not", _) => of_field(path, operand).negated(),
         ("$in", Bson::Array(items)) => Condition::Any(items.iter().map(|item| of_field(path, item)).collect()),
         ("$eq", Bson::Null) => is_null(path),
-        ("$eq", Bson::Boolean(true)) => Condition::holds(subject(path)).is_true(),
-        ("$eq", Bson::Boolean(false)) => Condition::holds(subject(path)).negated().is_true(),
+        ("$eq", Bson::Boolean(true)) => Condition::holds(subject(path)).without_null(),
+        ("$eq", Bson::Boolean(false)) => Condition::holds(subject(path)).negated().without_null(),
         ("$gt" | "$gte", Bson::MinKey) | ("$lt" | "$lte", Bson::MaxKey) | ("$options", _) => Condition::TRUE,
         ("$regex", _) if pattern.is_some_and(matches_any_text) => Condition::TRUE,
         ("$exists", _) if is_placeholder(operand) && path == "_id" => Condition::UNKNOWN,
@@ -108,7 +108,7 @@ fn of_operator(path: &str, operator: &str, operand: &Bson) -> Condition {
             if is_truthy(operand) { missing.negated() } else { missing }
         }
         _ => match comparison(operator) {
-            Some(comparison) => Condition::Compare(subject(path), comparison, constant(operand)).is_true(),
+            Some(comparison) => Condition::Compare(subject(path), comparison, constant(operand)).without_null(),
             None => opaque(path, operator, operand),
         },
     }
@@ -118,7 +118,7 @@ fn of_expression(expression: &Bson) -> Condition {
     let call = expression.as_document().filter(|call| call.len() == 1).and_then(|call| call.iter().next());
     let Some((operator, arguments)) = call else {
         return match operand(expression) {
-            Operand::Subject(subject) => Condition::holds(subject).is_true(),
+            Operand::Subject(subject) => Condition::holds(subject).without_null(),
             _ => Condition::Constant(Some(is_truthy(expression))),
         };
     };
@@ -135,9 +135,11 @@ fn of_expression(expression: &Bson) -> Condition {
             if operator == "$ne" { test.negated() } else { test }
         }
         ("$ne", _, [left, right]) => {
-            Condition::compare(operand(left), Comparison::Equal, operand(right)).is_true().negated()
+            Condition::compare(operand(left), Comparison::Equal, operand(right)).without_null().negated()
         }
-        (_, Some(comparison), [left, right]) => Condition::compare(operand(left), comparison, operand(right)).is_true(),
+        (_, Some(comparison), [left, right]) => {
+            Condition::compare(operand(left), comparison, operand(right)).without_null()
+        }
         _ => Condition::holds(computed(expression)),
     }
 }

@@ -26,6 +26,17 @@ use crate::{
     },
 };
 
+/// The scanner's tags as numbers. Converting each token's to its enum shows in the profile.
+macro_rules! tags {
+    ($($name:ident = $tag:expr),*) => { $(const $name: i32 = $tag as i32;)* };
+}
+tags! {
+    NO_KEYWORD = KeywordKind::NoKeyword, RESERVED = KeywordKind::ReservedKeyword, COLUMN_NAME = KeywordKind::ColNameKeyword,
+    IDENT = Tag::Ident, UIDENT = Tag::Uident, SQL_COMMENT = Tag::SqlComment, C_COMMENT = Tag::CComment, PARAM = Tag::Param,
+    SCONST = Tag::Sconst, USCONST = Tag::Usconst, BCONST = Tag::Bconst, XCONST = Tag::Xconst, ICONST = Tag::Iconst,
+    FCONST = Tag::Fconst
+}
+
 pub(crate) fn scan(text: &str) -> Result<Vec<Token>, Stop> {
     // For a text with no token, the scanner makes a slice out of a null pointer.
     if text.bytes().all(|byte| matches!(byte, b' ' | b'\t'..=b'\r')) {
@@ -35,22 +46,23 @@ pub(crate) fn scan(text: &str) -> Result<Vec<Token>, Stop> {
     let mut tokens = Vec::with_capacity(scanned.len());
     for token in scanned {
         let (start, end) = (token.start as usize, token.end as usize);
-        let kind = match token.token() {
-            Tag::SqlComment | Tag::CComment => continue,
-            Tag::Ident if text.as_bytes().get(start) != Some(&b'"') => Kind::Name,
-            Tag::Ident | Tag::Uident => Kind::Quoted,
-            Tag::Sconst | Tag::Usconst | Tag::Bconst | Tag::Xconst => Kind::Text,
-            Tag::Iconst | Tag::Fconst => Kind::Number,
-            Tag::Param => Kind::Param,
-            Tag::Ascii40 | Tag::Ascii91 => Kind::Open,
-            Tag::Ascii41 | Tag::Ascii93 => Kind::Close,
-            Tag::Ascii44 => Kind::Comma,
-            Tag::Ascii46 => Kind::Dot,
-            Tag::Ascii59 => Kind::Semicolon,
-            _ => match token.keyword_kind() {
-                KeywordKind::NoKeyword => Kind::Operator,
-                KeywordKind::UnreservedKeyword | KeywordKind::TypeFuncNameKeyword => Kind::Word,
-                KeywordKind::ColNameKeyword | KeywordKind::ReservedKeyword => Kind::Reserved,
+        let kind = match token.token {
+            _ if token.keyword_kind == RESERVED || token.keyword_kind == COLUMN_NAME => Kind::Reserved,
+            _ if token.keyword_kind != NO_KEYWORD => Kind::Word,
+            IDENT if text.as_bytes().get(start) != Some(&b'"') => Kind::Name,
+            IDENT | UIDENT => Kind::Quoted,
+            SQL_COMMENT | C_COMMENT => continue,
+            SCONST | USCONST | BCONST | XCONST => Kind::Text,
+            ICONST | FCONST => Kind::Number,
+            PARAM => Kind::Param,
+            // Punctuation is tagged with its own character.
+            other => match u8::try_from(other) {
+                Ok(b'(' | b'[') => Kind::Open,
+                Ok(b')' | b']') => Kind::Close,
+                Ok(b',') => Kind::Comma,
+                Ok(b'.') => Kind::Dot,
+                Ok(b';') => Kind::Semicolon,
+                _ => Kind::Operator,
             },
         };
         tokens.push(Token::new(kind, start, end));
@@ -63,7 +75,8 @@ pub(crate) fn read(tokens: &Tokens<'_>, text: &str, screen: bool, report: &mut R
     tokens.check_depth()?;
     let text = &*offsets::defuse(tokens, text)?;
     let is_plain = screen && screen::is_plain_read(tokens, report.rules);
-    // The parser measures its stack on this call, and keeps that measure on a stack that we grow.
+    // A long text goes through the bare grammar first. The parser measures the thread's stack on that call, and keeps
+    // the measure for a stack that we grow.
     if is_plain || tokens.list.len() > 200 || tokens.list.iter().any(|token| token.kind == Kind::Semicolon) {
         let statements =
             pg_query::split_with_parser(text).map_err(|error| syntax::parse_error(&error, tokens, text))?;

@@ -118,11 +118,11 @@ impl Lowering<'_, '_> {
     }
 
     pub fn items<'a>(&mut self, targets: &'a [Node]) -> Vec<Item<'a>> {
-        let item = |target: &'a Box<pg::ResTarget>| {
+        let item = |target: &'a pg::ResTarget| {
             let alias = Some(target.name.as_str()).filter(|name| !name.is_empty());
             Some(Item { value: self.expr(&target.val)?, alias })
         };
-        each!(ResTarget in targets).filter_map(item).collect()
+        each!(ResTarget in targets).map(Box::as_ref).filter_map(item).collect()
     }
 
     pub fn sources<'a>(&mut self, nodes: &'a [Node]) -> Vec<Source<'a>> {

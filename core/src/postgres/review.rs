@@ -309,7 +309,7 @@ impl Lowering<'_, '_> {
                 .filter(|other| kinds.contains(&other.contype()))
                 .map(|other| extent(other))
                 .collect();
-            let mut kept = vec![run.start..run.end];
+            let mut kept = Vec::from_iter(Some(run.clone()));
             for gap in dropped {
                 let last = kept.pop().unwrap_or_default();
                 kept.extend([last.start..gap.start, gap.end..last.end]);

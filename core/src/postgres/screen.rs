@@ -17,23 +17,21 @@ pub(super) fn is_plain_read(tokens: &Tokens<'_>, rules: &Rules) -> bool {
     let statement = tokens.statement();
     let starts_query = tokens.is_any(statement.start, &["select", "with", "values", "table"]);
     (starts_query || tokens.kind(statement.start) == Kind::Open)
-        && statement.into_iter().all(|at| is_harmless(tokens, at, rules))
+        && statement.filter(|at| tokens.is_name(*at)).all(|at| is_harmless(tokens, at, rules))
 }
 
 fn is_harmless(tokens: &Tokens<'_>, at: usize, rules: &Rules) -> bool {
     let kind = tokens.kind(at);
-    if !tokens.is_name(at) {
-        return true;
-    }
-    let written = tokens.word(at);
     let is_keyword = matches!(kind, Kind::Word | Kind::Reserved);
     if is_keyword && (tokens.is_any(at, &["into", "insert", "update", "delete", "merge"]) || starts_lock(tokens, at)) {
         return false;
     }
-    let (after_dot, before_bracket) = (tokens.kind(at.wrapping_sub(1)) == Kind::Dot, tokens.word(at + 1) == "(");
+    let (after_dot, before_bracket) =
+        (tokens.kind(at.wrapping_sub(1)) == Kind::Dot, tokens.kind(at + 1) == Kind::Open && tokens.word(at + 1) == "(");
     if is_keyword && !before_bracket {
         return true;
     }
+    let written = tokens.word(at);
     let name = if kind == Kind::Quoted {
         written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'))
     } else {

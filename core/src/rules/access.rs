@@ -74,6 +74,9 @@ pub(crate) struct AccessRules {
     deny_tables: Vec<TablePattern>,
     deny_columns: Vec<(TablePattern, String)>,
     restricted: bool,
+    /// The names of this dialect's credential catalogs.
+    credentials: Vec<&'static str>,
+    credential_initials: u32,
     /// By lower-case table name.
     derived: FxHashMap<String, Vec<Derived>>,
 }
@@ -94,6 +97,8 @@ impl AccessRules {
                 deny_columns.push((table("*"), pattern.clone()));
             }
         }
+        let own = CREDENTIALS.iter().filter(|(own, ..)| *own == dialect);
+        let credentials: Vec<_> = own.flat_map(|(.., names)| *names).copied().collect();
         let usual_schema = match dialect {
             Dialect::Postgres => Some("public"),
             Dialect::Sqlite => Some("main"),
@@ -107,6 +112,8 @@ impl AccessRules {
             deny_tables: access.deny_tables.iter().map(|pattern| table(pattern)).collect(),
             deny_columns,
             restricted: access.restricts_data(),
+            credential_initials: credentials.iter().fold(0, |all, name| all | initial(name)),
+            credentials,
             derived: FxHashMap::default(),
         }
     }
@@ -148,9 +155,10 @@ impl AccessRules {
     }
 
     /// Whether `name` is that of a credential catalog in some schema.
+    #[inline]
     pub fn may_hold_credentials(&self, name: &str) -> bool {
-        let mut catalogs = CREDENTIALS.iter().filter(|(dialect, ..)| *dialect == self.dialect);
-        catalogs.any(|(_, _, names)| names.iter().any(|closed| closed.eq_ignore_ascii_case(name)))
+        self.credential_initials & initial(name) != 0
+            && self.credentials.iter().any(|closed| closed.eq_ignore_ascii_case(name))
     }
 
     /// Why a table is closed, if it is.
@@ -267,6 +275,11 @@ impl AccessRules {
             || self.dialect != Dialect::Mongodb && !name.bytes().any(|byte| byte.is_ascii_uppercase());
         glob(pattern, name, folds)
     }
+}
+
+/// One bit for a name's first letter, in either case.
+fn initial(name: &str) -> u32 {
+    1 << (name.bytes().next().unwrap_or(0) % 32)
 }
 
 /// How a MongoDB path stands to a denied one.

@@ -95,7 +95,7 @@ impl Condition {
         Self::Not(Box::new(self))
     }
 
-    pub fn is_true(self) -> Self {
+    pub fn without_null(self) -> Self {
         Self::IsTrue(Box::new(self))
     }
 

@@ -25,14 +25,14 @@ impl<'a> Walker<'_, '_, 'a> {
     pub(super) fn condition(&mut self, expr: &'a Expr<'a>) -> Condition {
         deeper(|| match expr {
             Expr::Not(inner) => self.condition(inner).negated(),
-            Expr::IsTrue(inner) => self.condition(inner).is_true(),
+            Expr::IsTrue(inner) => self.condition(inner).without_null(),
             Expr::And(parts) => Condition::All(parts.iter().map(|part| self.condition(part)).collect()),
             Expr::Or(parts) => Condition::Any(parts.iter().map(|part| self.condition(part)).collect()),
             Expr::IsNull(inner) => is_null(self.operand(inner)),
             Expr::Compare(sides, comparison) => self.comparison(sides, *comparison),
             Expr::Same(sides) => match &**sides {
                 [Expr::Null, other] | [other, Expr::Null] => is_null(self.operand(other)),
-                _ => self.comparison(sides, Comparison::Equal).is_true(),
+                _ => self.comparison(sides, Comparison::Equal).without_null(),
             },
             Expr::In(parts) => {
                 let mut operands = parts.iter().map(|part| self.operand(part));
@@ -132,7 +132,7 @@ impl<'a> Walker<'_, '_, 'a> {
             [] => Condition::Constant(None),
             [otherwise] => self.condition(otherwise),
             [when, then, rest @ ..] => {
-                let when = self.condition(when).is_true();
+                let when = self.condition(when).without_null();
                 let taken = Condition::All(vec![when.clone(), self.condition(then)]);
                 Condition::Any(vec![taken, Condition::All(vec![when.negated(), self.case(rest)])])
             }

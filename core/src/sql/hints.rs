@@ -36,6 +36,12 @@ fn cause(text: &str, dialect: Dialect, span: Option<Span>) -> Option<String> {
     {
         return Some("use straight quotes in place of curly ones".to_owned());
     }
+    if let Some(blank) = text.chars().find(|c| !c.is_ascii() && c.is_whitespace() || *c == '\u{200b}') {
+        return Some(format!(
+            "the text holds U+{:04X}, which SQL does not read as a space: use a plain one",
+            u32::from(blank)
+        ));
+    }
     let tokens = super::tokenize(text, dialect, Placeholders::Native)?;
     let failed = span.map_or(0, |span| tokens.at_offset(span.start));
     let is_postgres = dialect == Dialect::Postgres;

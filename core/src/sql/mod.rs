@@ -44,22 +44,23 @@ pub(crate) fn read(text: &str, screen: bool, report: &mut Report<'_>) -> Result<
 
 /// Splits `masked` into tokens as the engine would. They index `text`, which has the same offsets.
 fn scan<'a>(text: &'a str, masked: &str, dialect: Dialect) -> Result<Tokens<'a>, Stop> {
-    let (mut list, comments) = match dialect {
+    let (list, comments) = match dialect {
         Dialect::Postgres => (postgres::scan(masked)?, Vec::new()),
         _ => sqlite_mysql::scan(masked, dialect)?,
     };
+    let mut tokens = Tokens { dialect, text, list, comments };
+    for token in tokens.list.iter_mut().filter(|token| token.is_word() || token.kind == Kind::Operator) {
+        token.link = tokens::initials(text.as_bytes().get(token.range()).unwrap_or_default());
+    }
     // After a dot or AS, a keyword is only a name.
-    let mut names_next = (false, false);
-    for token in &mut list {
-        let word = if token.is_word() { masked.get(token.range()).unwrap_or_default() } else { "" };
-        let starts_clause =
-            || ["select", "with", "values", "table", "not"].iter().any(|w| w.eq_ignore_ascii_case(word));
-        if token.is_word() && (names_next.0 || names_next.1 && !starts_clause()) {
+    for at in 1..tokens.list.len() {
+        let is_label = tokens.is(at - 1, "as") && !tokens.is_any(at, &["select", "with", "values", "table", "not"]);
+        let names = is_label || tokens.kind(at - 1) == Kind::Dot;
+        if let Some(token) = tokens.list.get_mut(at).filter(|token| names && token.is_word()) {
             token.kind = Kind::Name;
         }
-        names_next = (token.kind == Kind::Dot, token.is_word() && word.eq_ignore_ascii_case("as"));
     }
-    Ok(Tokens { dialect, text, list, comments })
+    Ok(tokens)
 }
 
 /// The tokens of a text, for work that needs no grammar.

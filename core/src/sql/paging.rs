@@ -101,6 +101,7 @@ pub(crate) fn limit(tokens: &Tokens<'_>, report: &mut Report<'_>) {
 }
 
 /// Whether a locking clause starts here.
+#[inline]
 pub(crate) fn starts_lock(tokens: &Tokens<'_>, at: usize) -> bool {
     tokens.is(at, "for") && tokens.is_any(at + 1, &["update", "share", "no", "key"])
         || tokens.are(at, &["lock", "in", "share"])

@@ -33,22 +33,38 @@ pub(crate) struct Token {
     pub kind: Kind,
     pub start: u32,
     pub end: u32,
-    /// The index of a bracket's partner, or a parameter's position.
+    /// The index of a bracket's partner, a parameter's position, or the [`initials`] of a word or operator.
     pub link: u32,
 }
 
 impl Token {
+    #[inline]
     pub fn new(kind: Kind, start: usize, end: usize) -> Self {
         Self { kind, start: start as u32, end: end as u32, link: 0 }
     }
 
+    #[inline]
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 
+    #[inline]
     pub fn is_word(self) -> bool {
         matches!(self.kind, Kind::Word | Kind::Reserved)
     }
+}
+
+/// The first four bytes, whatever their case. Comparing these settles nearly every test for a keyword.
+#[inline(always)]
+pub(super) fn initials(word: &[u8]) -> u32 {
+    let bytes = match *word {
+        [a, b, c, d, ..] => [a, b, c, d],
+        [a, b, c] => [a, b, c, 0],
+        [a, b] => [a, b, 0, 0],
+        [a] => [a, 0, 0, 0],
+        [] => [0; 4],
+    };
+    u32::from_le_bytes(bytes) | 0x2020_2020
 }
 
 /// A MySQL comment that the server reads: an optimizer hint, or code.
@@ -69,45 +85,56 @@ pub(crate) struct Tokens<'a> {
 }
 
 impl<'a> Tokens<'a> {
+    #[inline]
     pub fn get(&self, at: usize) -> Token {
         self.list.get(at).copied().unwrap_or(Token::new(Kind::End, self.text.len(), self.text.len()))
     }
 
+    #[inline]
     pub fn kind(&self, at: usize) -> Kind {
-        self.get(at).kind
+        self.list.get(at).map_or(Kind::End, |token| token.kind)
     }
 
+    #[inline]
     pub fn word(&self, at: usize) -> &'a str {
         self.text.get(self.get(at).range()).unwrap_or_default()
     }
 
     /// Whether the token is this keyword or operator, given in lower case.
+    #[inline(always)]
     pub fn is(&self, at: usize, word: &str) -> bool {
-        let token = self.get(at);
-        token.range().len() == word.len()
-            && (token.is_word() || token.kind == Kind::Operator)
-            && self.word(at).eq_ignore_ascii_case(word)
+        self.list.get(at).is_some_and(|token| token.link == initials(word.as_bytes())) && self.is_exactly(at, word)
     }
 
+    fn is_exactly(&self, at: usize, word: &str) -> bool {
+        let token = self.get(at);
+        (token.is_word() || token.kind == Kind::Operator) && self.word(at).eq_ignore_ascii_case(word)
+    }
+
+    #[inline(always)]
     pub fn is_any(&self, at: usize, words: &[&str]) -> bool {
         words.iter().any(|word| self.is(at, word))
     }
 
     /// Whether the token before `at` is one of these.
+    #[inline(always)]
     pub fn follows(&self, at: usize, words: &[&str]) -> bool {
         self.is_any(at.wrapping_sub(1), words)
     }
 
     /// Whether these words stand in a row from `at`.
+    #[inline]
     pub fn are(&self, at: usize, words: &[&str]) -> bool {
         words.iter().zip(at..).all(|(word, at)| self.is(at, word))
     }
 
+    #[inline]
     pub fn is_name(&self, at: usize) -> bool {
         matches!(self.kind(at), Kind::Word | Kind::Reserved | Kind::Name | Kind::Quoted)
     }
 
     /// The index after this token, or after the whole bracket that it opens.
+    #[inline]
     pub fn after(&self, at: usize) -> usize {
         let token = self.get(at);
         if token.kind == Kind::Open { token.link as usize + 1 } else { at + 1 }

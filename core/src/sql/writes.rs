@@ -228,10 +228,10 @@ fn merge_filter(on: &Condition, arms: &[(&Arm<'_>, Option<Condition>)]) -> Condi
                     Condition::Any(parts)
                 }
                 (Some(_), later) => Condition::Any(vec![applies, later]),
-                (None, later) => Condition::All(vec![applies.is_true().negated(), later]),
+                (None, later) => Condition::All(vec![applies.without_null().negated(), later]),
             }
         })
     };
     let matched = Condition::All(vec![on.clone(), side(Side::Both)]);
-    Condition::Any(vec![matched, Condition::All(vec![on.clone().is_true().negated(), side(Side::TargetOnly)])])
+    Condition::Any(vec![matched, Condition::All(vec![on.clone().without_null().negated(), side(Side::TargetOnly)])])
 }

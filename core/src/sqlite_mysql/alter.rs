@@ -77,7 +77,7 @@ impl Reader<'_, '_> {
         }
         let rule = match word.as_str() {
             "add" => Rule::ChangesSchema,
-            "alter" if !has(&["drop"]) && !(has(&["not"]) && has(&["enforced"])) => Rule::ChangesSchema,
+            "alter" if !(has(&["drop"]) || has(&["not"]) && has(&["enforced"])) => Rule::ChangesSchema,
             "drop" | "alter" => {
                 let object =
                     if word == "alter" && kind == "column" { Object { kind: "default", ..object } } else { object };

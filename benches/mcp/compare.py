@@ -19,7 +19,7 @@ from typing import Any
 
 DBHUB = Path(__file__).resolve().parent / "node_modules/@bytebase/dbhub/dist/index.js"
 COLUMNS = "id, user_id, status, placed_at"
-TARGETS = {"start (ms)": 10, "point read (ms)": 2.5, "1,000 rows (ms)": 3, "memory (MiB)": 10}
+TARGETS = {"start (ms)": 10, "point read (ms)": 2.5, "1,000 rows (ms)": 3, "memory (MiB)": 10, "of it heap (MiB)": 10}
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,15 @@ class Session:
             sys.exit(f"{self.contender.name} did not return {rows} rows: {text[:300]}")
         return elapsed * 1000
 
-    def close(self) -> float:
-        """Ends the server, and gives its peak resident memory in MiB."""
+    def close(self) -> dict[str, float]:
+        """Ends the server, and gives its peak resident memory, and the part that is not pages of its program."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         self.process.terminate()
         self.process.wait()
         self.requests.close()
         self.responses.close()
-        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+        fields = {"memory (MiB)": "VmHWM:", "of it heap (MiB)": "RssAnon:"}
+        return {figure: int(status.split(field)[1].split()[0]) / 1024 for figure, field in fields.items()}
 
 
 def count_rows(output: Any) -> int:
@@ -100,7 +101,8 @@ def measure(contenders: list[Contender], rounds: int, home: str) -> dict[tuple[s
                 query = f"SELECT {COLUMNS} FROM orders WHERE {condition.format(number)}"
                 samples[session.contender.name, figure].append(session.read(query, rows))
     for session in sessions:
-        samples[session.contender.name, "memory (MiB)"].append(session.close())
+        for figure, mebibytes in session.close().items():
+            samples[session.contender.name, figure].append(mebibytes)
     return samples
 
 

@@ -108,7 +108,9 @@ impl<'r> Reader<'_, 'r> {
     fn check_clauses(&self, clauses: &Clauses) -> Result<(), Stop> {
         let written = [&clauses.filter, &clauses.order, &clauses.limit, &clauses.returning];
         let bare = written.into_iter().find(|run| run.is_empty() && run.start > 0);
-        bare.map_or(Ok(()), |run| Err(self.tokens.unexpected(run.start)))
+        // In the stand-in's brackets, a comma would make a row.
+        let comma = self.tokens.level(clauses.filter.clone()).find(|at| self.tokens.kind(*at) == Kind::Comma);
+        bare.map(|run| run.start).or(comma).map_or(Ok(()), |at| Err(self.tokens.unexpected(at)))
     }
 
     fn stand_in(&mut self, with: Run, layout: &Layout) -> Result<Feed<'_, 'r>, Stop> {

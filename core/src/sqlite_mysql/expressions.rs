@@ -5,7 +5,7 @@ use sqlparser::ast::{
     OrderByExpr, UnaryOperator, Value, WindowFrameBound, WindowSpec, WindowType,
 };
 
-use super::queries::{Lowering, dotted, foreign, object_name, offset, star_of};
+use super::queries::{Lowering, foreign, offset};
 use crate::{
     guard::Stop,
     rules::filter::Comparison,
@@ -28,8 +28,8 @@ impl Lowering<'_> {
     pub fn expr<'a>(self, expr: &'a ast::Expr) -> Result<Expr<'a>, Stop> {
         use ast::Expr as E;
         Ok(match expr {
-            E::Identifier(column) => Expr::column(None, &column.value, offset(column)),
-            E::CompoundIdentifier(parts) => Expr::Column { name: dotted(parts.iter())?, exact: parts.len() > 2 },
+            E::Identifier(column) => Expr::column(None, self.name(column)?, offset(column)),
+            E::CompoundIdentifier(parts) => Expr::Column { name: self.dotted(parts.iter())?, exact: parts.len() > 2 },
             E::Value(value) => match &value.value {
                 Value::Null => Expr::Null,
                 Value::Boolean(value) => Expr::Bool(*value),
@@ -170,14 +170,14 @@ impl Lowering<'_> {
         if let Some(WindowType::WindowSpec(spec)) = over {
             self.window(spec, &mut parts)?;
         }
-        Ok(Expr::Call(object_name(name)?, parts))
+        Ok(Expr::Call(self.object_name(name)?, parts))
     }
 
     pub fn arguments<'a>(self, args: &'a [FunctionArg], into: &mut Vec<Expr<'a>>) -> Result<(), Stop> {
         for arg in args {
             match arg {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => into.push(self.expr(value)?),
-                FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table)) => into.push(star_of(table)?),
+                FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table)) => into.push(self.star_of(table)?),
                 // `count(*)` reads no column.
                 FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => {}
                 _ => return Err(foreign("an argument")),

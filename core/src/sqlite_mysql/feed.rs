@@ -11,7 +11,7 @@ use sqlparser::{
     tokenizer::{Location, Span, Token, TokenWithSpan, Word},
 };
 
-use super::unquote;
+use super::{keywords::is_reserved, unquote};
 use crate::{
     Dialect, Finding, Rule,
     guard::Stop,
@@ -87,7 +87,11 @@ impl<'f, 'r> Feed<'f, 'r> {
         let is_beside_dot = || tokens.kind(at + 1) == Kind::Dot || tokens.kind(at.wrapping_sub(1)) == Kind::Dot;
         let token = match kind {
             Kind::Word | Kind::Reserved if tokens.kind(at + 1) != Kind::Dot => {
-                name(word.to_owned(), self.role(at), None)
+                {
+                    let keyword = self.role(at);
+                    // A reserved word goes in without its text, so that the lowering can tell if it was taken for a name.
+                    name(if is_reserved(keyword, is_mysql) { String::new() } else { word.to_owned() }, keyword, None)
+                }
             }
             Kind::Word | Kind::Reserved | Kind::Name => name(word.to_owned(), Keyword::NoKeyword, None),
             Kind::Quoted => name(unquote(word).into_owned(), Keyword::NoKeyword, Some('`')),

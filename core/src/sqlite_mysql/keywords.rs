@@ -26,3 +26,40 @@ pub(super) fn keyword(word: &str) -> Keyword {
         NULL TRUE FALSE UNKNOWN IN BETWEEN LIKE ESCAPE EXISTS ANY SOME CASE WHEN THEN ELSE END SEPARATOR
     }
 }
+
+/// Whether the engine never takes this keyword for a name. sqlparser takes nearly any.
+pub(super) fn is_reserved(keyword: Keyword, is_mysql: bool) -> bool {
+    use Keyword as K;
+    match keyword {
+        K::SELECT
+        | K::DISTINCT
+        | K::ALL
+        | K::FROM
+        | K::WHERE
+        | K::GROUP
+        | K::HAVING
+        | K::ORDER
+        | K::LIMIT
+        | K::UNION
+        | K::INTERSECT
+        | K::EXCEPT
+        | K::AS
+        | K::JOIN
+        | K::ON
+        | K::USING
+        | K::AND
+        | K::OR
+        | K::NOT
+        | K::IS
+        | K::NULL
+        | K::IN
+        | K::BETWEEN
+        | K::EXISTS
+        | K::CASE
+        | K::WHEN
+        | K::THEN
+        | K::ELSE => true,
+        K::LIKE | K::BY | K::ASC | K::DESC | K::WITH | K::INNER | K::OUTER | K::CROSS | K::NATURAL => is_mysql,
+        _ => false,
+    }
+}

@@ -31,32 +31,37 @@ pub(super) fn offset(ident: &Ident) -> usize {
     (ident.span.start.column as usize).wrapping_sub(1)
 }
 
-/// The last part of a dotted name, and the one before it.
-pub(super) fn dotted<'a>(mut parts: impl DoubleEndedIterator<Item = &'a Ident>) -> Result<Name<'a>, Stop> {
-    let last = parts.next_back().ok_or_else(|| foreign("a name"))?;
-    let qualifier = parts.next_back();
-    Ok(Name {
-        qualifier: qualifier.map(|part| &*part.value),
-        name: &last.value,
-        at: offset(parts.next().or(qualifier).unwrap_or(last)),
-    })
-}
-
-pub(super) fn object_name(name: &ObjectName) -> Result<Name<'_>, Stop> {
-    if name.0.iter().any(|part| part.as_ident().is_none()) {
-        return Err(foreign("a name"));
-    }
-    dotted(name.0.iter().filter_map(|part| part.as_ident()))
-}
-
-fn alias_of(alias: Option<&TableAlias>) -> Alias<'_> {
-    alias.map_or_else(Alias::default, |alias| Alias {
-        name: Some(&alias.name.value),
-        columns: alias.columns.iter().map(|column| &*column.name.value).collect(),
-    })
-}
-
 impl Lowering<'_> {
+    pub fn name(self, ident: &Ident) -> Result<&str, Stop> {
+        let is_reserved = ident.value.is_empty() && ident.quote_style.is_none();
+        if is_reserved { Err(self.tokens.unexpected(self.tokens.at_offset(offset(ident)))) } else { Ok(&ident.value) }
+    }
+
+    /// The last part of a dotted name, and the one before it.
+    pub fn dotted<'a>(self, mut parts: impl DoubleEndedIterator<Item = &'a Ident>) -> Result<Name<'a>, Stop> {
+        let last = parts.next_back().ok_or_else(|| foreign("a name"))?;
+        let qualifier = parts.next_back();
+        let at = offset(parts.next().or(qualifier).unwrap_or(last));
+        Ok(Name { qualifier: qualifier.map(|part| &*part.value), name: self.name(last)?, at })
+    }
+
+    pub fn object_name(self, name: &ObjectName) -> Result<Name<'_>, Stop> {
+        if name.0.iter().any(|part| part.as_ident().is_none()) {
+            return Err(foreign("a name"));
+        }
+        self.dotted(name.0.iter().filter_map(|part| part.as_ident()))
+    }
+
+    pub fn star_of(self, table: &ObjectName) -> Result<Expr<'_>, Stop> {
+        let Name { qualifier, name, at } = self.object_name(table)?;
+        Ok(Expr::Star { name: Name { qualifier: Some(name), name: "", at }, exact: qualifier.is_some() })
+    }
+
+    fn alias(self, alias: Option<&TableAlias>) -> Result<Alias<'_>, Stop> {
+        let Some(TableAlias { name, columns, .. }) = alias else { return Ok(Alias::default()) };
+        Ok(Alias { name: Some(self.name(name)?), columns: columns.iter().map(|column| &*column.name.value).collect() })
+    }
+
     pub fn query<'a>(self, query: &'a ast::Query) -> Result<Query<'a>, Stop> {
         let ast::Query {
             with,
@@ -86,7 +91,7 @@ impl Lowering<'_> {
                 return Err(foreign("a CTE"));
             }
             lowered.ctes.push(Cte {
-                alias: alias_of(Some(alias)),
+                alias: self.alias(Some(alias))?,
                 at: offset(&alias.name),
                 query: deeper(|| self.query(query))?,
             });
@@ -204,12 +209,12 @@ impl Lowering<'_> {
     fn item<'a>(self, item: &'a SelectItem) -> Result<Item<'a>, Stop> {
         let (value, alias) = match item {
             SelectItem::UnnamedExpr(value) => (self.expr(value)?, None),
-            SelectItem::ExprWithAlias { expr, alias } => (self.expr(expr)?, Some(&*alias.value)),
+            SelectItem::ExprWithAlias { expr, alias } => (self.expr(expr)?, Some(self.name(alias)?)),
             SelectItem::Wildcard(options) => {
                 (Expr::star((options.wildcard_token.0.span.start.column as usize).wrapping_sub(1)), None)
             }
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), _) => {
-                (star_of(table)?, None)
+                (self.star_of(table)?, None)
             }
             SelectItem::QualifiedWildcard(..) | SelectItem::ExprWithAliases { .. } => {
                 return Err(foreign("a select list"));
@@ -242,7 +247,7 @@ impl Lowering<'_> {
                 JoinConstraint::On(on) => join.on = Some(self.expr(on)?),
                 JoinConstraint::Using(columns) => {
                     join.using =
-                        columns.iter().map(|column| Ok(object_name(column)?.name)).collect::<Result<_, Stop>>()?;
+                        columns.iter().map(|column| Ok(self.object_name(column)?.name)).collect::<Result<_, Stop>>()?;
                 }
                 JoinConstraint::Natural => join.natural = true,
                 JoinConstraint::None => {}
@@ -271,21 +276,21 @@ impl Lowering<'_> {
                 let is_bare =
                     name.0.first().and_then(|part| part.as_ident()).is_some_and(|ident| ident.quote_style.is_none());
                 self.named_source(
-                    object_name(name)?,
+                    self.object_name(name)?,
                     is_bare,
                     args.as_ref().map(|args| &*args.args),
-                    alias_of(alias.as_ref()),
+                    self.alias(alias.as_ref())?,
                 )?
             }
             TableFactor::Derived { lateral, subquery, alias, sample: None } => Source::Query {
                 query: Box::new(deeper(|| self.query(subquery))?),
-                alias: alias_of(alias.as_ref()),
+                alias: self.alias(alias.as_ref())?,
                 lateral: *lateral,
             },
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let mut source = deeper(|| self.joined(table_with_joins))?;
                 if let (Source::Join(join), Some(_)) = (&mut source, alias) {
-                    join.alias = alias_of(alias.as_ref());
+                    join.alias = self.alias(alias.as_ref())?;
                 }
                 source
             }
@@ -337,9 +342,4 @@ impl Lowering<'_> {
         alias.name.get_or_insert(name.name);
         Ok(Source::Function { calls, alias })
     }
-}
-
-pub(super) fn star_of(table: &ObjectName) -> Result<Expr<'_>, Stop> {
-    let Name { qualifier, name, at } = object_name(table)?;
-    Ok(Expr::Star { name: Name { qualifier: Some(name), name: "", at }, exact: qualifier.is_some() })
 }

@@ -179,7 +179,8 @@ impl Feed<'_, '_> {
             {
                 at + 3
             }
-            b"COLLATE" => at + 2,
+            b"COLLATE" if at + 1 < end && (tokens.is_name(at + 1) || tokens.kind(at + 1) == Kind::Text) => at + 2,
+            b"COLLATE" => return Err(tokens.unexpected(at + 1)),
             b"USE" | b"FORCE" | b"IGNORE" if is_mysql && tokens.is_any(at + 1, &["index", "key"]) => {
                 let list = (at + 2..end.min(at + 6)).find(|at| tokens.kind(*at) == Kind::Open);
                 tokens.after(list.ok_or_else(|| tokens.unexpected(at + 2))?)
@@ -240,7 +241,7 @@ impl Feed<'_, '_> {
             let is_operator = tokens.kind(at + 1) == Kind::Operator && !tokens.is_any(at + 1, &["-", "+", "~"]);
             is_operator
                 || matches!(tokens.kind(at + 1), Kind::Comma | Kind::Close | Kind::Semicolon | Kind::End)
-                || tokens.is_any(at + 1, &["from", "where", "on"])
+                || tokens.is_any(at + 1, &["from", "where", "on", "group", "order", "having", "limit", "union"])
         };
         match keyword(tokens.word(at)) {
             K::CASE => {

@@ -25,6 +25,21 @@ fn empty_text_nul_bytes_and_long_text_are_invalid() {
 }
 
 #[test]
+fn text_that_is_cut_short_is_invalid() {
+    for dialect in SQL {
+        for query in [
+            "SELECT a FROM t WHERE NOT",
+            "SELECT a JOIN t",
+            "SELECT CASE",
+            "SELECT a FROM t COLLATE",
+            "DELETE FROM t WHERE a, b",
+        ] {
+            assert_eq!(rules(&writer(dialect).check(query)), [Rule::SyntaxError], "{dialect}: {query}");
+        }
+    }
+}
+
+#[test]
 fn a_byte_order_mark_and_carriage_returns_change_nothing() {
     for dialect in SQL {
         let verdict = writer(dialect).check("\u{feff}\r\nSELECT id\r\nFROM users;\r\n");

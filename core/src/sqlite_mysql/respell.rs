@@ -241,7 +241,8 @@ impl Feed<'_, '_> {
             let is_operator = tokens.kind(at + 1) == Kind::Operator && !tokens.is_any(at + 1, &["-", "+", "~"]);
             is_operator
                 || matches!(tokens.kind(at + 1), Kind::Comma | Kind::Close | Kind::Semicolon | Kind::End)
-                || tokens.is_any(at + 1, &["from", "where", "on", "group", "order", "having", "limit", "union"])
+                || tokens.is_any(at + 1, &["from", "where", "on", "order", "having", "limit", "union"])
+                || tokens.are(at + 1, &["group", "by"])
         };
         match keyword(tokens.word(at)) {
             K::CASE => {

@@ -39,7 +39,9 @@ impl Environment {
         };
         let mut file = HashMap::new();
         // A line at a time, since the file also holds other programs' settings, in other programs' syntax.
-        for (index, line) in text.lines().flat_map(|line| line.split('\r')).enumerate().filter(|(_, line)| is_ours(line)) {
+        for (index, line) in
+            text.lines().flat_map(|line| line.split('\r')).enumerate().filter(|(_, line)| is_ours(line))
+        {
             let Some(Ok((name, value))) = dotenvy::from_read_iter(line.replace('$', DOLLAR).as_bytes()).next() else {
                 return Err(Failure::usage(format_args!("line {} of `.env` does not parse", index + 1))
                     .hint("write `NAME=value`, with single quotes around a value that has spaces or backslashes"));

@@ -44,65 +44,93 @@ impl Bare {
         }
     }
 
-    async fn read(&mut self, sql: &str, filter: Document, limit: i64) -> usize {
+    async fn read(&mut self, read: &Read) -> usize {
         match self {
-            Self::Postgres(client) => black_box(client.query(sql, &[]).await.unwrap()).len(),
-            Self::Mysql(conn) => black_box(conn.exec::<mysql_async::Row, _, _>(sql, ()).await.unwrap()).len(),
+            Self::Postgres(client) => {
+                let params: Vec<_> = read.bound.iter().map(|id| id as _).collect();
+                black_box(client.query(&read.text, &params).await.unwrap()).len()
+            }
+            Self::Mysql(conn) => {
+                let params = read.bound.map_or(mysql_async::Params::Empty, |id| (id,).into());
+                black_box(conn.exec::<mysql_async::Row, _, _>(read.text.as_str(), params).await.unwrap()).len()
+            }
             Self::Sqlite(connection) => {
-                let mut statement = connection.prepare(sql).unwrap();
+                let mut statement = connection.prepare(&read.text).unwrap();
                 let width = statement.column_count();
                 let values = |row: &rusqlite::Row<'_>| (0..width).map(|index| row.get(index)).collect();
-                let rows: Result<Vec<Vec<rusqlite::types::Value>>, _> =
-                    statement.query_map([], values).unwrap().collect();
-                black_box(rows.unwrap()).len()
+                let rows = statement.query_map(rusqlite::params_from_iter(read.bound), values).unwrap();
+                black_box(rows.collect::<Result<Vec<Vec<rusqlite::types::Value>>, _>>().unwrap()).len()
             }
             Self::Mongodb(users) => {
-                black_box(users.find(filter).limit(limit).await.unwrap().try_collect::<Vec<_>>().await.unwrap()).len()
+                let cursor = users.find(read.filter.clone()).limit(1000).await.unwrap();
+                black_box(cursor.try_collect::<Vec<_>>().await.unwrap()).len()
             }
         }
     }
 }
 
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Shape {
+    /// One row, by a text that does not repeat, as a model writes it.
+    Point,
+    /// One row, by the same text with a parameter, for which MySQL's driver reuses its prepared statement.
+    BoundPoint,
+    ThousandRows,
 }
 
-/// The two sides take turns, and no text repeats within a thousand queries, so that no cache of queries helps.
-async fn compare(engine: Engine, db: &Database, bare: &mut Bare, rows: usize, rounds: usize) {
+/// One read, as Sandal and the SQL drivers take it, and as MongoDB's driver does.
+struct Read {
+    text: String,
+    bound: Option<i32>,
+    filter: Document,
+}
+
+impl Read {
+    fn new(engine: Engine, shape: Shape, id: i32) -> Self {
+        let email = format!("user{id}@example.test");
+        let text = match (shape, engine) {
+            (Shape::ThousandRows, Engine::Mongodb) => format!("db.users.find({{n: {{$gte: {id}}}}}).limit(1000)"),
+            (_, Engine::Mongodb) => format!("db.users.find({{email: '{email}'}})"),
+            (Shape::ThousandRows, _) => format!("SELECT * FROM users WHERE id >= {id} LIMIT 1000"),
+            (Shape::Point, _) => format!("SELECT * FROM users WHERE id = {id}"),
+            (Shape::BoundPoint, Engine::Postgres) => "SELECT * FROM users WHERE id = $1".to_owned(),
+            (Shape::BoundPoint, _) => "SELECT * FROM users WHERE id = ?".to_owned(),
+        };
+        let filter = match shape {
+            Shape::ThousandRows => doc! { "n": { "$gte": id } },
+            _ => doc! { "email": email },
+        };
+        Self { text, bound: (shape == Shape::BoundPoint).then_some(id), filter }
+    }
+}
+
+/// The median, and the tenth percentile, which other work on the machine disturbs less.
+fn typical(mut times: Vec<f64>) -> [f64; 2] {
+    times.sort_by(f64::total_cmp);
+    [times[times.len() / 2], times[times.len() / 10]]
+}
+
+/// The two sides take turns, so that a busy machine slows both.
+async fn compare(engine: Engine, db: &Database, bare: &mut Bare, shape: Shape, rounds: i32) {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for round in 0..rounds {
-        let id = round % 1000 + 1;
-        let (email, limit) = (format!("user{id}@example.test"), rows as i64);
-        let (sql, mongosh, filter) = match rows {
-            1 => (
-                format!("SELECT * FROM users WHERE id = {id}"),
-                format!("db.users.find({{email: '{email}'}})"),
-                doc! { "email": email },
-            ),
-            _ => (
-                format!("SELECT * FROM users WHERE id >= {id} LIMIT {rows}"),
-                format!("db.users.find({{n: {{$gte: {id}}}}}).limit({rows})"),
-                doc! { "n": { "$gte": id as i32 } },
-            ),
-        };
-        let query = if engine == Engine::Mongodb { &mongosh } else { &sql };
+        let read = Read::new(engine, shape, round % 1000 + 1);
+        let params: Vec<_> = read.bound.into_iter().map(Into::into).collect();
         for guarded in [round % 2 == 0, round % 2 != 0] {
-            let (filter, started) = (filter.clone(), Instant::now());
+            let started = Instant::now();
             let found = match guarded {
-                true => black_box(db.query(query, &[]).await.unwrap()).len(),
-                false => bare.read(&sql, filter, if rows == 1 { 0 } else { limit }).await,
+                true => black_box(db.query(&read.text, &params).await.unwrap()).len(),
+                false => bare.read(&read).await,
             };
             if guarded { &mut ours } else { &mut theirs }.push(started.elapsed().as_secs_f64() * 1e6);
-            assert_eq!(found, rows);
+            assert_eq!(found, if shape == Shape::ThousandRows { 1000 } else { 1 });
         }
     }
-    let (ours, theirs) = (median(ours), median(theirs));
-    println!(
-        "{:<9} {rows:>5} rows  sandal {ours:>8.1} µs  bare {theirs:>8.1} µs  ratio {:.2}",
-        engine.name(),
-        ours / theirs
-    );
+    print!("{:<9} {:<13}", engine.name(), format!("{shape:?}"));
+    for ((label, ours), bare) in ["median", "p10"].into_iter().zip(typical(ours)).zip(typical(theirs)) {
+        print!("  {label}: sandal {ours:>7.1} µs, bare {bare:>7.1} µs, ratio {:.2}", ours / bare);
+    }
+    println!();
 }
 
 /// Both sides go without TLS.
@@ -193,8 +221,11 @@ async fn main() {
         let fresh = Fresh::shop(engine);
         let db = connect(&plain_url(&fresh), Policy::default()).await.unwrap();
         let mut bare = Bare::connect(engine, fresh.url()).await;
-        compare(engine, &db, &mut bare, 1, rounds).await;
-        compare(engine, &db, &mut bare, 1000, rounds / 10).await;
+        compare(engine, &db, &mut bare, Shape::Point, rounds).await;
+        if engine != Engine::Mongodb {
+            compare(engine, &db, &mut bare, Shape::BoundPoint, rounds).await;
+        }
+        compare(engine, &db, &mut bare, Shape::ThousandRows, rounds / 10).await;
         db.close().await;
         memory(&fresh, huge);
     }

@@ -41,7 +41,15 @@ pub enum Reply {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Waiting(Mutex<VecDeque<(String, Instant, Database, Arc<Preview>)>>);
+pub(super) struct Waiting(Mutex<VecDeque<Held>>);
+
+#[derive(Debug)]
+struct Held {
+    token: String,
+    since: Instant,
+    database: Database,
+    preview: Arc<Preview>,
+}
 
 impl Waiting {
     pub fn add(&self, database: Database, preview: Preview) -> Pending {
@@ -50,15 +58,20 @@ impl Waiting {
         if waiting.len() >= MAX_WAITING {
             waiting.pop_front();
         }
-        waiting.push_back((token.clone(), Instant::now(), database, Arc::clone(&preview)));
+        waiting.push_back(Held {
+            token: token.clone(),
+            since: Instant::now(),
+            database,
+            preview: Arc::clone(&preview),
+        });
         let (message, phrase) = (preview.to_string(), preview.phrase().map(str::to_owned));
         Pending { token, message, phrase, uncounted: preview.uncounted, preview }
     }
 
     pub fn take(&self, token: &str) -> Option<(Database, Preview)> {
         let mut waiting = locked(&self.0);
-        waiting.retain(|(_, since, ..)| since.elapsed() < EXPIRES_AFTER);
-        let position = waiting.iter().position(|(known, ..)| known == token)?;
-        waiting.remove(position).map(|(_, _, database, preview)| (database, preview.copy()))
+        waiting.retain(|held| held.since.elapsed() < EXPIRES_AFTER);
+        let position = waiting.iter().position(|held| held.token == token)?;
+        waiting.remove(position).map(|held| (held.database, held.preview.copy()))
     }
 }

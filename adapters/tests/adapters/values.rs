@@ -114,6 +114,9 @@ async fn mysql_types(engine: Engine) {
         most
     ]]);
     assert_eq!((json(&rows.rows), rows.columns()[0].type_name.as_str()), (expected, "bigint unsigned"));
+    let instant = [Value::Timestamp("1970-01-02T02:00:00+02:00".into())];
+    let rows = open(&fresh, "").await.query("SELECT unix_timestamp(?) = 86400", &instant).await.unwrap();
+    assert_eq!(json(&rows.rows), json!([[1]]));
 }
 
 async fn sqlite_types(engine: Engine) {

@@ -23,6 +23,9 @@ use crate::{Error, ErrorCode, Result, locked};
 /// A client runs its monitors on the runtime that made it, so each runtime has its own, up to this many.
 const MAX_CLIENTS: usize = 8;
 
+/// The documents in a cursor's first batch, unless it asks for another number.
+const FIRST_BATCH: usize = 101;
+
 /// The parts of a reply that are about the protocol.
 const ENVELOPE: [&str; 6] = ["ok", "$clusterTime", "operationTime", "electionId", "opTime", "$configTime"];
 
@@ -151,9 +154,10 @@ impl Turn {
         let batch = i32::try_from(most.saturating_add(2)).unwrap_or(i32::MAX);
         let (database, preference) = (self.database(on_admin), self.options.selection_criteria.clone());
         let extra = match name_of(command) {
-            "find" => ("batchSize", batch.into()),
+            // Naming a batch size keeps a lookup by key off the server's fast path.
+            "find" => (most >= FIRST_BATCH).then(|| ("batchSize", batch.into())),
             "aggregate" | "listCollections" | "listIndexes" if !command.contains_key("explain") => {
-                ("cursor", doc! { "batchSize": batch }.into())
+                Some(("cursor", doc! { "batchSize": batch }.into()))
             }
             _ => {
                 let run = database.run_raw_command(self.stamp(command, limit, None)?);
@@ -161,7 +165,7 @@ impl Turn {
                 return add_reply(&reply.map_err(|error| self.failure(error))?, rows).map_err(unreadable);
             }
         };
-        let run = database.run_raw_cursor_command(self.stamp(command, limit, Some(extra))?);
+        let run = database.run_raw_cursor_command(self.stamp(command, limit, extra)?);
         let cursor = run.optional(preference, |run, on| run.selection_criteria(on)).batch().await;
         let mut cursor = cursor.map_err(|error| self.failure(error))?;
         while let Some(batch) = cursor.next().await {

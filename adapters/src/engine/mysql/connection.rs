@@ -146,11 +146,17 @@ impl Link {
         rows: &mut RowsBuilder,
         to_the_end: bool,
     ) -> mysql_async::Result<bool> {
-        let params = if params.is_empty() {
-            Params::Empty
-        } else {
-            Params::Positional(params.iter().map(values::bound).collect())
-        };
+        let mut bound = Vec::with_capacity(params.len());
+        for param in params {
+            // MariaDB would ignore the offset of an instant, so it is turned into the session's own time first.
+            let local = match values::split_zone(param) {
+                Some(parts) => self.conn.exec_first("SELECT CONVERT_TZ(?, ?, @@time_zone)", parts).await?,
+                None => None,
+            };
+            bound
+                .push(local.filter(|local| *local != mysql_async::Value::NULL).unwrap_or_else(|| values::bound(param)));
+        }
+        let params = if bound.is_empty() { Params::Empty } else { Params::Positional(bound) };
         let mut result = self.conn.exec_iter(text, params).await?;
         let kinds: Vec<_> = result.columns_ref().iter().map(values::Kind::of).collect();
         rows.set_columns(result.columns_ref().iter().map(values::column).collect());

@@ -16,13 +16,18 @@ pub(super) fn bound(value: &Value) -> Wire {
         Value::Float(value) => Wire::Double(*value),
         // As text, a long integer would be compared as a double.
         Value::Decimal(text) => text.parse().map_or_else(|_| text.into(), Wire::UInt),
-        Value::Timestamp(text) => {
-            text.strip_suffix('Z').map_or_else(|| text.into(), |utc| format!("{utc}+00:00").into())
-        }
-        Value::Text(text) => text.into(),
+        Value::Text(text) | Value::Timestamp(text) => text.into(),
         Value::Bytes(bytes) => Wire::Bytes(bytes.clone()),
         Value::Array(_) | Value::Json(_) => value.to_json().to_string().into(),
     }
+}
+
+/// The local time and the offset of an instant.
+pub(super) fn split_zone(value: &Value) -> Option<(&str, &str)> {
+    let Value::Timestamp(text) = value else { return None };
+    let with_offset = || text.split_at_checked(text.len().checked_sub(6).filter(|at| *at > 10)?);
+    let in_utc = text.strip_suffix(['Z', 'z']).map(|local| (local, "+00:00"));
+    in_utc.or_else(with_offset).filter(|(_, offset)| offset.starts_with(['+', '-']))
 }
 
 /// What a column's bytes or dates stand for.

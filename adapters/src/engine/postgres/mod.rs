@@ -28,14 +28,17 @@ use crate::doctor::Login;
 use crate::rows::Caps;
 use crate::{Context, Error, Result, Rows, Schema, Value, locked};
 
-/// The server must read the text as the guard did, and print values as the decoder expects.
-const PINNED: [(&str, &str); 5] = [
-    ("standard_conforming_strings", "on"),
-    ("client_encoding", "UTF8"),
-    ("datestyle", "ISO"),
-    ("bytea_output", "hex"),
-    ("extra_float_digits", "1"),
-];
+/// The server must read the text as the guard did.
+const READING: [(&str, &str); 2] = [("standard_conforming_strings", "on"), ("client_encoding", "UTF8")];
+
+/// It must print values as the decoder expects.
+const PRINTING: [(&str, &str); 3] = [("datestyle", "ISO"), ("bytea_output", "hex"), ("extra_float_digits", "1")];
+
+/// The session's own search path, and whether it prints values that way already.
+const INHERITED: &str = "
+    SELECT pg_catalog.current_setting('search_path'),
+           pg_catalog.current_setting('datestyle') LIKE 'ISO%' AND pg_catalog.current_setting('bytea_output') = 'hex'
+               AND pg_catalog.current_setting('extra_float_digits')::int > 0";
 
 /// The other settings that a context cannot change.
 const RESERVED: [&str; 6] =
@@ -76,10 +79,11 @@ impl Postgres {
     async fn open(&self, options: &str) -> Result<Wire> {
         let mut wire = connect::open(&self.config, options).await?;
         if self.pins.get().is_none() {
-            wire.batch.fetch("SELECT pg_catalog.current_setting('search_path')", &[])?;
+            wire.batch.fetch(INHERITED, &[])?;
             let rows = within(self.config.timeout, wire.exchange(Caps::NONE)).await?.rows.finish();
             let search_path = self.search_path(rows.get(0).map_or("", |row| row.text(0)));
-            let read = self.start("BEGIN READ ONLY", Mode::Rows, &search_path)?;
+            let prints_right = rows.get(0).is_some_and(|row| row.flag(1));
+            let read = self.start("BEGIN READ ONLY", Mode::Rows, &search_path, prints_right)?;
             self.pins.get_or_init(|| Pins { search_path, read });
         }
         Ok(wire)
@@ -108,14 +112,16 @@ impl Postgres {
             ("lock_timeout", self.settings.lock_timeout.as_millis().to_string()),
             ("search_path", search_path.to_owned()),
         ];
-        PINNED.map(|(name, value)| (name, value.to_owned())).into_iter().chain(own).collect()
+        READING.into_iter().chain(PRINTING).map(|(name, value)| (name, value.to_owned())).chain(own).collect()
     }
 
     /// Opens a transaction. Its settings are local to it, so that nothing leaks through a pooler.
-    fn start(&self, begin: &str, mode: Mode, search_path: &str) -> Result<Batch> {
+    /// Each costs a few microseconds, so those for printing are left out if the server `prints_right` by default.
+    fn start(&self, begin: &str, mode: Mode, search_path: &str, prints_right: bool) -> Result<Batch> {
         let mut batch = Batch::default();
         batch.run(begin, &[])?;
-        for (name, value) in self.pinned(mode, search_path) {
+        let is_needed = |(name, _): &(&str, _)| !prints_right || PRINTING.iter().all(|(printing, _)| printing != name);
+        for (name, value) in self.pinned(mode, search_path).into_iter().filter(is_needed) {
             let quote = if name == "search_path" { "" } else { "'" };
             batch.run(&format!("SET LOCAL {name} = {quote}{value}{quote}"), &[])?;
         }
@@ -181,7 +187,10 @@ impl Postgres {
 /// Takes the context's settings, and then its role, which may not be allowed to change them.
 fn apply_context(batch: &mut Batch, context: &Context, local: bool) -> Result<()> {
     let is_ours = |name: &str| {
-        RESERVED.into_iter().chain(PINNED.map(|(name, _)| name)).any(|ours| ours.eq_ignore_ascii_case(name))
+        RESERVED
+            .into_iter()
+            .chain(READING.into_iter().chain(PRINTING).map(|(name, _)| name))
+            .any(|ours| ours.eq_ignore_ascii_case(name))
     };
     if let Some(name) = context.settings.keys().find(|name| is_ours(name)) {
         return Err(Error::config(format!("a context cannot set `{name}`"))

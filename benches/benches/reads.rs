@@ -154,7 +154,7 @@ async fn measure(job: &str) {
     let before = peak_kib();
     let rows = db.query(query, &[]).await.unwrap();
     assert!(rows.truncated());
-    println!("{} rows kept, peak memory up {:.1} MiB", rows.len(), (peak_kib() - before) as f64 / 1024.0);
+    println!("{} rows kept, peak memory up {:.1} MiB", rows.len(), peak_kib().saturating_sub(before) as f64 / 1024.0);
 }
 
 /// Makes the tables `huge` and `large`, and gives the megabytes of the one value in `large`.

@@ -9,7 +9,7 @@ use super::values::{integer, number};
 pub(super) fn of(value: &Bson) -> Option<DateTime> {
     match value {
         Bson::DateTime(date) => Some(*date),
-        Bson::String(text) => parse(text.trim()),
+        Bson::String(text) => parse(&text.trim().replace('/', "-")),
         Bson::Int64(millis) => Some(DateTime::from_millis(*millis)),
         _ => truncated(value).map(DateTime::from_millis),
     }

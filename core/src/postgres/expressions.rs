@@ -296,14 +296,14 @@ impl Lowering<'_, '_> {
                 // A scalar has no fields, so the name is a function's.
                 Some(NodeEnum::String(field)) if is_scalar => Expr::Call(name(&field.sval), Vec::new()),
                 Some(NodeEnum::String(field)) => Expr::Field(name(&field.sval)),
-                Some(NodeEnum::AStar(_)) => Expr::Other("*", Vec::new()),
+                Some(NodeEnum::AStar(_)) => Expr::Other(".*", Vec::new()),
                 Some(other) => self.node(other),
                 None => Expr::Null,
             });
             is_scalar = false;
         }
-        let expands = matches!(steps.last(), Some(Expr::Other("*", _)));
-        Expr::Other(if expands { "*" } else { "." }, steps)
+        let expands = matches!(steps.last(), Some(Expr::Other(".*", _)));
+        Expr::Other(if expands { ".*" } else { "." }, steps)
     }
 
     fn sublink<'a>(&mut self, link: &'a pg::SubLink) -> Expr<'a> {

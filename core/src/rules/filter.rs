@@ -145,12 +145,12 @@ pub(crate) fn matches_any_text(pattern: &str) -> bool {
 /// The order of two constants, where every engine and collation agrees on it.
 fn plain_order(left: &Constant, right: &Constant, comparison: Comparison) -> Option<Ordering> {
     let is_exact = |number: &f64| number.abs() < 1e15 && (number * 1024.0).fract() == 0.0;
-    let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_plain = |text: &str| {
+        !text.ends_with(' ') && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b' ' | b'_'))
+    };
     let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
     match (left, right) {
-        (Constant::Number(left), Constant::Number(right)) if is_exact(left) && is_exact(right) => {
-            left.partial_cmp(right)
-        }
+        (Constant::Number(left), Constant::Number(right)) if left != right || is_exact(left) => left.partial_cmp(right),
         (Constant::Text(left), Constant::Text(right)) if left == right => Some(Ordering::Equal),
         (Constant::Text(left), Constant::Text(right)) if is_equality && is_plain(left) && is_plain(right) => {
             (!left.eq_ignore_ascii_case(right)).then_some(Ordering::Less)

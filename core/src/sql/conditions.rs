@@ -1,8 +1,8 @@
 //! Turns the filter of a write into the logic that the always-true test reads.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use rustc_hash::FxHasher;
+use rustc_hash::{FxBuildHasher, FxHasher};
 
 use super::{
     scope::{Origin, Relation, same},
@@ -91,8 +91,44 @@ impl<'a> Walker<'_, '_, 'a> {
             Expr::Bool(value) => Operand::Constant(Constant::Number(f64::from(*value))),
             Expr::Number(number) if !number.is_nan() => Operand::Constant(Constant::Number(*number)),
             Expr::Text(text) => Operand::Constant(Constant::Text((*text).to_owned())),
+            Expr::Other("bool" | "boolean", parts) if matches!(**parts, [Expr::Bool(_)]) => {
+                parts.first().map_or(Operand::Null, |value| self.operand(value))
+            }
+            Expr::Other(operator @ ("+" | "-" | "*"), parts) if parts.len() == 2 => {
+                deeper(|| self.arithmetic(operator, parts))
+            }
             _ => Operand::Subject(Subject { reads: self.reading(|walker| walker.expr(expr)).1, key: self.key(expr) }),
         }
+    }
+
+    /// Folds whole numbers, and the forms that only seem to depend on a column: `a * 0`, `a - a`, `a + 0`.
+    fn arithmetic(&mut self, operator: &str, sides: &'a [Expr<'a>]) -> Operand {
+        let mut operands = sides.iter().map(|side| self.operand(side));
+        let (Some(left), Some(right)) = (operands.next(), operands.next()) else { return Operand::Null };
+        let whole = |operand: &Operand| match operand {
+            Operand::Constant(Constant::Number(number)) if number.fract() == 0.0 && number.abs() < 1e7 => {
+                Some(*number as i64)
+            }
+            _ => None,
+        };
+        let result = match (whole(&left), operator, whole(&right)) {
+            (Some(left), "+", Some(right)) => left + right,
+            (Some(left), "-", Some(right)) => left - right,
+            (Some(left), _, Some(right)) => left * right,
+            (Some(0), "*", _) | (_, "*", Some(0)) => 0,
+            (_, "-", _) if left == right && reads(&left) != 0 => 0,
+            (_, "+" | "-", Some(0)) | (_, "*", Some(1)) => return left,
+            (Some(0), "+", _) | (Some(1), "*", _) => return right,
+            _ => {
+                let part = |operand: &Operand| match operand {
+                    Operand::Subject(subject) => subject.key,
+                    other => FxBuildHasher.hash_one(format!("{other:?}")),
+                };
+                let key = FxBuildHasher.hash_one((part(&left), operator, part(&right)));
+                return Operand::Subject(Subject { key, reads: reads(&left) | reads(&right) });
+            }
+        };
+        Operand::Constant(Constant::Number(result as f64))
     }
 
     /// Does some walking, and says which sources that alone depended on.

@@ -32,7 +32,11 @@ pub(crate) fn read(text: &str, screen: bool, report: &mut Report<'_>) -> Result<
         }
         tokens.pair_brackets()?;
         if tokens.statement().is_empty() && !tokens.comments.iter().any(|comment| comment.is_executable) {
-            return Err(Finding::new(Rule::EmptyQuery, "", None).into());
+            let finding = Finding::new(Rule::EmptyQuery, "", None);
+            let is_blank = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, ';' | '\u{feff}')).is_empty();
+            let hint =
+                "it is all comment: a line comment runs on to a line feed, in some engines past a carriage return";
+            return Err(if is_blank { finding } else { finding.hinting(hint) }.into());
         }
         match dialect {
             Dialect::Postgres => postgres::read(&tokens, &masked.text, screen, report),

@@ -177,7 +177,7 @@ impl<'a> Walker<'_, '_, 'a> {
         for (position, Item { value, alias }) in items.iter().enumerate() {
             match (alias, value) {
                 (Some(name), _) | (None, Expr::Column { name: Name { name, .. }, .. }) => columns.names.push(name),
-                (None, Expr::Star { .. } | Expr::Other("*", _)) => columns.open = true,
+                (None, Expr::Star { .. } | Expr::Other(".*", _)) => columns.open = true,
                 (None, _) => {}
             }
             if is_itemised {

@@ -126,7 +126,7 @@ impl Lowering<'_> {
             }
             B::Plus => "+",
             B::Minus => "-",
-            B::Multiply => "×",
+            B::Multiply => "*",
             B::Divide => "/",
             B::Modulo => "%",
             B::Xor => "xor",

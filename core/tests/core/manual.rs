@@ -51,3 +51,17 @@ fn each_policy_in_the_manual_loads() {
         examples.iter().map(|rest| Policy::from_toml(rest.split("```").next().unwrap()).unwrap()).collect();
     assert_eq!(policies[0], Policy::default(), "the first example shows the defaults");
 }
+
+/// Each page's examples are run by the tests of the part that it describes.
+#[test]
+fn each_example_in_the_readme_is_an_excerpt_of_the_manual() {
+    let pages = ["cli", "shell", "mcp", "python", "node", "rust"];
+    let manual = pages.map(|page| std::fs::read_to_string(PAGE.replace("rules.md", &format!("{page}.md"))).unwrap());
+    let blocks = include_str!("../../../README.md").split("```").skip(1).step_by(2);
+    let examples: Vec<_> =
+        blocks.filter_map(|block| block.split_once('\n')).filter(|(language, _)| *language != "sh").collect();
+    assert_eq!(examples.len(), pages.len());
+    for (_, example) in examples {
+        assert!(manual.iter().any(|page| page.contains(example)), "{example}");
+    }
+}

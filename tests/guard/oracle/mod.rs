@@ -150,7 +150,14 @@ fn an_allowed_read_does_not_depend_on_denied_data(engine: Engine) {
     let (twins, guard) = ([tables(engine, 1), tables(engine, 3)], guard(engine.dialect(), ACCESS));
     holds(engine, "access", |statement| {
         let Some(query) = guard.check(statement).query else { return Ok(false) };
-        let [one, other] = twins.each_ref().map(|twin| twin.query(&query, &[]).ok().map(|table| table.rows));
+        let [one, other] = twins.each_ref().map(|twin| {
+            let mut rows = twin.query(&query, &[]).ok()?.rows;
+            // InnoDB gathers statistics in the background, so the twins' plans, and with them the order, can differ.
+            if engine.dialect() == "mysql" {
+                rows.sort_unstable();
+            }
+            Some(rows)
+        });
         same("rows with other secrets", &one, &other).map(|()| one.is_some())
     });
 }

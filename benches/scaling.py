@@ -102,17 +102,24 @@ def cap() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
+def processor_seconds(pid: int) -> float:
+    """The time that a process has run, which other load does not inflate, once it is waiting for input."""
+    while Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("R"):
+        time.sleep(0.001)
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
 def measure(command: list[str], query: str) -> Cost:
     """The best of three checks, and the growth of the process's peak memory."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={}, preexec_fn=cap) as child:
 
         def ask(text: str) -> Cost:
             assert child.stdin and child.stdout
-            line, start = json.dumps({"query": text}).encode() + b"\n", time.perf_counter()
+            line, start = json.dumps({"query": text}).encode() + b"\n", processor_seconds(child.pid)
             child.stdin.write(line)
             child.stdin.flush()
             answer = child.stdout.readline()
-            seconds = time.perf_counter() - start
+            seconds = processor_seconds(child.pid) - start
             if not answer:
                 raise ChildProcessError
             peak = Path(f"/proc/{child.pid}/status").read_text().split("VmHWM:")[1].split()[0]

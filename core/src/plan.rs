@@ -14,6 +14,8 @@ pub struct Plan {
     pub writes: Vec<Write>,
     /// What a DROP, TRUNCATE or replacement would destroy.
     pub lost: Vec<Loss>,
+    /// The lost tables are emptied, and not dropped.
+    pub truncates: bool,
     /// The DROP or TRUNCATE says CASCADE.
     pub cascades: bool,
     /// It is DDL or administration, which runs under `ddl_timeout`.

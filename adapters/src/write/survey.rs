@@ -78,7 +78,7 @@ impl Survey {
         };
         let irreversible = plan.is_ddl && matches!(database.dialect(), Dialect::Mysql | Dialect::Mongodb);
         let survey = Self { selected, irreversible, ..Self::default() };
-        let truncates = verdict.phrase.as_ref().is_some_and(|phrase| phrase.starts_with("TRUNCATE"));
+        let truncates = plan.truncates;
         let mut surveyor = Surveyor { database, guard: database.guard().await?, params, truncates, survey };
         for write in &plan.writes {
             surveyor.write(write).await?;

@@ -209,6 +209,7 @@ impl<'r> Report<'r> {
             }
         }
         self.plan().cascades |= cascade;
+        self.plan().truncates |= rule == Rule::Truncates;
     }
 
     /// A rename, retype or replacement. The phrase is the verb and the object's kind.

@@ -34,16 +34,20 @@ const SELECT_MODIFIERS: &[&str] = &[
 
 const TIME_UNITS: &[&str] = &["microsecond", "second", "minute", "hour", "day", "week", "month", "quarter", "year"];
 
-/// Words after which a value must come.
+/// Words after which a value must come, in both engines and in MySQL alone.
 const BEFORE_VALUE: &[&str] = &[
-    "select", "distinct", "from", "where", "having", "and", "or", "xor", "not", "by", "on", "when", "then", "else",
-    "case", "like", "between", "is", "interval", "div", "mod", "join", "limit",
+    "select", "distinct", "from", "where", "having", "and", "or", "not", "by", "on", "when", "then", "else", "case",
+    "like", "between", "is", "join", "limit",
 ];
+const BEFORE_MYSQL_VALUE: &[&str] = &["xor", "interval", "div", "mod"];
 
 /// Whether a value, or a name, ends at this token.
 fn ends_value(tokens: &Tokens<'_>, at: usize) -> bool {
     match tokens.kind(at) {
-        Kind::Word | Kind::Reserved => !tokens.is_any(at, BEFORE_VALUE),
+        Kind::Word | Kind::Reserved => {
+            !(tokens.is_any(at, BEFORE_VALUE)
+                || tokens.dialect == Dialect::Mysql && tokens.is_any(at, BEFORE_MYSQL_VALUE))
+        }
         Kind::Operator | Kind::Open | Kind::Comma | Kind::Dot | Kind::Semicolon | Kind::End => false,
         _ => true,
     }
@@ -58,17 +62,13 @@ impl Feed<'_, '_> {
         let is_infix = || ends_value(tokens, at.wrapping_sub(if tokens.follows(at, &["not"]) { 2 } else { 1 }));
         let mut buffer = [0; 20];
         Ok(Some(match upper(tokens.word(at), &mut buffer) {
-            // sqlparser would take these for names.
-            b"FROM" | b"WHERE" | b"GROUP" | b"ORDER" | b"HAVING" | b"LIMIT" | b"UNION" | b"AND" | b"OR" | b"THEN"
-            | b"ON" => {
-                let is_operator =
-                    tokens.follows(at, &["distinct"]) && tokens.is_any(at.wrapping_sub(2), &["is", "not"]);
-                let is_first = tokens.kind(at.wrapping_sub(1)) == Kind::Open && tokens.is_any(at, &["where", "order"]);
-                if tokens.are(at, &["from", "first"]) || tokens.are(at, &["from", "last"]) {
-                    return Ok(tokens.is_any(at + 2, &["over", "respect"]).then_some(at + 2));
-                }
-                let follows_value = ends_value(tokens, at.wrapping_sub(1)) || tokens.follows(at, &["*"]);
-                return if follows_value || is_operator || is_first { Ok(None) } else { Err(tokens.unexpected(at)) };
+            b"FROM"
+                if tokens.is_any(at + 1, &["first", "last"])
+                    && tokens.is_any(at + 2, &["over", "respect"])
+                    && tokens.kind(at.wrapping_sub(1)) == Kind::Close
+                    && is_mysql =>
+            {
+                at + 2
             }
             b"SELECT" if is_mysql => {
                 let first = (at + 1..end).find(|at| !tokens.is_any(*at, SELECT_MODIFIERS)).unwrap_or(end);
@@ -254,6 +254,8 @@ impl Feed<'_, '_> {
                 K::END
             }
             K::END => K::NoKeyword,
+            K::XOR | K::LATERAL | K::ANY | K::SOME | K::SEPARATOR if tokens.dialect == Dialect::Sqlite => K::NoKeyword,
+            K::LIKE | K::BY if tokens.dialect == Dialect::Sqlite && stands_alone() => K::NoKeyword,
             K::OFFSET
             | K::FETCH
             | K::FULL

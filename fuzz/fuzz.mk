@@ -5,19 +5,20 @@ FUZZ_SECONDS ?= 600
 FUZZ_TARGETS := postgres mysql sqlite mongodb mongosh policy url
 CARGO_FUZZ := $(TOOLS)/cargo-fuzz/bin/cargo-fuzz
 HAS_NIGHTLY := $(shell rustup toolchain list 2>/dev/null | grep -m1 -o '^nightly')
-# The sanitizer needs nightly Rust. Stable still gives coverage guidance and every assertion.
-FUZZ_RUN := $(if $(HAS_NIGHTLY),rustup run nightly $(CARGO_FUZZ) run,$(CARGO_FUZZ) run --sanitizer none)
+# A sanitizer needs nightly Rust, and doubles the build. Without one there are still coverage and every assertion.
+SANITIZER ?= $(if $(HAS_NIGHTLY),address,none)
+FUZZ_RUN := $(if $(filter none,$(SANITIZER)),,rustup run nightly) $(CARGO_FUZZ) run --sanitizer $(SANITIZER)
 
 .PHONY: fuzz fuzz-briefly
 fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))
 
 fuzz-briefly:
-	$(if $(HAS_NIGHTLY),$(MAKE) fuzz FUZZ_SECONDS=10,@echo "no nightly Rust: the tests replayed the seeds and findings")
+	$(if $(HAS_NIGHTLY),$(MAKE) fuzz FUZZ_SECONDS=5 SANITIZER=none,@echo "no nightly Rust: the tests replayed the seeds and findings")
 
 fuzz-%: build $(CARGO_FUZZ) fuzz/Cargo.lock
 	target/debug/sandal-seeds $* fuzz/corpus/$*
 	$(FUZZ_RUN) --codegen-units 16 --target-dir target/fuzz $* -- -max_total_time=$(FUZZ_SECONDS) -max_len=2048 \
-	  -timeout=60 -print_final_stats=1 -dict=fuzz/dictionaries/$(or $(filter policy url,$*),$(if $(filter mongo%,$*),mongodb,sql)).dict
+	  -timeout=60 -verbosity=0 -print_funcs=0 -print_final_stats=1 -dict=fuzz/dictionaries/$(or $(filter policy url,$*),$(if $(filter mongo%,$*),mongodb,sql)).dict
 
 # The fuzzers test the same versions of the parsers as the workspace builds.
 fuzz/Cargo.lock: Cargo.lock

@@ -9,7 +9,7 @@ use super::values::{integer, number};
 pub(super) fn of(value: &Bson) -> Option<DateTime> {
     match value {
         Bson::DateTime(date) => Some(*date),
-        Bson::String(text) => parse(&text.trim().replace('/', "-")),
+        Bson::String(text) => parse(&text.trim().replace('/', "-")).or_else(|| parse(&in_iso_order(text)?)),
         Bson::Int64(millis) => Some(DateTime::from_millis(*millis)),
         _ => truncated(value).map(DateTime::from_millis),
     }
@@ -32,6 +32,26 @@ fn parse(text: &str) -> Option<DateTime> {
     let (date_rest, clock_rest) = ("0000-01-01".get(date.len()..)?, "00:00:00".get(clock.len()..).unwrap_or_default());
     let is_whole = matches!(date.len(), 4 | 7 | 10) && matches!(clock.len(), 0 | 2 | 5 | 8..);
     DateTime::parse_rfc3339_str(format!("{date}{date_rest}T{clock}{clock_rest}{zone}")).ok().filter(|_| is_whole)
+}
+
+/// Respells the other usual forms: `2024-1-5`, `Jan 5, 2024` and `5 January 2024`, each with any time after it.
+fn in_iso_order(text: &str) -> Option<String> {
+    let month = |word: &str| {
+        let begins =
+            |month: &Month| month.to_string().get(..word.len()).is_some_and(|name| name.eq_ignore_ascii_case(word));
+        (0..12).map(|nth| Month::January.nth_next(nth)).find(begins).filter(|_| word.len() >= 3).map(u8::from)
+    };
+    let (mut rest, mut words) = (text.trim(), [""; 3]);
+    for word in &mut words {
+        (*word, rest) = rest.split_at_checked(rest.find([' ', ',', '-', '/']).unwrap_or(rest.len()))?;
+        rest = rest.trim_start_matches([' ', ',', '-', '/']);
+    }
+    let (year, month, day) = match words {
+        [name, day, year] | [day, name, year] if let Some(month) = month(name) => (year, month, day),
+        [year, month, day] => (year, month.parse().ok()?, day),
+    };
+    let time = rest.replace("GMT", "").replace("UTC", "").replace(' ', "");
+    (year.len() == 4).then(|| format!("{year}-{month:02}-{day:0>2}T{time}"))
 }
 
 /// Year, month from 0, day, hours, minutes, seconds and milliseconds. Each may run over into the one before.

@@ -11,6 +11,7 @@ pub(crate) mod placeholders;
 pub(crate) mod redact;
 mod render;
 mod scope;
+mod strays;
 pub(crate) mod tokens;
 pub(crate) mod tree;
 pub(crate) mod walk;

@@ -46,13 +46,22 @@ pub(super) struct Frame<'a> {
     /// Earlier entries are out of sight of a join's condition, or of a subquery that is not lateral.
     pub visible_from: usize,
     pub is_change: bool,
+    /// From HAVING on, MySQL can pass over these tables, and take a name from further out.
+    pub may_be_skipped: bool,
     /// SQLite lets a join's condition, or a function's arguments, see the tables after them too.
     pub deferred: Vec<&'a Expr<'a>>,
+    /// The tables with denied columns that SQLite still knows by these names, within a join that has an alias.
+    pub inner_names: Vec<(&'a str, Name<'a>)>,
 }
 
 impl<'a> Frame<'a> {
     pub fn visible(&self) -> &[Relation<'a>] {
         self.relations.get(self.visible_from..).unwrap_or_default()
+    }
+
+    fn inner_tables(&self, qualifier: Option<&str>) -> impl Iterator<Item = Name<'a>> {
+        let is_named = move |alias: &str| qualifier.is_some_and(|name| same(Dialect::Sqlite, alias, name));
+        self.inner_names.iter().filter(move |(alias, _)| is_named(alias)).map(|(_, table)| *table)
     }
 }
 
@@ -96,7 +105,7 @@ pub(super) fn same(dialect: Dialect, a: &str, b: &str) -> bool {
 }
 
 /// A name for the primary key, whichever column that is.
-fn is_key_alias(dialect: Dialect, column: &str) -> bool {
+pub(super) fn is_key_alias(dialect: Dialect, column: &str) -> bool {
     let aliases: &[&str] = match dialect {
         Dialect::Sqlite => &["rowid", "oid", "_rowid_"],
         Dialect::Mysql => &["_rowid"],
@@ -105,7 +114,7 @@ fn is_key_alias(dialect: Dialect, column: &str) -> bool {
     aliases.iter().any(|alias| alias.eq_ignore_ascii_case(column))
 }
 
-impl Relation<'_> {
+impl<'a> Relation<'a> {
     fn surely_has(&self, dialect: Dialect, column: &str) -> bool {
         match &self.origin {
             Origin::Table(_) => false,
@@ -120,7 +129,7 @@ impl Relation<'_> {
         matches!(self.origin, Origin::Table(_) | Origin::Query(Columns { open: true, .. }))
     }
 
-    fn guarded_table(&self) -> Option<Name<'_>> {
+    pub fn guarded_table(&self) -> Option<Name<'a>> {
         match self.origin {
             Origin::Table(table) if self.guarded => Some(table),
             _ => None,
@@ -139,7 +148,7 @@ impl<'a> Walker<'_, '_, 'a> {
         }
         let span = self.tokens.name_span(column.at);
         let mut is_placed = false;
-        for frame in self.frames.iter().rev() {
+        for (depth, frame) in self.frames.iter().enumerate().rev() {
             let is_named =
                 |relation: &&Relation<'_>| column.qualifier.is_none_or(|name| same(dialect, relation.alias, name));
             let candidates = || frame.visible().iter().filter(is_named);
@@ -148,6 +157,10 @@ impl<'a> Walker<'_, '_, 'a> {
             let hidden = frame.relations.iter().take(if dialect == Dialect::Mysql { frame.visible_from } else { 0 });
             for table in hidden.filter(is_named).filter_map(Relation::guarded_table) {
                 self.report.column(table.qualifier, table.name, column.name, span);
+            }
+            for table in frame.inner_tables(column.qualifier) {
+                self.report.column(table.qualifier, table.name, column.name, span);
+                is_key_alias(dialect, column.name).then(|| self.report.whole_row(table.qualifier, table.name, span));
             }
             for relation in candidates() {
                 // SQLite's full-text tables answer to their own name too.
@@ -174,10 +187,23 @@ impl<'a> Walker<'_, '_, 'a> {
             let is_qualified_here = column.qualifier.is_some() && candidates().next().is_some();
             is_placed |= is_known || is_qualified_here || candidates().any(Relation::is_open);
             // MySQL and SQLite look further out for a table of the same name that has the column.
-            if !exact && (is_known || is_qualified_here && dialect == Dialect::Postgres) {
-                return;
+            let ends_here = match dialect {
+                Dialect::Postgres => is_known || is_qualified_here,
+                // It may tell the letter case of aliases apart.
+                Dialect::Mysql => {
+                    let is_spelt_alike =
+                        |relation: &Relation<'_>| column.qualifier.is_none_or(|name| name == relation.alias);
+                    !frame.may_be_skipped
+                        && candidates()
+                            .any(|relation| is_spelt_alike(relation) && relation.surely_has(dialect, column.name))
+                }
+                _ => is_known,
+            };
+            if ends_here && !exact {
+                return self.strays.note_column(column, Some(depth));
             }
         }
+        self.strays.note_column(column, None);
         if !is_placed && column.qualifier.is_some() {
             self.column(Name { qualifier: None, ..column }, true);
         }
@@ -192,6 +218,9 @@ impl<'a> Walker<'_, '_, 'a> {
         let mut is_placed = false;
         for frame in self.frames.iter().rev() {
             let mut is_here = star.qualifier.is_none();
+            frame
+                .inner_tables(star.qualifier)
+                .for_each(|table| self.report.whole_row(table.qualifier, table.name, span));
             for relation in frame.visible() {
                 if star.qualifier.is_none_or(|name| same(dialect, relation.alias, name)) {
                     is_here = true;

@@ -2,6 +2,7 @@
 
 use super::{
     scope::{Columns, CtesInSight, Frame, Origin, Relation, same},
+    strays::Strays,
     tokens::Tokens,
     tree::{Alias, Body, Cte, Expr, Item, Join, Name, Query, Select, Source},
     writes::Pending,
@@ -24,6 +25,7 @@ pub(super) struct Walker<'w, 'r, 'a> {
     pub ctes_in_sight: CtesInSight,
     /// The offset of each reference to a CTE, and that CTE's position.
     pub cte_uses: Vec<(usize, usize)>,
+    pub strays: Strays<'a>,
     /// The offsets of what no read may hold: writes, and calls that are not harmless.
     pub impure: Vec<usize>,
     /// Columns matter only to a denial, or to the filter of a write.
@@ -59,6 +61,7 @@ pub(crate) fn walk(query: &Query<'_>, tokens: &Tokens<'_>, report: &mut Report<'
         ctes: Vec::new(),
         ctes_in_sight: CtesInSight::default(),
         cte_uses: Vec::new(),
+        strays: Strays::default(),
         impure: Vec::new(),
         tracks_columns: false,
         reads: 0,
@@ -66,6 +69,7 @@ pub(crate) fn walk(query: &Query<'_>, tokens: &Tokens<'_>, report: &mut Report<'
         pending: Vec::new(),
     };
     walker.query_in_order(query, &[], true);
+    walker.report_strays();
     walker.report_writes();
 }
 
@@ -131,7 +135,7 @@ impl<'a> Walker<'_, '_, 'a> {
             if recursive && !sees_all {
                 self.ctes_in_sight.push(dialect, cte, position);
             }
-            let columns = renamed(self.query(&cte.query).columns, &cte.alias);
+            let columns = renamed(self.cte_body(&cte.query), &cte.alias);
             if !recursive {
                 self.ctes_in_sight.push(dialect, cte, position);
             }
@@ -158,8 +162,9 @@ impl<'a> Walker<'_, '_, 'a> {
             }
             None => Some(Condition::TRUE),
         };
-        self.exprs(&select.others);
         let dialect = self.tokens.dialect;
+        self.frames.last_mut().into_iter().for_each(|frame| frame.may_be_skipped = dialect == Dialect::Mysql);
+        self.exprs(&select.others);
         for expr in order {
             // A bare name in ORDER BY means the output column, if there is one.
             let is_output =
@@ -229,6 +234,7 @@ impl<'a> Walker<'_, '_, 'a> {
             position.and_then(|position| Some((position, self.ctes.get(position)?)))
         {
             self.cte_uses.push((name.at, position));
+            self.strays.note_use(&self.frames);
             // Where MySQL tells letter case apart, another spelling is a real table.
             if cte.alias.name == Some(name.name) || dialect != Dialect::Mysql {
                 return (Origin::Query(renamed(columns.clone(), alias)), false);
@@ -270,8 +276,10 @@ impl<'a> Walker<'_, '_, 'a> {
         } else if let Some(on) = &join.on {
             self.seeing_from(sees_from, |walker| walker.in_from(std::slice::from_ref(on)));
         }
-        // The join's alias hides the names within it.
+        // The join's alias hides the names within it. In SQLite they stay in sight beside it.
         if let Some((alias, frame)) = join.alias.name.zip(self.frames.last_mut()) {
+            let inner = frame.relations.iter().skip(first).filter(|_| self.tokens.dialect == Dialect::Sqlite);
+            frame.inner_names.extend(inner.filter_map(|relation| Some((relation.alias, relation.guarded_table()?))));
             for relation in frame.relations.iter_mut().skip(first) {
                 relation.alias = alias;
                 if !join.alias.columns.is_empty() {

@@ -5,7 +5,7 @@
 
 use sqlparser::{keywords::Keyword, tokenizer::Token};
 
-use super::{Reader, feed::Feed, queries::Lowering};
+use super::{Reader, feed::Feed, queries::Lowering, sort_keys};
 use crate::{
     Action,
     guard::Stop,
@@ -138,9 +138,11 @@ impl<'r> Reader<'_, 'r> {
             feed.run(clauses.returning.clone())?;
         }
         feed.keyword(Keyword::FROM);
+        feed.note_tables(clauses.target.clone());
         feed.required(clauses.target.clone())?;
         if layout.action.is_none() && clauses.joined.start > 0 {
             feed.push(Token::Comma);
+            feed.note_tables(clauses.joined.clone());
             feed.required(clauses.joined.clone())?;
         }
         if !clauses.filter.is_empty() {
@@ -261,7 +263,7 @@ impl<'r> Reader<'_, 'r> {
                 tokens.level(at..end).find(|at| tokens.is(*at, "do") && tokens.is_any(at + 1, &["nothing", "update"]));
             let action = action.ok_or_else(|| tokens.unexpected(end))?;
             if tokens.kind(at + 2) == Kind::Open {
-                parts.extend(self.sort_keys(tokens.inside(at + 2)).map(|key| (Part::Other, key)));
+                parts.extend(sort_keys(tokens, tokens.inside(at + 2)).map(|key| (Part::Other, key)));
             }
             parts.extend(tokens.find(at..action, &["where"]).map(|filter| (Part::Other, filter + 1..action)));
             if tokens.are(action + 1, &["update", "set"]) {
@@ -275,15 +277,6 @@ impl<'r> Reader<'_, 'r> {
             at = end;
         }
         Ok(updates)
-    }
-
-    /// The expressions of an index's key list.
-    pub fn sort_keys(&self, list: Run) -> impl Iterator<Item = Run> {
-        let tokens = self.tokens;
-        tokens
-            .split(list)
-            .into_iter()
-            .map(|key| key.start..key.end - usize::from(tokens.follows(key.end, &["asc", "desc"])))
     }
 
     fn assignments(&self, run: Run, columns: Part, parts: &mut Vec<(Part, Run)>) -> Result<(), Stop> {

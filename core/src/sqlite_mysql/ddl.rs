@@ -2,7 +2,7 @@
 
 use sqlparser::{keywords::Keyword, tokenizer::Token};
 
-use super::{Reader, feed::Feed, queries::Lowering, unquote};
+use super::{Reader, feed::Feed, queries::Lowering, sort_keys, unquote};
 use crate::{
     Finding, Loss, Rule, TableName,
     guard::Stop,
@@ -103,8 +103,7 @@ impl Reader<'_, '_> {
                     return Err(tokens.unexpected(name.end));
                 }
                 // MySQL's `name(10)` is a prefix, and an expression stands in brackets of its own.
-                let keys = self
-                    .sort_keys(tokens.inside(name.end))
+                let keys = sort_keys(tokens, tokens.inside(name.end))
                     .filter(|key| !self.is_mysql() || tokens.kind(key.start) == Kind::Open);
                 let exprs: Vec<_> = keys.chain(tokens.find(name.end..end, &["where"]).map(|at| at + 1..end)).collect();
                 self.named_columns(&table, name.end..end);

@@ -3,6 +3,7 @@
 //! Valid text that it would reject is respelled, or left out where it can hold no name, call or query. Only the
 //! keywords of these two engines go in as keywords, so that other dialects' words stay names.
 
+use rustc_hash::FxHashSet;
 use sqlparser::{
     ast::Query,
     dialect::{MySqlDialect, SQLiteDialect},
@@ -19,6 +20,7 @@ use crate::{
     sql::{
         MAX_DEPTH,
         tokens::{Kind, Run, Tokens},
+        walk::deeper,
     },
 };
 
@@ -30,11 +32,18 @@ pub(super) struct Feed<'f, 'r> {
     at: usize,
     /// How many CASE expressions are open.
     pub cases: usize,
+    /// The opening brackets that hold tables, and no query or value.
+    pub table_brackets: FxHashSet<usize>,
+}
+
+pub(super) fn keyword_token(keyword: Keyword) -> Token {
+    Token::Word(Word { value: String::new(), quote_style: None, keyword })
 }
 
 impl<'f, 'r> Feed<'f, 'r> {
     pub fn new(tokens: &'f Tokens<'f>, report: &'f mut Report<'r>) -> Self {
-        Self { tokens, report, fed: Vec::with_capacity(tokens.list.len() + 4), at: 0, cases: 0 }
+        let fed = Vec::with_capacity(tokens.list.len() + 4);
+        Self { tokens, report, fed, at: 0, cases: 0, table_brackets: FxHashSet::default() }
     }
 
     /// A column in sqlparser's terms is a byte offset plus one in ours.
@@ -44,7 +53,7 @@ impl<'f, 'r> Feed<'f, 'r> {
     }
 
     pub fn keyword(&mut self, keyword: Keyword) {
-        self.push(Token::Word(Word { value: String::new(), quote_style: None, keyword }));
+        self.push(keyword_token(keyword));
     }
 
     /// A value that the rules know nothing about.
@@ -55,6 +64,19 @@ impl<'f, 'r> Feed<'f, 'r> {
     /// A run that must not be empty.
     pub fn required(&mut self, run: Run) -> Result<(), Stop> {
         if run.is_empty() { Err(self.tokens.unexpected(run.start)) } else { self.run(run) }
+    }
+
+    /// A required run that lies a level deeper.
+    pub fn arguments(&mut self, run: Run) -> Result<(), Stop> {
+        deeper(|| self.required(run))
+    }
+
+    pub fn list(&mut self, runs: impl IntoIterator<Item = Run>, separator: &Token) -> Result<(), Stop> {
+        for (position, run) in runs.into_iter().enumerate() {
+            (position > 0).then(|| self.push(separator.clone()));
+            self.arguments(run)?;
+        }
+        Ok(())
     }
 
     pub fn bracketed(&mut self, run: Run) -> Result<(), Stop> {

@@ -2,6 +2,7 @@
 //! it rejects, are read from the tokens.
 
 mod alter;
+mod calls;
 mod changes;
 mod ddl;
 mod expressions;
@@ -12,6 +13,7 @@ mod lexer;
 mod queries;
 mod respell;
 mod statements;
+mod tables;
 
 use std::borrow::Cow;
 
@@ -86,6 +88,14 @@ fn unquote(word: &str) -> Cow<'_, str> {
         Some('\'' | '"' | '`' | '[') => inner.into(),
         _ => word.into(),
     }
+}
+
+/// The expressions of a list of keys, without their directions.
+fn sort_keys(tokens: &Tokens<'_>, list: Run) -> impl Iterator<Item = Run> {
+    tokens
+        .split(list)
+        .into_iter()
+        .map(|key| key.start..key.end - usize::from(tokens.follows(key.end, &["asc", "desc"])))
 }
 
 impl Reader<'_, '_> {

@@ -5,6 +5,8 @@ use sqlparser::{keywords::Keyword, tokenizer::Token};
 use super::{
     feed::Feed,
     keywords::{keyword, upper},
+    sort_keys,
+    tables::{after_lock, after_system_time, clause},
     unquote,
 };
 use crate::{
@@ -32,8 +34,6 @@ const SELECT_MODIFIERS: &[&str] = &[
     "sql_calc_found_rows",
 ];
 
-const TIME_UNITS: &[&str] = &["microsecond", "second", "minute", "hour", "day", "week", "month", "quarter", "year"];
-
 /// Words after which a value must come, in both engines and in MySQL alone.
 const BEFORE_VALUE: &[&str] = &[
     "select", "distinct", "from", "where", "having", "and", "or", "not", "by", "on", "when", "then", "else", "case",
@@ -42,7 +42,7 @@ const BEFORE_VALUE: &[&str] = &[
 const BEFORE_MYSQL_VALUE: &[&str] = &["xor", "interval", "div", "mod"];
 
 /// Whether a value, or a name, ends at this token.
-fn ends_value(tokens: &Tokens<'_>, at: usize) -> bool {
+pub(super) fn ends_value(tokens: &Tokens<'_>, at: usize) -> bool {
     match tokens.kind(at) {
         Kind::Word | Kind::Reserved => {
             !(tokens.is_any(at, BEFORE_VALUE)
@@ -70,6 +70,12 @@ impl Feed<'_, '_> {
             {
                 at + 2
             }
+            b"FROM" if !tokens.follows(at, &["distinct"]) => {
+                self.note_tables(at + 1..end);
+                return Ok(None);
+            }
+            b"FOR" if is_mysql && tokens.is(at + 1, "system_time") => after_system_time(tokens, at + 2)?,
+            b"GROUP" if is_mysql && tokens.is(at + 1, "by") => return self.sorted_groups(at + 2..end),
             b"SELECT" if is_mysql => {
                 let first = (at + 1..end).find(|at| !tokens.is_any(*at, SELECT_MODIFIERS)).unwrap_or(end);
                 self.keyword(Keyword::SELECT);
@@ -111,11 +117,7 @@ impl Feed<'_, '_> {
             }
             b"FOR" | b"LOCK" if is_mysql && starts_lock(tokens, at) => {
                 self.report.fact(Rule::LocksRows, "", Some(tokens.span(at..at + 2)));
-                let is_part = |at: &usize| {
-                    tokens.kind(*at) != Kind::Open
-                        && !tokens.is_any(*at, &["into", "union", "on", "limit", "order", "except", "intersect"])
-                };
-                tokens.level(at..end).take_while(is_part).last().unwrap_or(at) + 1
+                after_lock(tokens, at)?
             }
             b"NEXT" | b"PREVIOUS" if is_mysql && tokens.are(at + 1, &["value", "for"]) => {
                 if tokens.is(at, "next") {
@@ -137,8 +139,8 @@ impl Feed<'_, '_> {
             }
             [b'_', ..]
                 if is_mysql
-                    && is_charset(tokens.word(at))
-                    && matches!(tokens.kind(at + 1), Kind::Text | Kind::Number) =>
+                    && matches!(tokens.kind(at + 1), Kind::Text | Kind::Number)
+                    && is_charset(tokens.word(at)) =>
             {
                 at + 1
             }
@@ -204,31 +206,8 @@ impl Feed<'_, '_> {
             {
                 at + if tokens.is_any(at + 1, &["no", "current"]) { 3 } else { 2 }
             }
-            b"AGAINST" if is_mysql && is_call && tokens.kind(at.wrapping_sub(1)) == Kind::Close => {
-                let inside = tokens.inside(at + 1);
-                let is_mode = |at: &usize| {
-                    tokens.is(*at, "with") || tokens.is(*at, "in") && tokens.is_any(at + 1, &["boolean", "natural"])
-                };
-                self.push(Token::Mod);
-                deeper(|| {
-                    self.bracketed(inside.start..tokens.level(inside.clone()).find(is_mode).unwrap_or(inside.end))
-                })?;
-                inside.end + 1
-            }
-            b"CAST" if is_call => return self.special_call(at, "", &["as", "at"]).map(Some),
-            name if is_mysql && is_call => match name {
-                b"CONVERT" => return self.special_call(at, "", &["using", ","]).map(Some),
-                b"CHAR" | b"WEIGHT_STRING" => return self.special_call(at, "", &["using", "as"]).map(Some),
-                b"JSON_VALUE" => {
-                    return self.special_call(at, "", &["returning", "default", "error", "null"]).map(Some);
-                }
-                b"JSON_TABLE" => return self.special_call(at, "", &[","]).map(Some),
-                b"POSITION" => return self.special_call(at, "in", &[]).map(Some),
-                b"EXTRACT" | b"TRIM" | b"SUBSTRING" | b"SUBSTR" | b"MID" => {
-                    return self.special_call(at, "from", &[]).map(Some);
-                }
-                _ => return Ok(None),
-            },
+            b"MATCH" if is_mysql && !is_call => return self.bare_match(at, end).map(Some),
+            name if is_call => return self.call(name, at),
             _ => return Ok(None),
         }))
     }
@@ -278,27 +257,17 @@ impl Feed<'_, '_> {
         }
     }
 
-    /// Feeds an opening bracket, and gives the index of the next token to feed.
-    pub fn open_bracket(&mut self, at: usize) -> Result<usize, Stop> {
+    /// MariaDB can sort by the keys of a GROUP BY, which start `rest`.
+    fn sorted_groups(&mut self, rest: Run) -> Result<Option<usize>, Stop> {
         let tokens = self.tokens;
-        self.push(Token::LParen);
-        // The word that starts an ODBC escape only says what kind of value follows.
-        if tokens.word(at) == "{" {
-            return if tokens.is_name(at + 1) { Ok(at + 2) } else { Err(tokens.unexpected(at + 1)) };
+        let keys = clause(tokens, rest);
+        if tokens.find(keys.clone(), &["asc", "desc"]).is_none() {
+            return Ok(None);
         }
-        let inside = tokens.inside(at);
-        let holds_tables = tokens.follows(at, &["from", "join", "straight_join"])
-            && !tokens.is(at.wrapping_sub(2), "distinct")
-            && tokens.find(inside.clone(), &["select", "with", "values", "table", "union", "order", "limit"]).is_none();
-        let Some(lists) = holds_tables.then(|| tokens.split(inside.clone())).filter(|lists| lists.len() > 1) else {
-            return Ok(at + 1);
-        };
-        // sqlparser takes no commas between tables in brackets.
-        for tables in lists {
-            (tables.start > inside.start).then(|| self.keyword(Keyword::JOIN));
-            self.arguments(tables)?;
-        }
-        Ok(inside.end)
+        self.keyword(Keyword::GROUP);
+        self.keyword(Keyword::BY);
+        self.list(sort_keys(tokens, keys.clone()), &Token::Comma)?;
+        Ok(Some(keys.end))
     }
 
     fn replace(&mut self, next: usize, token: Token) -> usize {
@@ -306,77 +275,10 @@ impl Feed<'_, '_> {
         next
     }
 
-    fn select_all(&mut self) {
+    pub fn select_all(&mut self) {
         self.keyword(Keyword::SELECT);
         self.push(Token::Mul);
         self.keyword(Keyword::FROM);
-    }
-
-    /// `INTERVAL amount unit` becomes `+(amount)`, and the function `INTERVAL(a, b)` becomes `+(a, b)`.
-    fn interval(&mut self, at: usize, end: usize) -> Result<usize, Stop> {
-        let tokens = self.tokens;
-        self.push(Token::Plus);
-        if tokens.kind(at + 1) == Kind::Open && tokens.split(tokens.inside(at + 1)).len() > 1 {
-            return Ok(at + 1);
-        }
-        let is_unit = |at: &usize| {
-            let word = tokens.word(*at);
-            let last = word.rsplit('_').next().unwrap_or(word);
-            tokens.get(*at).is_word()
-                && TIME_UNITS.iter().any(|unit| unit.eq_ignore_ascii_case(last))
-                && ends_value(tokens, at - 1)
-        };
-        let unit = tokens.level(at + 1..end).take_while(|at| tokens.kind(*at) != Kind::Comma).find(is_unit);
-        let unit = unit.ok_or_else(|| {
-            let finding = Finding::new(Rule::SyntaxError, "this interval has no unit", Some(tokens.span(at..at + 2)));
-            finding.hinting("in MySQL the unit follows the amount, in the singular: `INTERVAL 7 DAY`")
-        })?;
-        deeper(|| self.bracketed(at + 1..unit))?;
-        Ok(unit + 1)
-    }
-
-    /// A call with keywords between its arguments. `separator` and FOR become commas, and from the first of `tails` on
-    /// there are only types, names of character sets and literals.
-    fn special_call(&mut self, at: usize, separator: &str, tails: &[&str]) -> Result<usize, Stop> {
-        let tokens = self.tokens;
-        let inside = tokens.inside(at + 1);
-        let is_tail = |at: &usize| {
-            let is_literal_clause =
-                !tokens.is_any(*at, &["null", "error", "default"]) || tokens.kind(at - 1) == Kind::Text;
-            let is_zone = !tokens.is(*at, "at") || tokens.is(at + 1, "time");
-            *at > inside.start
-                && (tokens.is_any(*at, tails) && is_literal_clause && is_zone
-                    || tokens.word(*at) == "," && tails.contains(&","))
-        };
-        let end = tokens.level(inside.clone()).find(is_tail).unwrap_or(inside.end);
-        if let Some(query) = (end..inside.end)
-            .find(|at| tokens.word(*at).eq_ignore_ascii_case("select") && tokens.kind(at - 1) == Kind::Open)
-        {
-            return Err(tokens.unexpected(query));
-        }
-        let is_cast = tokens.is(at, "cast");
-        if is_cast && end + 1 >= inside.end {
-            return Err(tokens.unexpected(inside.end));
-        }
-        let skips_first = tokens.is(at, "extract")
-            || tokens.is(at, "trim") && tokens.is_any(inside.start, &["both", "leading", "trailing"]);
-        let mut start = inside.start + usize::from(skips_first);
-        self.token(at, at + 1)?;
-        self.push(Token::LParen);
-        let is_separator = |at: &usize| !separator.is_empty() && tokens.is_any(*at, &[separator, "for"]);
-        for separator in tokens.level(start..end).filter(is_separator) {
-            if separator > start {
-                self.arguments(start..separator)?;
-                self.push(Token::Comma);
-            }
-            start = separator + 1;
-        }
-        self.arguments(start..end)?;
-        self.token(inside.end, inside.end + 1)
-    }
-
-    fn arguments(&mut self, run: Run) -> Result<(), Stop> {
-        deeper(|| self.required(run))
     }
 }
 
@@ -394,9 +296,8 @@ fn is_pattern_operator(tokens: &Tokens<'_>, at: usize) -> bool {
 
 /// `_name 'text'` is a column and its alias, unless the name is a character set's.
 fn is_charset(word: &str) -> bool {
-    const FAMILIES: &[&str] = &[
-        "_utf8", "_utf8mb3", "_utf8mb4", "_utf16", "_utf32", "_ucs2", "_latin1", "_latin2", "_ascii", "_binary",
-        "_cp1251", "_gbk", "_sjis",
-    ];
-    FAMILIES.iter().any(|family| family.eq_ignore_ascii_case(word))
+    const CHARSETS: &str = "armscii8 ascii big5 binary cp1250 cp1251 cp1256 cp1257 cp850 cp852 cp866 cp932 dec8 \
+        eucjpms euckr gb18030 gb2312 gbk geostd8 greek hebrew hp8 keybcs2 koi8r koi8u latin1 latin2 latin5 latin7 macce \
+        macroman sjis swe7 tis620 ucs2 ujis utf16 utf16le utf32 utf8 utf8mb3 utf8mb4";
+    word.strip_prefix('_').is_some_and(|name| CHARSETS.split(' ').any(|charset| charset.eq_ignore_ascii_case(name)))
 }

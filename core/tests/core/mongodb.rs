@@ -27,6 +27,9 @@ fn values_keep_their_types() {
         ("new Date(Date.now() - 90*24*60*60*1000)", date("2024-01-02T00:00:00Z")),
         ("new Date(new Date().setMonth(new Date().getMonth() - 4))", date("2023-12-01T00:00:00Z")),
         ("new Date(2024, 0, 32)", date("2024-02-01T00:00:00Z")),
+        ("new Date('2024/1/5')", date("2024-01-05T00:00:00Z")),
+        ("new Date('January 5, 2024')", date("2024-01-05T00:00:00Z")),
+        ("new Date('15 dec 2024 09:30:00 GMT-0100')", date("2024-12-15T10:30:00Z")),
         ("ISODate('2024-01-01T09:00+0900')", date("2024-01-01T00:00:00Z")),
     ] {
         let find = command(&format!("db.t.find({{a: {written}}})"), &[]);

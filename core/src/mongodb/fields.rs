@@ -87,10 +87,12 @@ impl Walker<'_, '_> {
 
     pub fn hidden_if(&mut self, word: &str, is_exposed: impl Fn(&str) -> bool) {
         if let Some(Hidden { path, name }) = self.hidden.iter().find(|hidden| is_exposed(&hidden.path)) {
-            let hint = format!(
-                "name the fields that you need, or first project this one away with `{{\"{}\": 0}}`",
-                crate::finding::excerpt(path)
-            );
+            let hint = match crate::finding::excerpt(path) {
+                pattern if pattern.contains('*') => "name the fields that you need".to_owned(),
+                path => {
+                    format!("name the fields that you need, or first project this one away with `{{\"{path}\": 0}}`")
+                }
+            };
             let span = if word.is_empty() { None } else { self.span(word) };
             self.report.refuse(Finding::new(Rule::ExposesColumn, name, span).hinting(hint));
         }
@@ -135,10 +137,11 @@ impl Walker<'_, '_> {
         paths.iter().filter_map(Bson::as_str).for_each(|path| self.remove(path));
     }
 
-    /// Only the exact spelling takes a field away.
+    /// Only the exact spelling takes a field away. To the server a `*` is a letter, and no pattern.
     fn remove(&mut self, path: &str) {
         self.hidden.retain(|hidden| {
-            !hidden.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            path.contains('*')
+                || !hidden.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         });
     }
 

@@ -86,7 +86,12 @@ impl Walker<'_, '_> {
                 self.keeps(path.unwrap_or_default().trim_start_matches('$'));
             }
             "$limit" | "$skip" | "$sample" => self.data(body),
-            "$set" | "$addFields" | "$redact" | "$setWindowFields" | "$score" => self.expression(body)?,
+            "$redact" => {
+                // It descends, and there a short path names a nested field.
+                self.hidden_if(name, |path| path.contains('.'));
+                self.expression(body)?;
+            }
+            "$set" | "$addFields" | "$setWindowFields" | "$score" => self.expression(body)?,
             // These make new documents out of what their expressions read.
             "$group" | "$bucket" | "$bucketAuto" | "$sortByCount" | "$count" | "$replaceRoot" | "$replaceWith"
             | "$documents" => {

@@ -210,7 +210,14 @@ pub(super) fn number(value: &Bson) -> Option<f64> {
 
 /// What the server takes for true.
 pub(super) fn is_truthy(value: &Bson) -> bool {
-    !matches!(value, Bson::Boolean(false) | Bson::Null | Bson::Undefined) && number(value) != Some(0.0)
+    match value {
+        Bson::Boolean(false) | Bson::Null | Bson::Undefined => false,
+        // A double would round the smallest decimals to zero.
+        Bson::Decimal128(decimal) => {
+            decimal.to_string().split('E').next().and_then(|digits| digits.parse().ok()) != Some(0.0)
+        }
+        _ => number(value) != Some(0.0),
+    }
 }
 
 /// Integers stay exact while they fit. A date counts as its milliseconds, except in a sum, where JavaScript makes text.

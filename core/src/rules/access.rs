@@ -163,7 +163,7 @@ impl AccessRules {
 
     /// Why a table is closed, if it is.
     pub fn refusal(&self, schema: Option<&str>, name: &str) -> Option<Rule> {
-        if self.can_screen() && !self.may_hold_credentials(name) {
+        if self.can_screen() && name.is_ascii() && !self.may_hold_credentials(name) {
             return None;
         }
         let schema = self.schema_of(schema, name);
@@ -218,13 +218,13 @@ impl AccessRules {
         let is_news = whole || !columns.is_empty();
         if is_news {
             let derived = Derived { schema: table.schema.clone(), whole, columns };
-            self.derived.entry(table.name.to_lowercase()).or_default().push(derived);
+            self.derived.entry(folded(&table.name)).or_default().push(derived);
         }
         is_news
     }
 
     fn derived<'a>(&'a self, schema: Option<&'a str>, name: &str) -> impl Iterator<Item = &'a Derived> + use<'a> {
-        let alike = if self.derived.is_empty() { None } else { self.derived.get(&name.to_lowercase()) };
+        let alike = if self.derived.is_empty() { None } else { self.derived.get(&folded(name)) };
         alike.into_iter().flatten().filter(move |derived| self.may_be_in(derived.schema.as_deref(), schema))
     }
 
@@ -277,6 +277,11 @@ impl AccessRules {
     }
 }
 
+/// Lower case as MySQL has it, one letter for one: `İ` is `i`.
+fn folded(name: &str) -> String {
+    name.chars().filter_map(|letter| letter.to_lowercase().next()).collect()
+}
+
 /// One bit for a name's first letter, in either case.
 fn initial(name: &str) -> u32 {
     1 << (name.bytes().next().unwrap_or(0) % 32)
@@ -311,7 +316,7 @@ pub(crate) fn relate(path: &str, denied: &str) -> Overlap {
 /// Matches `text` against a pattern in which `*` stands for any run of characters.
 pub(crate) fn glob(pattern: &str, text: &str, any_case: bool) -> bool {
     if any_case && !(pattern.is_ascii() && text.is_ascii()) {
-        return glob(&pattern.to_lowercase(), &text.to_lowercase(), false);
+        return glob(&folded(pattern), &folded(text), false);
     }
     let (mut pattern, mut text) = (pattern.as_bytes(), text.as_bytes());
     let mut retry: Option<(&[u8], &[u8])> = None;

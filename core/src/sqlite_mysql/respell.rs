@@ -181,7 +181,14 @@ impl Feed<'_, '_> {
             {
                 at + 3
             }
-            b"COLLATE" if at + 1 < end && (tokens.is_name(at + 1) || tokens.kind(at + 1) == Kind::Text) => at + 2,
+            b"COLLATE" if at + 1 < end && (tokens.is_name(at + 1) || tokens.kind(at + 1) == Kind::Text) => {
+                // `* 1` keeps the value. In MySQL's ORDER BY it is then no bare name, which could be an output's.
+                if is_mysql {
+                    self.push(Token::Mul);
+                    self.push(Token::Number("1".to_owned(), false));
+                }
+                at + 2
+            }
             b"COLLATE" => return Err(tokens.unexpected(at + 1)),
             b"USE" | b"FORCE" | b"IGNORE" if is_mysql && tokens.is_any(at + 1, &["index", "key"]) => {
                 let list = (at + 2..end.min(at + 6)).find(|at| tokens.kind(*at) == Kind::Open);

@@ -1,7 +1,7 @@
 use std::time::{Duration, SystemTime};
 
 use sandal_core::{
-    Dialect, Inputs, Rule, Tier,
+    Decision, Dialect, Guard, Inputs, Policy, Rule, Tier,
     bson::{Bson, DateTime, Document, bson, doc},
 };
 
@@ -78,6 +78,24 @@ fn a_document_gets_the_verdict_of_its_text() {
         rules(&guard.check_document(&doc! { "find": "t", "filter": deep }, Inputs::default())),
         [Rule::NestedTooDeeply]
     );
+}
+
+#[test]
+fn a_denied_field_stays_denied_until_it_is_really_gone() {
+    let policy = Policy::from_toml("access.deny_columns = ['a.secret', 'b.pass*', 'c.profile.ssn']").unwrap();
+    let guard = Guard::new(Dialect::Mongodb, policy);
+    let redact = "{$redact: {$cond: [{$eq: ['$ssn', 1]}, '$$PRUNE', '$$DESCEND']}}";
+    for (query, decision) in [
+        ("db.a.find({}, {secret: NumberDecimal('0E-400')})", Decision::Allow),
+        ("db.a.find({}, {secret: NumberDecimal('1E-400')})", Decision::Block),
+        ("db.b.find({}, {name: 1})", Decision::Allow),
+        ("db.b.find({}, {'pass*': 0})", Decision::Block),
+        ("db.b.aggregate([{$unset: 'pass*'}])", Decision::Block),
+        (&format!("db.c.aggregate([{{$unset: 'profile.ssn'}}, {redact}])"), Decision::Allow),
+        (&format!("db.c.aggregate([{redact}, {{$unset: 'profile.ssn'}}])"), Decision::Block),
+    ] {
+        assert_eq!(guard.check(query).decision, decision, "{query}");
+    }
 }
 
 #[test]

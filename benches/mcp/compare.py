@@ -19,7 +19,14 @@ from typing import Any
 
 DBHUB = Path(__file__).resolve().parent / "node_modules/@bytebase/dbhub/dist/index.js"
 COLUMNS = "id, user_id, status, placed_at"
-TARGETS = {"start (ms)": 10, "point read (ms)": 2.5, "1,000 rows (ms)": 3, "memory (MiB)": 10, "of it heap (MiB)": 10}
+TARGETS = {
+    "start (ms)": 10,
+    "point read (ms)": 2.5,
+    "1,000 rows (ms)": 3,
+    "of 4 columns (ms)": 3,
+    "memory (MiB)": 10,
+    "of it heap (MiB)": 10,
+}
 
 
 @dataclass(frozen=True)
@@ -92,13 +99,14 @@ def measure(contenders: list[Contender], rounds: int, home: str) -> dict[tuple[s
         session.close()
     sessions = [Session(contender, home) for contender in contenders]
     reads = [
-        ("point read (ms)", "id = {}", 1, rounds * 5),
-        ("1,000 rows (ms)", "id >= {} ORDER BY id LIMIT 1000", 1000, rounds),
+        ("point read (ms)", "*", "id = {}", 1, rounds * 5),
+        ("1,000 rows (ms)", "*", "id >= {} ORDER BY id LIMIT 1000", 1000, rounds),
+        ("of 4 columns (ms)", COLUMNS, "id >= {} ORDER BY id LIMIT 1000", 1000, rounds),
     ]
-    for figure, condition, rows, count in reads:
+    for figure, columns, condition, rows, count in reads:
         for number in range(1, count + 1):
             for session in sessions:
-                query = f"SELECT {COLUMNS} FROM orders WHERE {condition.format(number)}"
+                query = f"SELECT {columns} FROM orders WHERE {condition.format(number)}"
                 samples[session.contender.name, figure].append(session.read(query, rows))
     for session in sessions:
         for figure, mebibytes in session.close().items():
@@ -123,10 +131,10 @@ def main() -> None:
         settings.write_text(f'[[sources]]\nid = "shop"\ndsn = {json.dumps(url)}\n{tool}')
         command = [str(options.node.resolve()), str(DBHUB), "--transport", "stdio", "--config", str(settings)]
         samples = measure([ours, Contender("dbhub", command, "execute_sql", "sql")], options.rounds, home)
-    print(f"{'median':<16} {'sandal-db':>10} {'dbhub':>10} {'ratio':>7} {'target':>7}")
+    print(f"{'median':<18} {'sandal-db':>10} {'dbhub':>10} {'ratio':>7} {'target':>7}")
     for figure, target in TARGETS.items():
         own, peer = (statistics.median(samples[name, figure]) for name in ("sandal-db", "dbhub"))
-        print(f"{figure:<16} {own:10.2f} {peer:10.2f} {peer / own:6.1f}x {target:6}x")
+        print(f"{figure:<18} {own:10.2f} {peer:10.2f} {peer / own:6.1f}x {target:6}x")
 
 
 if __name__ == "__main__":

@@ -1,70 +1,90 @@
-//! Rows as JSON for `ts/rows.ts`. A value that JSON lacks is an object whose one key names its type.
+//! Rows as a tape for `ts/rows.ts`, from which V8 builds them several times faster than it parses JSON.
 
+use napi::bindgen_prelude::{Buffer, Float64Array, Utf16String};
 use sandal_adapters::bson::DateTime;
 use sandal_adapters::{Cell, Row, Rows};
-use serde::{Serialize, Serializer};
 
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
-/// The SQL rows, and the positions of the columns that hold instants. In those, an instant is a bare number of
-/// milliseconds, which V8 reads several times faster than an object or a date's text.
-pub fn table(rows: &Rows) -> (impl Serialize, Vec<usize>) {
-    let holds_instants = |at: usize| {
-        let mut cells = rows.iter().filter_map(|row| row.get(at)).filter(|cell| *cell != Cell::Null).peekable();
-        cells.peek().is_some() && cells.all(|cell| matches!(cell, Cell::TimestampTz(_)))
-    };
-    let instants: Vec<bool> = (0..rows.columns().len()).map(holds_instants).collect();
-    let positions = instants.iter().enumerate().filter_map(|(at, holds)| holds.then_some(at)).collect();
-    (Table { rows, instants }, positions)
+/// The `Kind` of `ts/rows.ts`. From `Text` on, a cell's number is the length of its text.
+#[derive(Clone, Copy)]
+enum Kind {
+    Null,
+    Bool,
+    Number,
+    Instant,
+    List,
+    Text,
+    BigInt,
+    Json,
+    Bytes,
 }
 
-struct Table<'a> {
-    rows: &'a Rows,
-    instants: Vec<bool>,
+/// SQL rows as one list of lists, or MongoDB's documents one after another.
+#[derive(Default)]
+pub struct Tape {
+    /// A kind and a number for each cell.
+    cells: Vec<f64>,
+    /// The texts, end to end. Those that are not ASCII stand apart, with negative lengths, since they take twice the room.
+    ascii: String,
+    wide: Vec<u16>,
+    documents: Vec<u8>,
 }
 
-struct Tagged<T>(T);
-
-impl Serialize for Table<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let rows = self.rows.iter().filter(|row| row.document().is_none());
-        serializer.collect_seq(rows.map(|row| Tagged((row, self.instants.as_slice()))))
-    }
-}
-
-impl Serialize for Tagged<(Row<'_>, &[bool])> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (row, instants) = self.0;
-        serializer.collect_seq(row.iter().zip(instants).map(|(cell, bare)| match cell {
-            Cell::TimestampTz(text) if *bare => Tagged(milliseconds(text).map_or(Cell::Text(text), Cell::Int)),
-            _ => Tagged(cell),
-        }))
-    }
-}
-
-/// An old local time can have seconds in its offset. It then stays text.
-fn milliseconds(instant: &str) -> Option<i64> {
-    DateTime::parse_rfc3339_str(instant).ok().map(DateTime::timestamp_millis)
-}
-
-impl Serialize for Tagged<Cell<'_>> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Cell::Int(value) if value.unsigned_abs() > MAX_SAFE_INTEGER => serializer.collect_map([("bigint", self.0)]),
-            Cell::UInt(_) => serializer.collect_map([("bigint", self.0)]),
-            Cell::Float(value) if !value.is_finite() => serializer.collect_map([("number", self.0)]),
-            Cell::TimestampTz(text) if let Some(time) = milliseconds(text) => {
-                serializer.collect_map([("instant", time)])
+impl Tape {
+    pub fn of(rows: &Rows) -> Self {
+        let cells = Vec::with_capacity(2 + 2 * rows.len() * (1 + rows.columns().len()));
+        let mut tape = Self { cells, ..Self::default() };
+        tape.push(Kind::List, rows.len() as f64);
+        for row in rows.iter() {
+            match row.document() {
+                Some(document) => tape.documents.extend_from_slice(document.as_bytes()),
+                None => tape.list(row),
             }
-            Cell::Json(text) => serializer.collect_map([("json", text)]),
-            Cell::Bytes(bytes) => serializer.collect_map([("bytes", hex::encode(bytes))]),
-            Cell::Array(elements) => serializer.collect_seq(elements.iter().map(Tagged)),
-            plain => plain.serialize(serializer),
+        }
+        tape
+    }
+
+    /// The `Tape` of `ts/rows.ts`.
+    pub fn into_parts(self) -> (Float64Array, String, Utf16String, Option<Buffer>) {
+        let documents = (!self.documents.is_empty()).then(|| self.documents.into());
+        (self.cells.into(), self.ascii, self.wide.into(), documents)
+    }
+
+    fn list(&mut self, cells: Row<'_>) {
+        self.push(Kind::List, cells.len() as f64);
+        cells.iter().for_each(|cell| self.cell(cell));
+    }
+
+    fn cell(&mut self, cell: Cell<'_>) {
+        match cell {
+            Cell::Null | Cell::Document(_) => self.push(Kind::Null, 0.0),
+            Cell::Bool(value) => self.push(Kind::Bool, value.into()),
+            Cell::Int(value) if value.unsigned_abs() <= MAX_SAFE_INTEGER => self.push(Kind::Number, value as f64),
+            Cell::Int(_) | Cell::UInt(_) => self.text(Kind::BigInt, &cell.to_string()),
+            Cell::Float(value) => self.push(Kind::Number, value),
+            // An old local time can have seconds in its offset. It then stays text.
+            Cell::TimestampTz(text) if let Ok(time) = DateTime::parse_rfc3339_str(text) => {
+                self.push(Kind::Instant, time.timestamp_millis() as f64);
+            }
+            Cell::Json(text) => self.text(Kind::Json, text),
+            Cell::Bytes(bytes) => self.text(Kind::Bytes, &hex::encode(bytes)),
+            Cell::Array(elements) => self.list(elements),
+            _ => self.text(Kind::Text, cell.as_str().unwrap_or_default()),
         }
     }
-}
 
-/// MongoDB's documents, one after another.
-pub fn documents(rows: &Rows) -> Vec<u8> {
-    rows.iter().filter_map(Row::document).map(|document| document.as_bytes()).collect::<Vec<_>>().concat()
+    fn text(&mut self, kind: Kind, text: &str) {
+        if text.is_ascii() {
+            self.ascii += text;
+            return self.push(kind, text.len() as f64);
+        }
+        let start = self.wide.len();
+        self.wide.extend(text.encode_utf16());
+        self.push(kind, -((self.wide.len() - start) as f64));
+    }
+
+    fn push(&mut self, kind: Kind, number: f64) {
+        self.cells.extend([f64::from(kind as u8), number]);
+    }
 }

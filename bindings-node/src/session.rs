@@ -1,13 +1,14 @@
 //! Sends requests to a database, in the background.
 
-use napi::bindgen_prelude::{Buffer, ClassInstance, Object};
+use napi::bindgen_prelude::{ClassInstance, Object};
 use napi::{Env, Result};
 use napi_derive::napi;
 use sandal_adapters::Dialect;
 use sandal_bridge::{Canceller, Indexing, Reply};
 
 use crate::guard::Guard;
-use crate::{audit, rows, thrown, verdict};
+use crate::rows::Tape;
+use crate::{audit, thrown, verdict};
 
 /// A database, or the agent tools over several.
 #[napi]
@@ -58,11 +59,9 @@ impl Session {
         let (work, dialect) = (self.inner.perform(request).map_err(thrown)?, self.dialect);
         let (deferred, promise) = env.create_deferred()?;
         let packed = async move { work.await.map(|reply| pack(&reply, dialect)) };
-        let settle = move |ended: Option<sandal_bridge::Result<(String, Vec<u8>)>>| match ended.transpose() {
+        let settle = move |ended: Option<sandal_bridge::Result<(String, Tape)>>| match ended.transpose() {
             Err(failure) => deferred.reject(thrown(failure)),
-            Ok(reply) => deferred.resolve(move |_| {
-                Ok(reply.map(|(json, documents)| (json, (!documents.is_empty()).then(|| Buffer::from(documents)))))
-            }),
+            Ok(reply) => deferred.resolve(move |_| Ok(reply.map(|(json, tape)| (json, tape.into_parts())))),
         };
         call.0 = Some(sandal_bridge::spawn(packed, settle).map_err(thrown)?);
         Ok(promise)
@@ -89,12 +88,12 @@ impl Call {
     }
 }
 
-/// The `Packed` of `ts/request.ts`, and MongoDB's documents as BSON.
-fn pack(Reply { details, rows, verdict }: &Reply, dialect: Option<Dialect>) -> (String, Vec<u8>) {
+/// The `Packed` of `ts/request.ts`, and the rows.
+fn pack(Reply { details, rows, verdict }: &Reply, dialect: Option<Dialect>) -> (String, Tape) {
     let verdict = verdict.as_ref().map(|verdict| match dialect {
         Some(dialect) if details.is_null() => verdict::brief(verdict, dialect),
         _ => verdict::whole(verdict),
     });
-    let reply = (details, verdict, rows.columns(), rows::table(rows), rows.notice());
-    (serde_json::to_string(&reply).unwrap_or_default(), rows::documents(rows))
+    let reply = (details, verdict, rows.columns(), rows.notice());
+    (serde_json::to_string(&reply).unwrap_or_default(), Tape::of(rows))
 }

@@ -12,11 +12,13 @@ export interface NativeGuard {
   enforce(query: string, params: string | undefined, written: boolean): string
 }
 
+export type Tape = [cells: Float64Array, ascii: string, wide: string, documents: Uint8Array | null]
+
 export interface Session {
   withContext(context: string): Session
   guard(): NativeGuard
   describe(): string
-  start(request: string, call: Call): Promise<[reply: string, documents: Uint8Array | null] | null>
+  start(request: string, call: Call): Promise<[reply: string, rows: Tape] | null>
 }
 
 export interface Call {

@@ -3,9 +3,9 @@
 import { badArgument, translated, typeOf } from './errors.js'
 import { type Session, native } from './native.js'
 import { toJson } from './params.js'
-import { type Column, Rows, documents, typed } from './rows.js'
+import { type Column, Rows, unwind } from './rows.js'
 
-type Packed = [details: unknown, verdict: string, Column[], [rows: unknown[][], instants: number[]], string | null]
+type Packed = [details: unknown, verdict: string, Column[], notice: string | null]
 
 export interface Reply {
   details: unknown
@@ -34,10 +34,6 @@ export async function send(session: Session, request: object, signal?: AbortSign
     cancel()
   }
   if (packed === null) throw signal?.reason
-  const [details, verdict, columns, table, notice]: Packed = JSON.parse(packed[0])
-  return {
-    details,
-    verdict,
-    rows: new Rows<unknown>(columns, packed[1] ? documents(packed[1]) : typed(...table), notice),
-  }
+  const [details, verdict, columns, notice]: Packed = JSON.parse(packed[0])
+  return { details, verdict, rows: new Rows<unknown>(columns, unwind(packed[1]), notice) }
 }

@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto'
 
 import { ConfigError, badArgument } from './errors.js'
+import type { Tape } from './native.js'
 
 /**
  * A value in a row. An integer beyond ±(2⁵³ − 1) is a `bigint`, a time with a zone is a `Date`, and JSON is parsed.
@@ -51,40 +52,61 @@ export class Rows<R = Row> {
   }
 }
 
-interface Tagged {
-  bigint?: string
-  number?: string
-  instant?: number
-  json?: string
-  bytes?: string
+/** The `Kind` of `src/rows.rs`. */
+const enum Kind {
+  Null,
+  Bool,
+  Number,
+  Instant,
+  List,
+  Text,
+  BigInt,
+  Json,
+  Bytes,
 }
 
-/** @internal Gives each value its type, in place. A number in one of the columns `instants` is a time. */
-export function typed(rows: unknown[][], instants: number[]): unknown[][] {
-  for (const row of rows) {
-    revive(row)
-    for (const at of instants) {
-      const cell = row[at]
-      if (typeof cell === 'number') row[at] = new Date(cell)
+/** @internal Builds the rows. Each cell is a kind and a number: its value, its length, or its wide text's length negated. */
+export function unwind([cells, ascii, wide, bytes]: Tape): Row[] | Document[] {
+  if (bytes) return documents(bytes)
+  let [at, asciiAt, wideAt] = [0, 0, 0]
+
+  function text(length: number): string {
+    return length < 0 ? wide.slice(wideAt, (wideAt -= length)) : ascii.slice(asciiAt, (asciiAt += length))
+  }
+
+  function list(length: number): Value[] {
+    // oxlint-disable-next-line unicorn/no-new-array -- growing each row by `push` would copy it several times
+    const values = new Array<Value>(length)
+    for (let position = 0; position < length; position++) values[position] = next()
+    return values
+  }
+
+  function next(): Value {
+    const kind = cells[at++] as Kind
+    const number = cells[at++] as number
+    switch (kind) {
+      case Kind.Null:
+        return null
+      case Kind.Bool:
+        return number === 1
+      case Kind.Number:
+        return number
+      case Kind.Instant:
+        return new Date(number)
+      case Kind.List:
+        return list(number | 0)
+      case Kind.Text:
+        return text(number | 0)
+      case Kind.BigInt:
+        return BigInt(text(number))
+      case Kind.Json:
+        return parseExactly(text(number))
+      case Kind.Bytes:
+        return Buffer.from(text(number), 'hex')
     }
   }
-  return rows
-}
 
-function revive(cells: unknown[]): void {
-  for (let at = 0; at < cells.length; at++) {
-    const cell = cells[at]
-    if (typeof cell !== 'object' || cell === null) continue
-    if (Array.isArray(cell)) revive(cell)
-    else cells[at] = untagged(cell)
-  }
-}
-
-function untagged({ bigint, number, instant, json, bytes }: Tagged): Value {
-  if (instant !== undefined) return new Date(instant)
-  if (json !== undefined) return parseExactly(json)
-  if (bigint !== undefined) return BigInt(bigint)
-  return bytes === undefined ? Number(number) : Buffer.from(bytes, 'hex')
+  return next() as Row[]
 }
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g
@@ -98,8 +120,8 @@ function parseExactly(json: string): Value {
   return JSON.parse(marked, (_, value) => (value?.[mark] === undefined ? value : BigInt(value[mark])))
 }
 
-/** @internal Reads documents that lie one after another. */
-export function documents(bytes: Uint8Array): Document[] {
+/** Reads documents that lie one after another. */
+function documents(bytes: Uint8Array): Document[] {
   const { deserialize } = bson()
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength)
   const found: Document[] = []

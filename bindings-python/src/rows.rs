@@ -7,7 +7,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyRecursionError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 use sandal_adapters::bson::spec::BinarySubtype;
 use sandal_adapters::bson::{Bson, RawBsonRef, RawDocument};
 use sandal_adapters::{Cell, Row, Rows};
@@ -26,34 +26,39 @@ struct Makers {
     extended: Py<PyAny>,
 }
 
-struct Converter<'py> {
+const RECENT: usize = 128;
+
+struct Converter<'py, 'r> {
     py: Python<'py>,
     make: &'py Makers,
+    /// Strings of this result that later cells can share. Statuses, codes and MongoDB's keys repeat in every row.
+    recent: [Option<(&'r str, Py<PyAny>)>; RECENT],
 }
 
 /// A list of tuples, or of dicts for MongoDB.
 pub fn to_list<'py>(py: Python<'py>, rows: &Rows) -> PyResult<Bound<'py, PyList>> {
     static MAKERS: PyOnceLock<Makers> = PyOnceLock::new();
-    let converter = Converter { py, make: MAKERS.get_or_try_init(py, || py.import("sandal_db._cells")?.extract())? };
-    let (list, mut cells) = (PyList::empty(py), Vec::new());
+    let make = MAKERS.get_or_try_init(py, || py.import("sandal_db._cells")?.extract())?;
+    let mut converter = Converter { py, make, recent: [const { None }; RECENT] };
+    let (mut list, mut cells) = (Vec::with_capacity(rows.len()), Vec::new());
     for row in rows.iter() {
-        match row.document() {
-            Some(document) => list.append(converter.document(document)?)?,
+        list.push(match row.document() {
+            Some(document) => converter.document(document)?,
             None => {
                 converter.cells(row, &mut cells)?;
-                list.append(PyTuple::new(py, cells.drain(..))?)?;
+                PyTuple::new(py, cells.drain(..))?.into_any().unbind()
             }
-        }
+        });
     }
-    Ok(list)
+    PyList::new(py, list)
 }
 
-impl<'py> Converter<'py> {
-    fn cells(&self, row: Row<'_>, cells: &mut Vec<Py<PyAny>>) -> PyResult<()> {
+impl<'r> Converter<'_, 'r> {
+    fn cells(&mut self, row: Row<'r>, cells: &mut Vec<Py<PyAny>>) -> PyResult<()> {
         row.iter().try_for_each(|cell| self.cell(cell).map(|value| cells.push(value)))
     }
 
-    fn cell(&self, cell: Cell<'_>) -> PyResult<Py<PyAny>> {
+    fn cell(&mut self, cell: Cell<'r>) -> PyResult<Py<PyAny>> {
         let (py, make) = (self.py, self.make);
         match cell {
             Cell::Null => Ok(py.None()),
@@ -61,20 +66,33 @@ impl<'py> Converter<'py> {
             Cell::Int(value) => value.into_py_any(py),
             Cell::UInt(value) => value.into_py_any(py),
             Cell::Float(value) => value.into_py_any(py),
-            Cell::Text(text) => text.into_py_any(py),
+            Cell::Text(text) => Ok(self.string(text)),
             Cell::Bytes(bytes) => PyBytes::new(py, bytes).into_py_any(py),
             Cell::Decimal(text) => self.parsed(&make.decimal, text),
             Cell::Json(text) => self.parsed(&make.json, text),
             Cell::Uuid(text) => self.parsed(&make.uuid, text),
             Cell::Date(text) => self.parsed(&make.date, text),
-            Cell::Time(text) => self.parsed(&make.time, &with_microseconds(text)),
-            Cell::Timestamp(text) | Cell::TimestampTz(text) => self.parsed(&make.timestamp, &with_microseconds(text)),
+            Cell::Time(text) => self.parsed(&make.time, &with_microseconds(text, "00:00:00".len())),
+            Cell::Timestamp(text) | Cell::TimestampTz(text) => {
+                self.parsed(&make.timestamp, &with_microseconds(text, "0000-00-00T00:00:00".len()))
+            }
             Cell::Document(document) => self.document(document),
             Cell::Array(elements) => {
                 let mut cells = Vec::with_capacity(elements.len());
                 self.cells(elements, &mut cells)?;
                 cells.into_py_any(py)
             }
+        }
+    }
+
+    fn string(&mut self, text: &'r str) -> Py<PyAny> {
+        let byte = |byte: Option<u8>| usize::from(byte.unwrap_or(0));
+        let place = (text.len() * 31 + byte(text.bytes().next()) * 7 + byte(text.bytes().next_back())) % RECENT;
+        let made = || PyString::new(self.py, text).into_any().unbind();
+        match self.recent.get_mut(place) {
+            Some(Some((known, string))) if *known == text => string.clone_ref(self.py),
+            Some(slot) => slot.insert((text, made())).1.clone_ref(self.py),
+            None => made(),
         }
     }
 
@@ -88,16 +106,16 @@ impl<'py> Converter<'py> {
         }
     }
 
-    fn document(&self, document: &RawDocument) -> PyResult<Py<PyAny>> {
+    fn document(&mut self, document: &'r RawDocument) -> PyResult<Py<PyAny>> {
         let dict = PyDict::new(self.py);
         for field in document {
             let (key, value) = field.map_err(malformed)?;
-            dict.set_item(key.as_str(), self.bson(value)?)?;
+            dict.set_item(self.string(key.as_str()), self.bson(value)?)?;
         }
         dict.into_py_any(self.py)
     }
 
-    fn bson(&self, value: RawBsonRef<'_>) -> PyResult<Py<PyAny>> {
+    fn bson(&mut self, value: RawBsonRef<'r>) -> PyResult<Py<PyAny>> {
         let (py, make) = (self.py, self.make);
         match value {
             RawBsonRef::Null => Ok(py.None()),
@@ -105,7 +123,7 @@ impl<'py> Converter<'py> {
             RawBsonRef::Int32(value) => value.into_py_any(py),
             RawBsonRef::Int64(value) => value.into_py_any(py),
             RawBsonRef::Double(value) => value.into_py_any(py),
-            RawBsonRef::String(text) => text.into_py_any(py),
+            RawBsonRef::String(text) => Ok(self.string(text)),
             RawBsonRef::Decimal128(value) => self.parsed(&make.decimal, &value.to_string()),
             RawBsonRef::DateTime(time) => make.instant.call1(py, (time.timestamp_millis(),)),
             RawBsonRef::ObjectId(id) => make.object_id.call1(py, (PyBytes::new(py, &id.bytes()),)),
@@ -135,8 +153,9 @@ fn malformed(error: impl Display) -> PyErr {
 }
 
 /// Python 3.10 reads a fraction of a second only if it has three or six digits.
-fn with_microseconds(text: &str) -> Cow<'_, str> {
-    let Some((whole, rest)) = text.split_once('.') else { return text.into() };
+fn with_microseconds(text: &str, point: usize) -> Cow<'_, str> {
+    let fraction = text.split_at_checked(point).and_then(|(whole, rest)| Some((whole, rest.strip_prefix('.')?)));
+    let Some((whole, rest)) = fraction else { return text.into() };
     let (digits, zone) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
     if digits.len() >= 6 { text.into() } else { format!("{whole}.{digits:0<6}{zone}").into() }
 }

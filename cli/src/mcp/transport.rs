@@ -7,11 +7,9 @@ use std::io;
 use std::sync::Arc;
 
 use rmcp::RoleServer;
-use rmcp::model::{CallToolResult, ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage, ServerResult};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage, ServerResult};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use serde::Serialize;
-use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::Mutex;
 
@@ -71,27 +69,18 @@ async fn write_line(output: &Mutex<Output>, mut line: Vec<u8>) -> io::Result<()>
 }
 
 fn encode(message: &ServerJsonRpcMessage) -> serde_json::Result<Vec<u8>> {
-    #[derive(Serialize)]
-    struct Response<'a> {
-        jsonrpc: &'static str,
-        id: &'a RequestId,
-        result: Structured<'a>,
-    }
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Structured<'a> {
-        #[serde(flatten)]
-        result: &'a CallToolResult,
-        structured_content: &'a RawValue,
-    }
-    if let ServerJsonRpcMessage::Response(response) = message
-        && let ServerResult::CallToolResult(result) = &response.result
-        && let Some(json) = result.content.first().and_then(|content| content.as_text())
-    {
-        let result = Structured { result, structured_content: serde_json::from_str(&json.text)? };
-        return serde_json::to_vec(&Response { jsonrpc: "2.0", id: &response.id, result });
-    }
-    serde_json::to_vec(message)
+    let ServerJsonRpcMessage::Response(response) = message else { return serde_json::to_vec(message) };
+    let ServerResult::CallToolResult(result) = &response.result else { return serde_json::to_vec(message) };
+    let json = result.content.first().and_then(|content| content.as_text()).map_or("{}", |content| &content.text);
+    let mut line = Vec::with_capacity(json.len() * 5 / 2 + 256);
+    line.extend(br#"{"jsonrpc":"2.0","id":"#);
+    serde_json::to_writer(&mut line, &response.id)?;
+    line.extend(br#","result":"#);
+    serde_json::to_writer(&mut line, result)?;
+    // The result's closing brace gives way to one more field.
+    line.pop();
+    [r#","structuredContent":"#, json, "}}"].iter().for_each(|part| line.extend(part.as_bytes()));
+    Ok(line)
 }
 
 impl Transport<RoleServer> for Stdio {

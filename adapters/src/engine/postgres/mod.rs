@@ -34,11 +34,12 @@ const READING: [(&str, &str); 2] = [("standard_conforming_strings", "on"), ("cli
 /// It must print values as the decoder expects.
 const PRINTING: [(&str, &str); 3] = [("datestyle", "ISO"), ("bytea_output", "hex"), ("extra_float_digits", "1")];
 
-/// The session's own search path, and whether it prints values that way already.
+/// The session's own search path, and whether it reads and prints that way already.
 const INHERITED: &str = "
     SELECT pg_catalog.current_setting('search_path'),
            pg_catalog.current_setting('datestyle') LIKE 'ISO%' AND pg_catalog.current_setting('bytea_output') = 'hex'
-               AND pg_catalog.current_setting('extra_float_digits')::int > 0";
+               AND pg_catalog.current_setting('extra_float_digits')::int > 0
+               AND pg_catalog.current_setting('standard_conforming_strings')::bool";
 
 /// The other settings that a context cannot change.
 const RESERVED: [&str; 6] =
@@ -58,6 +59,8 @@ struct Pins {
     search_path: String,
     /// Starts a read.
     read: Batch,
+    /// Starts a read of ASCII with no backslash, which no setting can make the server read in another way.
+    plain_read: Batch,
 }
 
 impl Postgres {
@@ -82,9 +85,12 @@ impl Postgres {
             wire.batch.fetch(INHERITED, &[])?;
             let rows = within(self.config.timeout, wire.exchange(Caps::NONE)).await?.rows.finish();
             let search_path = self.search_path(rows.get(0).map_or("", |row| row.text(0)));
-            let prints_right = rows.get(0).is_some_and(|row| row.flag(1));
-            let read = self.start("BEGIN READ ONLY", Mode::Rows, &search_path, prints_right)?;
-            self.pins.get_or_init(|| Pins { search_path, read });
+            let is_usual = rows.get(0).is_some_and(|row| row.flag(1));
+            let start = |spared: &[_]| {
+                self.start("BEGIN READ ONLY", Mode::Rows, &search_path, if is_usual { spared } else { &[] })
+            };
+            let (read, plain_read) = (start(&PRINTING)?, start(&[&PRINTING[..], &READING].concat())?);
+            self.pins.get_or_init(|| Pins { search_path, read, plain_read });
         }
         Ok(wire)
     }
@@ -116,11 +122,11 @@ impl Postgres {
     }
 
     /// Opens a transaction. Its settings are local to it, so that nothing leaks through a pooler.
-    /// Each costs a few microseconds, so those for printing are left out if the server `prints_right` by default.
-    fn start(&self, begin: &str, mode: Mode, search_path: &str, prints_right: bool) -> Result<Batch> {
+    /// Each costs a few microseconds, so a read leaves out those that it can be `spared`.
+    fn start(&self, begin: &str, mode: Mode, search_path: &str, spared: &[(&str, &str)]) -> Result<Batch> {
         let mut batch = Batch::default();
         batch.run(begin, &[])?;
-        let is_needed = |(name, _): &(&str, _)| !prints_right || PRINTING.iter().all(|(printing, _)| printing != name);
+        let is_needed = |(name, _): &(&str, _)| spared.iter().all(|(other, _)| other != name);
         for (name, value) in self.pinned(mode, search_path).into_iter().filter(is_needed) {
             let quote = if name == "search_path" { "" } else { "'" };
             batch.run(&format!("SET LOCAL {name} = {quote}{value}{quote}"), &[])?;
@@ -131,7 +137,8 @@ impl Postgres {
     /// Runs a read on a lease, which is released if it ends clean.
     async fn read_on(&self, lease: &mut Lease<Wire>, read: Read<'_>) -> Result<Rows> {
         let (wire, (text, params)) = (lease.connection()?, read.statement.sql()?);
-        wire.batch.append(&self.pins()?.read);
+        let (pins, is_plain) = (self.pins()?, text.is_ascii() && !text.contains('\\'));
+        wire.batch.append(if is_plain { &pins.plain_read } else { &pins.read });
         apply_context(&mut wire.batch, read.context, true)?;
         let reply = async {
             let params = convert(wire, text, params).await?;

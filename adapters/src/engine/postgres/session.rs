@@ -45,7 +45,7 @@ impl<'a> Transaction<'a> {
         loop {
             let mut lease = engine.lease().await?;
             let wire = lease.connection()?;
-            wire.batch.append(&engine.start("BEGIN", mode, &engine.pins()?.search_path, false)?);
+            wire.batch.append(&engine.start("BEGIN", mode, &engine.pins()?.search_path, &[])?);
             apply_context(&mut wire.batch, context, true)?;
             wire.batch.fetch("SELECT current_setting('track_counts')::bool", &[])?;
             match within(engine.settings.timeout, wire.exchange(Caps::NONE)).await {

@@ -154,6 +154,11 @@ impl<'a> Walker<'_, '_, 'a> {
     pub(super) fn report_writes(&mut self) {
         let pending = std::mem::take(&mut self.pending);
         self.cte_uses.sort_unstable();
+        // PostgreSQL's grammar takes an INTO in any subquery.
+        if !pending.is_empty() && self.report.has(crate::Rule::ChangesSchema) {
+            let intos = self.tokens.statement().filter(|at| self.tokens.is(*at, "into"));
+            self.impure.extend(intos.map(|at| self.tokens.get(at).range().start));
+        }
         self.impure.sort_unstable();
         // Two counts of one table could hold the same row.
         let mut places = rustc_hash::FxHashMap::default();

@@ -55,7 +55,7 @@ impl<'r> Reader<'_, 'r> {
             false if is_update => self.update_layout(first)?,
             false => self.insert_layout(first, replaces)?,
         };
-        self.check_clauses(&layout.clauses)?;
+        self.check_clauses(&layout.clauses, is_update)?;
         let parsed = self.stand_in(start..verb, &layout)?.parse()?;
         let mut query = Lowering { tokens }.query(&parsed)?;
         let Body::Select(select) = std::mem::take(&mut query.body) else { return Err(tokens.unexpected(verb)) };
@@ -104,13 +104,21 @@ impl<'r> Reader<'_, 'r> {
         Ok(())
     }
 
-    /// A keyword with nothing after it must not pass for a clause that is absent.
-    fn check_clauses(&self, clauses: &Clauses) -> Result<(), Stop> {
+    /// Refuses what the engine would, but the stand-in would not. A keyword with nothing after it is no absent clause.
+    fn check_clauses(&self, clauses: &Clauses, is_update: bool) -> Result<(), Stop> {
+        let tokens = self.tokens;
         let written = [&clauses.filter, &clauses.order, &clauses.limit, &clauses.returning];
         let bare = written.into_iter().find(|run| run.is_empty() && run.start > 0);
-        // In the stand-in's brackets, a comma would make a row.
-        let comma = self.tokens.level(clauses.filter.clone()).find(|at| self.tokens.kind(*at) == Kind::Comma);
-        bare.map(|run| run.start).or(comma).map_or(Ok(()), |at| Err(self.tokens.unexpected(at)))
+        // In the stand-in's brackets, a comma would make a row, and these words a subquery.
+        let is_comma = |at: usize| tokens.kind(at) == Kind::Comma;
+        let stray = tokens
+            .level(clauses.filter.clone())
+            .find(|at| is_comma(*at) || tokens.is_any(*at, &["select", "values", "table"]));
+        // After the stand-in's comma, the first table of a FROM would pass with a join's condition.
+        let first_table =
+            tokens.level(clauses.joined.clone()).take_while(|at| !is_comma(*at) && !tokens.is(*at, "join"));
+        let unjoined = first_table.filter(|_| is_update).find(|at| tokens.is_any(*at, &["on", "using"]));
+        bare.map(|run| run.start).or(stray).or(unjoined).map_or(Ok(()), |at| Err(tokens.unexpected(at)))
     }
 
     fn stand_in(&mut self, with: Run, layout: &Layout) -> Result<Feed<'_, 'r>, Stop> {

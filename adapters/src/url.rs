@@ -78,7 +78,9 @@ fn login_password(url: &str) -> Option<Secret> {
     let has_scheme = url.get(first_colon..)?.starts_with("://");
     let colon = if has_scheme { first_colon + 3 + url.get(first_colon + 3..)?.find(':')? } else { first_colon };
     let at = url.rfind('@').filter(|at| *at > colon)?;
-    let is_path = url.get(..first_colon)?.eq_ignore_ascii_case("sqlite") || url.get(colon..)?.starts_with(":\\");
+    let before = url.get(..first_colon)?;
+    let is_drive = before.rsplit('\\').next()?.len() == 1 && url.get(colon..)?.starts_with(":\\");
+    let is_path = is_drive || before.eq_ignore_ascii_case("sqlite");
     (has_scheme || !is_path).then_some(Secret { value: colon + 1..at, whole: colon..at })
 }
 
@@ -188,6 +190,8 @@ mod tests {
             ("host=db password = 's3 cret'", "host=db password =***"),
             ("ana:s3cret@db/shop", "ana:***@db/shop"),
             ("mongodb://a:1,b:2/shop?replicaSet=r", "mongodb://a:1,b:2/shop?replicaSet=r"),
+            (r"ana:\s3cret@db/shop", "ana:***@db/shop"),
+            (r"C:\data@2\shop.db", r"C:\data@2\shop.db"),
             ("sqlite:data@2/shop.db", "sqlite:data@2/shop.db"),
         ] {
             assert_eq!(mask_url(url), masked);

@@ -25,7 +25,13 @@ pub(super) use command;
 pub(super) fn request(name: String, call: &mut Call<'_>) -> Result<Request, Stop> {
     let command = match call.name {
         "find" | "findOne" => {
-            let mut find = command! { "find": name, "filter": call.document()? };
+            let is_id = call.next_is(|value| matches!(value, Bson::ObjectId(_)));
+            let filter = if is_id {
+                doc! { "_id": call.required()? }
+            } else {
+                call.document()?
+            };
+            let mut find = command! { "find": name, "filter": filter };
             find.extend(
                 Some(call.document()?)
                     .filter(|fields| !fields.is_empty())

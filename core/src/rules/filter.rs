@@ -124,6 +124,15 @@ impl Condition {
         }
     }
 
+    /// Whether its constants alone make it true.
+    pub fn is_plainly_true(&self) -> bool {
+        match self {
+            Self::All(parts) => parts.iter().all(Self::is_plainly_true),
+            Self::Any(parts) => parts.iter().any(Self::is_plainly_true),
+            _ => *self == Self::TRUE,
+        }
+    }
+
     /// Whether it is always true, or can be true for every row because it ignores the target.
     pub fn can_select_all(&self, target: Sources) -> bool {
         match self {

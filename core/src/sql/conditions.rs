@@ -28,6 +28,10 @@ impl<'a> Walker<'_, '_, 'a> {
             Expr::IsTrue(inner) => self.condition(inner).without_null(),
             Expr::And(parts) => Condition::All(parts.iter().map(|part| self.condition(part)).collect()),
             Expr::Or(parts) => Condition::Any(parts.iter().map(|part| self.condition(part)).collect()),
+            Expr::IsNull(inner) if is_never_null(self.tokens.dialect, inner) => {
+                self.expr(inner);
+                Condition::FALSE
+            }
             Expr::IsNull(inner) => is_null(self.operand(inner)),
             Expr::Compare(sides, comparison) => self.comparison(sides, *comparison),
             Expr::Same(sides) => match &**sides {
@@ -68,8 +72,15 @@ impl<'a> Walker<'_, '_, 'a> {
                 Condition::TRUE
             }
             Expr::InQuery(value, query) if self.lists_own_column(value, query) => {
-                self.expr(expr);
-                Condition::TRUE
+                let (filter, reads) = self.reading(|walker| {
+                    walker.expr(value);
+                    walker.query(query).filter
+                });
+                if filter.is_some_and(|filter| filter.is_plainly_true()) {
+                    Condition::TRUE
+                } else {
+                    self.opaque(expr, reads)
+                }
             }
             _ => match self.operand(expr) {
                 Operand::Null => Condition::Constant(None),
@@ -196,7 +207,7 @@ impl<'a> Walker<'_, '_, 'a> {
     /// `id IN (SELECT id FROM the_same_table)`.
     fn lists_own_column(&self, value: &Expr<'_>, query: &Query<'_>) -> bool {
         let same = |a: &str, b: &str| same(self.tokens.dialect, a, b);
-        let Some(Select { from, items, filter: None, .. }) = plain_select(query) else { return false };
+        let Some(Select { from, items, .. }) = plain_select(query) else { return false };
         let ([Source::Table { name: table, .. }], [Item { value: Expr::Column { name: listed, .. }, .. }]) =
             (&**from, &**items)
         else {
@@ -252,6 +263,22 @@ fn plain_select<'q, 'a>(query: &'q Query<'a>) -> Option<&'q Select<'a>> {
 
 fn holds_case(expr: &Expr<'_>) -> bool {
     matches!(expr, Expr::Case(_)) || expr.parts().iter().any(holds_case)
+}
+
+/// A row's address, or a value with a constant to fall back on.
+fn is_never_null(dialect: Dialect, expr: &Expr<'_>) -> bool {
+    let falls_back = |parts: &[Expr<'_>]| matches!(parts.last(), Some(Expr::Bool(_) | Expr::Number(_) | Expr::Text(_)));
+    match (expr, dialect) {
+        (Expr::Column { name: Name { qualifier: None, name, .. }, .. }, Dialect::Postgres) => *name == "ctid",
+        (Expr::Column { name: Name { qualifier: None, name, .. }, .. }, Dialect::Sqlite) => {
+            same(dialect, name, "rowid")
+        }
+        (Expr::Other("coalesce", parts), _) => falls_back(parts),
+        (Expr::Call(function, parts), _) => {
+            ["coalesce", "ifnull"].iter().any(|name| same(dialect, function.name, name)) && falls_back(parts)
+        }
+        _ => false,
+    }
 }
 
 fn is_only_wildcards(pattern: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Many callers at once. `SANDAL_TEST_LOAD_SECONDS=60` runs the full minute, and then also checks memory.
+//! Many callers at once. `SANDAL_LOAD_SECONDS=60` runs the full minute, and then also checks memory.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -51,7 +51,7 @@ async fn caller(db: Database, engine: Engine, id: i32, until: Instant) -> u64 {
 }
 
 async fn sixty_four_callers_get_their_own_answers(engine: Engine) {
-    let seconds = std::env::var("SANDAL_TEST_LOAD_SECONDS").ok().map(|seconds| seconds.parse().unwrap());
+    let seconds = std::env::var("SANDAL_LOAD_SECONDS").ok().map(|seconds| seconds.parse().unwrap());
     let (fresh, half) = (family(engine), Duration::from_secs(seconds.unwrap_or(1)) / 2);
     fresh.execute(pick(engine, "DELETE FROM notes", r#"{"create": "notes"}"#));
     let rules = policy("mode = 'read-write'\n[limits]\nlock_timeout = '25s'");

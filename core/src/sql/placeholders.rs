@@ -100,6 +100,12 @@ pub(super) fn number(
             }
         }
     }
+    if style == Placeholders::Pyformat && tokens.dialect == Dialect::Postgres {
+        // An operator can start a clause there, and an edit must not come between the two signs of its `%%`.
+        for token in tokens.list.iter_mut().filter(|token| token.kind == Kind::Operator && token.start > 0) {
+            token.start -= u32::from(tokens.text.get(token.start as usize - 1..=token.start as usize) == Some("%%"));
+        }
+    }
     let mut names: Vec<Option<String>> = Vec::new();
     let mut positions = FxHashMap::default();
     for token in tokens.list.iter_mut().filter(|token| token.kind == Kind::Param) {

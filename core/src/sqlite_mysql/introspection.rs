@@ -171,9 +171,12 @@ impl Reader<'_, '_> {
             let (table, name) = self.name(at)?;
             self.report.table(database.as_deref().or(table.schema.as_deref()), &table.name, Some(tokens.span(name)));
         }
-        if let Some(odd) = (what..filter)
-            .find(|at| tokens.kind(*at) == Kind::Open && tokens.word(at + 1) != "*" && tokens.word(at + 1) != ")")
-        {
+        let is_odd = |at: &usize| match tokens.kind(*at) {
+            Kind::Open => !matches!(tokens.word(at + 1), "*" | ")"),
+            Kind::Operator => tokens.word(*at) != "*" || tokens.kind(at - 1) != Kind::Open,
+            _ => false,
+        };
+        if let Some(odd) = (what..filter).find(is_odd) {
             return Err(tokens.unexpected(odd));
         }
         if filter < end { self.definition(None, std::slice::from_ref(&(filter + 1..end))) } else { Ok(()) }

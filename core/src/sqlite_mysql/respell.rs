@@ -295,8 +295,9 @@ fn is_pattern_operator(tokens: &Tokens<'_>, at: usize) -> bool {
         Dialect::Mysql => tokens.is_any(at, &["regexp", "rlike"]),
         _ => {
             !tokens.is(at, "rlike")
-                && !matches!(tokens.kind(at + 1), Kind::Comma | Kind::Close | Kind::End)
-                && !tokens.is(at + 1, "from")
+                && !matches!(tokens.kind(at + 1), Kind::Comma | Kind::Close | Kind::Semicolon | Kind::End)
+                && !tokens.is_any(at + 1, &["join", "on", "using"])
+                && !clause(tokens, at + 1..at + 2).is_empty()
         }
     }
 }

@@ -12,7 +12,7 @@ use sqlparser::{
     tokenizer::{Location, Span, Token, TokenWithSpan, Word},
 };
 
-use super::{keywords::is_reserved, unquote};
+use super::{keywords::is_reserved, respell::ends_value, unquote};
 use crate::{
     Dialect, Finding, Rule,
     guard::Stop,
@@ -23,6 +23,10 @@ use crate::{
         walk::deeper,
     },
 };
+
+/// SQLite's words that can be names, and that a string can also follow as a value.
+const BEFORE_STRING: &[&str] =
+    &["glob", "match", "regexp", "escape", "in", "all", "offset", "returning", "set", "range", "rows", "groups"];
 
 pub(super) struct Feed<'f, 'r> {
     pub tokens: &'f Tokens<'f>,
@@ -107,6 +111,7 @@ impl<'f, 'r> Feed<'f, 'r> {
         self.at = at;
         let name = |value: String, keyword, quote_style| Token::Word(Word { value, quote_style, keyword });
         let is_beside_dot = || tokens.kind(at + 1) == Kind::Dot || tokens.kind(at.wrapping_sub(1)) == Kind::Dot;
+        let is_alias = || ends_value(tokens, at.wrapping_sub(1)) && !tokens.follows(at, BEFORE_STRING);
         let token = match kind {
             Kind::Word | Kind::Reserved if tokens.kind(at + 1) != Kind::Dot => {
                 {
@@ -118,7 +123,7 @@ impl<'f, 'r> Feed<'f, 'r> {
             Kind::Word | Kind::Reserved | Kind::Name => name(word.to_owned(), Keyword::NoKeyword, None),
             Kind::Quoted => name(unquote(word).into_owned(), Keyword::NoKeyword, Some('`')),
             // SQLite takes a string for a name wherever only a name fits.
-            Kind::Text if !is_mysql && is_beside_dot() || tokens.follows(at, &["as"]) => {
+            Kind::Text if !is_mysql && (is_beside_dot() || is_alias()) || tokens.follows(at, &["as"]) => {
                 name(unquote(word).into_owned(), Keyword::NoKeyword, Some('`'))
             }
             // MySQL joins strings that stand side by side.

@@ -5,6 +5,7 @@ use sqlparser::ast::{
     OrderByKind, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, TableWithJoins,
 };
 
+use super::tables::check_alias_holds;
 use crate::{
     Dialect, Finding, Rule,
     guard::Stop,
@@ -59,6 +60,7 @@ impl Lowering<'_> {
 
     fn alias(self, alias: Option<&TableAlias>) -> Result<Alias<'_>, Stop> {
         let Some(TableAlias { name, columns, .. }) = alias else { return Ok(Alias::default()) };
+        check_alias_holds(self.tokens, self.tokens.at_offset(offset(name)))?;
         Ok(Alias { name: Some(self.name(name)?), columns: columns.iter().map(|column| &*column.name.value).collect() })
     }
 

@@ -84,12 +84,20 @@ fn after_point(tokens: &Tokens<'_>, start: usize) -> Result<usize, Stop> {
 }
 
 /// SQLite forgets the alias of a table that stands alone in brackets, unless it is the first of its FROM.
-fn keeps_its_name(tokens: &Tokens<'_>, inside: Run) -> Result<(), Stop> {
-    let name_end = if tokens.kind(inside.start) == Kind::Open { inside.start } else { tokens.dotted(inside.start).end };
-    let alias = if tokens.kind(name_end) == Kind::Open { tokens.after(name_end) } else { name_end };
-    let before = (0..inside.start).rfind(|at| tokens.kind(*at) != Kind::Open);
-    let is_first = before.is_some_and(|at| tokens.is(at, "from"));
-    if is_first || alias >= inside.end || tokens.is_any(alias, &["indexed", "not"]) {
+pub(super) fn check_alias_holds(tokens: &Tokens<'_>, alias: usize) -> Result<(), Stop> {
+    // sqlparser gives no position for an alias that it took from a string.
+    if tokens.dialect == Dialect::Sqlite && tokens.kind(alias) == Kind::End {
+        return Err(tokens.unexpected(alias).hinting("write AS before an alias that is a string").into());
+    }
+    let hint_length = if tokens.is(alias + 1, "indexed") { 3 } else { 2 * usize::from(tokens.is(alias + 1, "not")) };
+    let close = tokens.get(alias + 1 + hint_length);
+    if tokens.dialect != Dialect::Sqlite || close.kind != Kind::Close {
+        return Ok(());
+    }
+    let open = close.link as usize;
+    let has_company = |at: usize| tokens.kind(at) == Kind::Comma || tokens.is_any(at, &["select", "join"]);
+    let is_first = || (0..open).rfind(|at| tokens.kind(*at) != Kind::Open).is_some_and(|at| tokens.is(at, "from"));
+    if tokens.level(open + 1..alias).any(has_company) || is_first() {
         return Ok(());
     }
     Err(tokens.unexpected(alias).hinting("SQLite ignores this alias; put it after the brackets, or drop them").into())
@@ -139,9 +147,6 @@ impl Feed<'_, '_> {
     fn bracketed_tables(&mut self, inside: Run) -> Result<(), Stop> {
         let lists = self.tokens.split(inside.clone());
         let is_join = lists.len() > 1 || self.tokens.find(inside.clone(), JOINS).is_some();
-        if !is_join && self.tokens.dialect == Dialect::Sqlite {
-            keeps_its_name(self.tokens, inside.clone())?;
-        }
         self.note_tables(inside);
         is_join.then(|| self.push(Token::LParen));
         self.list(lists, &keyword_token(Keyword::JOIN))?;

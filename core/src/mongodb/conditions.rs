@@ -118,6 +118,7 @@ fn of_expression(expression: &Bson) -> Condition {
     let call = expression.as_document().filter(|call| call.len() == 1).and_then(|call| call.iter().next());
     let Some((operator, arguments)) = call else {
         return match operand(expression) {
+            _ if matches!(expression.as_str(), Some("$$ROOT" | "$$CURRENT")) => Condition::TRUE,
             Operand::Subject(subject) => Condition::holds(subject).without_null(),
             _ => Condition::Constant(Some(is_truthy(expression))),
         };

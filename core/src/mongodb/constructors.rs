@@ -3,7 +3,7 @@
 use bson::{Binary, Bson, DateTime, Document, Timestamp, Uuid, oid::ObjectId, spec::BinarySubtype};
 
 use super::{
-    dates,
+    dates, params,
     parser::{Parser, regex},
     values::{integer, number, whole},
 };
@@ -37,13 +37,20 @@ impl Parser<'_> {
             return Err(self.code(start, name));
         }
         let is_bare = self.peek() != b'(' && (is_new || name.ends_with("Key"));
-        let arguments = if is_bare { Vec::new() } else { self.arguments(start, name)? };
+        let mut arguments = if is_bare { Vec::new() } else { self.arguments(start, name)? };
+        // `ObjectId({$param: 0})` gives a parameter that came as text its type.
+        for argument in &mut arguments {
+            let value = params::position(argument).and_then(|position| self.inputs.params?.get(position));
+            if let Some(value) = value.filter(|value| !matches!(value, Bson::Document(_) | Bson::Array(_))) {
+                *argument = value.clone();
+            }
+        }
         let refuse = |message: &str, hint: &str| {
             Stop::from(Finding::new(Rule::SyntaxError, message, self.span_from(start)).hinting(hint))
         };
         match (name, member, &*arguments) {
             ("Date" | "ISODate", "" | "now", []) => {
-                let now = self.now.map(DateTime::from_system_time);
+                let now = self.inputs.now.map(DateTime::from_system_time);
                 let now = now.ok_or_else(|| {
                     refuse("the guard was not told the time", "write the date, or pass `now` to the check")
                 })?;
@@ -119,6 +126,7 @@ fn construct(name: &str, member: &str, arguments: &[Bson]) -> Option<Bson> {
     };
     Some(match (name, member, arguments) {
         ("ObjectId" | "ObjectID", "", [Bson::String(hex)]) => ObjectId::parse_str(hex).ok()?.into(),
+        ("ObjectId" | "ObjectID", "", [id @ Bson::ObjectId(_)]) => id.clone(),
         ("ObjectId", "createFromTime", [seconds]) => {
             ObjectId::from_parts(u32::try_from(whole(seconds)?).ok()?, [0; 5], [0; 3]).into()
         }

@@ -2,7 +2,12 @@
 
 use bson::{Bson, Document, doc};
 
-use super::{Request, methods::command, shell::Call, values::is_truthy};
+use super::{
+    Request,
+    methods::{command, counted_exactly},
+    shell::Call,
+    values::is_truthy,
+};
 use crate::{Rule, guard::Stop};
 
 pub(super) fn verbosity(call: &mut Call<'_>) -> Result<Bson, Stop> {
@@ -71,7 +76,7 @@ pub(super) fn apply<'a>(
 fn count_of(find: Document) -> Document {
     let field = |(key, value): (String, Bson)| match key.as_str() {
         "find" => Some(("count".to_owned(), value)),
-        "filter" => Some(("query".to_owned(), value)),
+        "filter" => Some(("query".to_owned(), counted_exactly(value.as_document()?.clone()).into())),
         "projection" | "sort" | "batchSize" | "allowDiskUse" => None,
         _ => Some((key, value)),
     };

@@ -65,6 +65,32 @@ fn write_text(text: &str, json: &mut String) {
     }
 }
 
+/// Commands whose first value names a collection. That of any other, known or not, could be anything.
+const ON_COLLECTIONS: &[&str] = &[
+    "find",
+    "aggregate",
+    "count",
+    "distinct",
+    "insert",
+    "update",
+    "delete",
+    "findAndModify",
+    "findandmodify",
+    "create",
+    "collMod",
+    "drop",
+    "renameCollection",
+    "convertToCapped",
+    "createIndexes",
+    "dropIndexes",
+    "deleteIndexes",
+    "listIndexes",
+    "collStats",
+    "validate",
+    "compact",
+    "reIndex",
+];
+
 /// Keys whose string is a name in the database, when they stand in a command or a stage.
 const NAMING_KEYS: &[&str] =
     &["from", "as", "localField", "foreignField", "into", "coll", "$out", "$merge", "$unionWith", "$count"];
@@ -87,11 +113,14 @@ pub(crate) fn redact(json: &str) -> Option<Redacted> {
 
 fn redact_command(command: &mut Value) {
     let Value::Object(fields) = command else { return };
+    let has_names = fields.keys().next().is_some_and(|name| ON_COLLECTIONS.contains(&name.as_str()));
     for (position, (key, value)) in fields.iter_mut().enumerate() {
         match key.as_str() {
             "explain" if position == 0 => redact_command(value),
-            _ if (position == 0 || matches!(key.as_str(), "key" | "viewOn" | "to")) && value.is_string() => {}
-            _ => redact_member(key, value, key == "pipeline"),
+            _ if has_names
+                && (position == 0 || matches!(key.as_str(), "key" | "viewOn" | "to"))
+                && value.is_string() => {}
+            _ => redact_member(key, value, has_names && key == "pipeline"),
         }
     }
 }

@@ -42,7 +42,7 @@ pub(super) fn request(name: String, call: &mut Call<'_>) -> Result<Request, Stop
         }
         "aggregate" => aggregate(name.into(), call)?,
         "count" | "countDocuments" => {
-            with_options(command! { "count": name, "query": call.document()? }, call.document()?)?
+            with_options(command! { "count": name, "query": counted_exactly(call.document()?) }, call.document()?)?
         }
         "estimatedDocumentCount" => with_options(command! { "count": name }, call.document()?)?,
         "distinct" => with_options(
@@ -140,6 +140,15 @@ pub(super) fn request(name: String, call: &mut Call<'_>) -> Result<Request, Stop
         }
     };
     Ok(command.into())
+}
+
+/// `count` answers a filter that asks nothing from metadata, which is wrong after a crash and on a sharded cluster.
+/// The server does not simplify this test away, and every document passes it.
+pub(super) fn counted_exactly(mut filter: Document) -> Document {
+    if filter.keys().all(|key| key.starts_with('$') && !matches!(key.as_str(), "$expr" | "$or" | "$text")) {
+        filter.insert("$expr", "$$ROOT");
+    }
+    filter
 }
 
 /// The stages come as one array, or as the arguments themselves.

@@ -9,12 +9,15 @@ mod database;
 mod dates;
 mod fields;
 mod json;
+mod lexer;
 mod methods;
 mod operators;
 mod params;
 mod parser;
 mod pipeline;
 mod schema;
+#[cfg_attr(not(test), expect(dead_code, reason = "the public splitter and redactor call it next"))]
+pub(crate) mod script;
 mod shell;
 mod values;
 mod writes;
@@ -54,7 +57,7 @@ struct Walker<'w, 'r> {
 
 pub(crate) fn read_text(text: &str, inputs: Inputs<'_>, report: &mut Report<'_>) -> Result<(), Stop> {
     reject_fence(text)?;
-    let mut parser = Parser::new(text, inputs.now);
+    let mut parser = Parser::new(text, inputs);
     let Request { mut commands, on_admin, relative_names } = parser.request()?;
     constructors::leave_ids_to_server(&mut commands, &parser.fresh_ids)?;
     let params = inputs.params.filter(|_| parser.has_params);

@@ -60,6 +60,8 @@ impl Walker<'_, '_> {
                     value.as_array_mut().ok_or_else(|| malformed(&format!("`{key}` takes an array of filters")))?;
                 return filters.iter_mut().try_for_each(|filter| self.filter(filter));
             }
+            // Every document is true, whatever it holds.
+            "$expr" if value.as_str() == Some("$$ROOT") => {}
             "$expr" => return self.expression(value),
             // These can test any field without naming it as a key.
             "$text" | "$jsonSchema" => self.whole_document(key),

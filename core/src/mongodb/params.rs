@@ -2,7 +2,11 @@
 
 use bson::{Bson, Document};
 
-use super::{MAX_DEPTH, Walker, parser::Parser, values::whole};
+use super::{
+    MAX_DEPTH, Walker,
+    lexer::{Kind, tokens},
+    values::whole,
+};
 use crate::{Finding, Rule, guard::Stop};
 
 const KEY: &str = "$param";
@@ -11,7 +15,7 @@ pub(super) fn is_placeholder(value: &Bson) -> bool {
     value.as_document().is_some_and(|document| document.len() == 1 && document.contains_key(KEY))
 }
 
-fn position(value: &Bson) -> Option<usize> {
+pub(super) fn position(value: &Bson) -> Option<usize> {
     value.as_document().filter(|document| document.len() == 1)?.get(KEY).and_then(whole)?.try_into().ok()
 }
 
@@ -101,28 +105,17 @@ pub(crate) fn number_parameters(
     text: &str,
     mut number: impl FnMut(&str) -> Result<usize, String>,
 ) -> Result<String, String> {
-    let mut parser = Parser::new(text, None);
-    let (mut numbered, mut copied, mut before) = (String::new(), 0, 0);
-    let mut is_key = false;
-    loop {
-        let next = parser.peek();
-        let start = parser.at;
-        let word = match next {
-            0 => return Ok(numbered + text.get(copied..).unwrap_or_default()),
-            b'"' | b'\'' | b'`' => parser.string().map_err(|finding| finding.message)?,
-            // After a value a slash divides.
-            b'/' if matches!(before, b':' | b',' | b'[' | b'(') => {
-                parser.regex().map(|_| String::new()).map_err(|finding| finding.message)?
-            }
-            _ => parser.name().to_owned(),
-        };
-        if parser.at == start {
-            parser.at = text.ceil_char_boundary(start + 1);
+    let (mut numbered, mut copied) = (String::new(), 0);
+    for window in tokens(text).collect::<Vec<_>>().windows(3) {
+        if let [key, colon, name] = window
+            && key.content() == KEY
+            && colon.kind == Kind::Symbol(b':')
+        {
+            numbered.extend(text.get(copied..name.span.start));
+            numbered += &number(name.content())?.to_string();
+            copied = name.span.end;
         }
-        if is_key && before == b':' {
-            numbered.extend([text.get(copied..start).unwrap_or_default(), &number(&word)?.to_string()]);
-            copied = parser.at;
-        }
-        (is_key, before) = (word == KEY || is_key && next == b':', next);
     }
+    numbered.extend(text.get(copied..));
+    Ok(numbered)
 }

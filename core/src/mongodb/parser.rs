@@ -1,16 +1,15 @@
 //! The characters of mongosh syntax and JSON: space, comments, names, strings and regular expressions.
 
-use std::time::SystemTime;
-
 use bson::{Bson, Regex};
 
-use crate::{Finding, Rule, Span, guard::Stop};
+use super::lexer::regex_length;
+use crate::{Finding, Inputs, Rule, Span, guard::Stop};
 
 pub(super) struct Parser<'a> {
     pub text: &'a str,
     pub at: usize,
     pub depth: usize,
-    pub now: Option<SystemTime>,
+    pub inputs: Inputs<'a>,
     pub has_params: bool,
     /// Where `ObjectId()` stands. It is read as `Undefined`.
     pub fresh_ids: Vec<Option<Span>>,
@@ -21,8 +20,8 @@ pub(super) fn is_name_char(c: char) -> bool {
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(text: &'a str, now: Option<SystemTime>) -> Self {
-        Self { text, at: 0, depth: 0, now, has_params: false, fresh_ids: Vec::new() }
+    pub fn new(text: &'a str, inputs: Inputs<'a>) -> Self {
+        Self { text, at: 0, depth: 0, inputs, has_params: false, fresh_ids: Vec::new() }
     }
 
     pub fn rest(&self) -> &'a str {
@@ -185,19 +184,8 @@ impl<'a> Parser<'a> {
         if self.byte(1) == b'*' {
             return Err(self.error(start, "unterminated comment"));
         }
-        let mut in_class = false;
-        loop {
-            self.at += 1;
-            match self.byte(0) {
-                0 | b'\n' => return Err(self.error(start, "unterminated regular expression")),
-                b'\\' if self.byte(1) != 0 => self.at += 1,
-                bracket @ (b'[' | b']') => in_class = bracket == b'[',
-                b'/' if !in_class => break,
-                _ => {}
-            }
-        }
-        let pattern = self.text.get(start + 1..self.at).unwrap_or_default();
-        self.at += 1;
+        self.at += regex_length(self.rest()).ok_or_else(|| self.error(start, "unterminated regular expression"))?;
+        let pattern = self.text.get(start + 1..self.at - 1).unwrap_or_default();
         let flags = if self.byte(0).is_ascii_alphabetic() { self.name() } else { "" };
         regex(pattern, flags)
             .ok_or_else(|| self.error(start, "a regular expression's flags are `i`, `m`, `s`, `u` and `x`"))

@@ -2,7 +2,7 @@ use std::time::{Duration, SystemTime};
 
 use sandal_core::{
     Decision, Dialect, Guard, Inputs, Policy, Rule, Tier,
-    bson::{Bson, DateTime, Document, bson, doc},
+    bson::{Bson, DateTime, Document, bson, doc, oid::ObjectId},
 };
 
 use crate::{rules, writer};
@@ -105,4 +105,28 @@ fn only_an_inserted_id_can_be_left_to_the_server() {
         bson!({ "a": 1 })
     );
     assert_eq!(writer(Dialect::Mongodb).check("db.t.deleteMany({_id: ObjectId()})").tier, Tier::Invalid);
+}
+
+#[test]
+fn a_constructor_gives_a_parameter_its_type() {
+    let (id, query) = ("0123456789abcdef01234567", "db.t.find({a: ObjectId({$param: 0}), b: new Date({$param: 1})})");
+    let filter = doc! { "a": ObjectId::parse_str(id).unwrap(), "b": DateTime::from_millis(86_400_000) };
+    assert_eq!(command(query, &[bson!(id), bson!("1970-01-02")]).get_document("filter").unwrap(), &filter);
+    let params = [bson!({ "$ne": null }), bson!(0)];
+    let inputs = Inputs { params: Some(&params), ..Inputs::default() };
+    assert_eq!(writer(Dialect::Mongodb).check_with(query, inputs).tier, Tier::Invalid);
+}
+
+#[test]
+fn the_redacted_form_keeps_no_value_of_a_command_that_names_no_collection() {
+    for query in [
+        r#"{"pwd": "hunter2", "createUser": "ana"}"#,
+        r#"{"email": "hunter2", "key": "hunter2", "pipeline": ["$hunter2"]}"#,
+        r#"{"explain": {"email": "hunter2"}}"#,
+        "db.auth('ana', 'hunter2')",
+        "db.users.find({pwd: 'hunter2'",
+    ] {
+        assert!(!writer(Dialect::Mongodb).check(query).redacted().contains("hunter2"), "{query}");
+    }
+    assert!(writer(Dialect::Mongodb).check("db.users.find({a: 1})").redacted().contains("users"));
 }

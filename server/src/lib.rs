@@ -1,0 +1,1 @@
+//! Serves Sandal's agent tools over MCP.

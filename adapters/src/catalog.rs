@@ -63,7 +63,7 @@ impl Database {
         let read_at = Instant::now();
         let catalog = Arc::new(self.engine().catalog().await?);
         let unchanged = known.filter(|known| known.catalog == catalog);
-        let guard = unchanged.map_or_else(|| self.shared.guard.with_catalog(&catalog), |known| known.guard);
+        let guard = unchanged.map_or_else(|| self.shared.guard.connected(&catalog), |known| known.guard);
         *locked(&knowledge.informed) = Some(Informed { guard: guard.clone(), catalog, read_at });
         Ok(guard)
     }

@@ -20,6 +20,7 @@
 
 mod answer;
 mod audit;
+#[expect(hidden_glob_reexports, reason = "the explicit list of exports comes next")]
 mod catalog;
 mod database;
 mod doctor;

@@ -67,3 +67,8 @@ impl FromStr for Dialect {
         }
     }
 }
+
+/// Whether a text looks like MongoDB rather than SQL.
+pub(crate) fn resembles_mongodb(text: &str) -> bool {
+    ["db.", "db[", "{"].iter().any(|start| text.trim_start().starts_with(start))
+}

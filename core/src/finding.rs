@@ -1,12 +1,12 @@
 //! What the guard has to say about an operation. Findings are data: rendering is the caller's job.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Rule;
 
 /// One thing that the guard noticed: what it is, where, and what to write instead.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     /// The rule's id.
     #[schemars(with = "String")]
@@ -16,15 +16,18 @@ pub struct Finding {
     /// What to do about it.
     pub hint: String,
     /// The text that caused it.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub span: Option<Span>,
     /// Safer SQL. Several steps are separated by `;` and a new line, and are sent one at a time.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suggestion: Option<String>,
     /// The table lock that a schema change takes.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lock: Option<Lock>,
 }
+
+/// The reason why a stage cannot go on.
+pub(crate) type Stop = Box<Finding>;
 
 impl Finding {
     /// Fills the rule's message with `subject`, which may be the user's text.
@@ -42,16 +45,16 @@ impl Finding {
 }
 
 /// A table lock, and what must wait while it is held.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Lock {
     /// The engine's name for it, such as `ACCESS EXCLUSIVE`.
-    pub mode: &'static str,
+    pub mode: String,
     /// `reads and writes`, `writes` or `other schema changes`.
-    pub blocks: &'static str,
+    pub blocks: String,
 }
 
 /// A range of the query, in UTF-8 bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Span {
     /// The first byte.
     pub start: usize,

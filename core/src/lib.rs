@@ -13,14 +13,17 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types, clippy::print_stdout, clippy::print_stderr)]
 #![deny(clippy::dbg_macro, clippy::unused_async)]
 
-mod catalog;
+pub mod catalog;
 mod dialect;
 mod finding;
 mod guard;
+mod inputs;
 mod mongodb;
+mod name;
 mod plan;
 mod policy;
 mod postgres;
+mod redacted;
 mod rule;
 mod rules;
 mod source;
@@ -33,17 +36,26 @@ mod verdict;
 pub use bson;
 
 pub use crate::{
-    catalog::{Catalog, Function, View},
+    catalog::{Catalog, CatalogError},
     dialect::{Dialect, UnknownDialect},
     finding::{Finding, Lock, Span},
-    guard::{Guard, Inputs},
-    plan::{Action, DryRun, Loss, Match, Plan, Rows, Selection, TableName, Write},
+    guard::Guard,
+    inputs::{Caller, Inputs},
+    name::TableName,
+    plan::{
+        Action, Assignment, DryRun, Insertion, Loss, Masked, Match, NewRows, Output, Piece, Plan, Rows, Selection, Sql,
+        ViewBase, Write,
+    },
     policy::{
-        Access, Argument, ArgumentType, ContextValue, Decisions, Limits, Mode, Placeholders, Policy, PolicyError,
-        RowRange, Tool,
+        Access, Argument, ArgumentType, Budget, ContextValue, Decisions, Limits, Mask, Mode, Placeholders, Policy,
+        PolicyError, RowRange, Show, Tenancy, TenantRule, Tool,
     },
     rule::Rule,
+    sql::{
+        placeholders::Placeholder,
+        script::{Ending, ScriptStatement},
+    },
     tier::{Decision, Tier},
     tool::{ToolCall, ToolContext, ToolError},
-    verdict::{Count, Verdict},
+    verdict::{Count, PackedVerdict, Verdict},
 };

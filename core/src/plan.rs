@@ -1,10 +1,10 @@
 //! What an adapter needs to know to preview and run an operation, so that it never reads a query itself.
 
-use std::fmt;
-
 use bson::Document;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::{Mask, TableName};
 
 /// How to run an operation, and what it would change.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +18,12 @@ pub struct Plan {
     pub truncates: bool,
     /// The DROP or TRUNCATE says CASCADE.
     pub cascades: bool,
+    /// The DROP says IF EXISTS.
+    pub if_exists: bool,
+    /// The statement reads rows through a subquery, a CTE or a join, besides those that it changes.
+    pub has_subquery: bool,
+    /// The statement may hold a password or a key, and so must not be stored.
+    pub holds_secret: bool,
     /// It is DDL or administration, which runs under `ddl_timeout`.
     pub is_ddl: bool,
     /// The engine refuses it inside a transaction, or commits on its own.
@@ -28,6 +34,8 @@ pub struct Plan {
     pub explainable: bool,
     /// The SQL parameters that it takes, in order: each one's name, if it has one.
     pub parameters: Vec<Option<String>>,
+    /// The outputs that the adapter must mask.
+    pub masks: Vec<Masked>,
     /// MongoDB: the commands to run, bounded and with their parameters bound. Empty when blocked.
     pub commands: Vec<Document>,
     /// MongoDB: the verdict's `dry_run`, as documents.
@@ -40,29 +48,22 @@ pub struct Plan {
     pub(crate) cap: Option<(std::ops::Range<usize>, u64)>,
 }
 
-/// A table, view or collection, as the query names it, without quotes. PostgreSQL's names are already folded.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct TableName {
-    /// Its schema or database, if written.
-    pub schema: Option<String>,
-    /// Its own name.
-    pub name: String,
+/// An output that holds masked values.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Masked {
+    /// Where they are.
+    pub output: Output,
+    /// How they are shown.
+    pub mask: Mask,
 }
 
-impl TableName {
-    /// Builds a name.
-    pub fn new(schema: Option<&str>, name: &str) -> Self {
-        Self { schema: schema.map(str::to_owned), name: name.to_owned() }
-    }
-}
-
-impl fmt::Display for TableName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.schema {
-            Some(schema) => write!(f, "{schema}.{}", self.name),
-            None => f.write_str(&self.name),
-        }
-    }
+/// A place in a result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// A SQL column, by its position from 0.
+    Column(usize),
+    /// A MongoDB field, by its dotted path. The path passes through arrays.
+    Path(String),
 }
 
 /// One change to the rows of one table.
@@ -78,6 +79,93 @@ pub struct Write {
     pub only: bool,
     /// Which rows.
     pub rows: Rows,
+    /// SQL: what an update or upsert assigns, in the order written.
+    pub assignments: Vec<Assignment>,
+    /// SQL: [`Verdict::amended`](crate::Verdict::amended) can add a condition on its rows.
+    pub can_pin: bool,
+    /// SQL: [`Verdict::amended`](crate::Verdict::amended) can add to what the statement returns, for this write.
+    pub can_return: bool,
+}
+
+impl Write {
+    pub(crate) fn new(table: TableName, action: Action, rows: Rows) -> Self {
+        Self {
+            table,
+            action,
+            columns: Vec::new(),
+            only: false,
+            rows,
+            assignments: Vec::new(),
+            can_pin: false,
+            can_return: false,
+        }
+    }
+}
+
+/// A part of a statement, with its parameters told apart from its text.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sql(pub Vec<Piece>);
+
+/// A piece of [`Sql`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Piece {
+    /// Text as the engine reads it.
+    Text(String),
+    /// The caller's parameter at this position, from 0.
+    Param(usize),
+    /// This column of the row that an upsert proposes, as in `excluded.price` or `VALUES(price)`.
+    Proposed(String),
+}
+
+impl Sql {
+    /// Whether the statement has no such part.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// One column that a write assigns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    /// The column's name, without quotes.
+    pub column: String,
+    /// Its new value, as an expression for the select list of the write's [`Selection`], or for an upsert over the
+    /// existing row and [`Piece::Proposed`]. It is unset where no read can tell: for DEFAULT, a part of a column, a
+    /// value that differs each time, or a call that is not harmless.
+    pub value: Option<Sql>,
+}
+
+/// The rows that a SQL insert proposes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Insertion {
+    /// The columns that it lists. If it lists none, the values fill the table's columns in order.
+    pub columns: Vec<String>,
+    /// Nothing, or the WITH clause that the rows and the assignments need, and a space.
+    pub with: Sql,
+    /// The rows.
+    pub rows: NewRows,
+    /// A row that conflicts is left out, as with DO NOTHING or IGNORE.
+    pub skips_conflicts: bool,
+    /// The columns of its conflict target. If it is empty, a conflict on any unique key may count.
+    pub conflict_columns: Vec<String>,
+    /// Nothing, or the condition under which an upsert updates a row that conflicts.
+    pub conflict_filter: Sql,
+    /// The name or alias that qualifies the existing row's columns, as SQL.
+    pub qualifier: String,
+}
+
+/// Where the rows of an [`Insertion`] come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NewRows {
+    /// The statement spells them out. A value is unset where no read can tell it, as for an [`Assignment`].
+    Values(Vec<Vec<Option<Sql>>>),
+    /// A query produces them.
+    Query {
+        /// The query, which can start with a WITH clause of its own.
+        query: Sql,
+        /// It calls nothing whose value differs each time.
+        repeatable: bool,
+    },
 }
 
 /// The kind of a [`Write`].
@@ -102,6 +190,8 @@ pub enum Rows {
     Listed(u64),
     /// A query produces the new rows, and this counts them.
     Produced(DryRun),
+    /// A SQL insert proposes them.
+    Inserted(Insertion),
     /// A SQL filter selects existing rows.
     Selected(Selection),
     /// A MongoDB filter selects existing documents.
@@ -121,12 +211,24 @@ pub struct DryRun {
     pub params: Vec<usize>,
 }
 
-/// The distinct rows of one table that a SQL write selects, as the makings of a read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The distinct rows of one table that a SQL write selects, as the makings of the read
+/// `{with}SELECT … FROM {from} WHERE {filter}{tail}`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
-    pub(crate) with: String,
-    pub(crate) qualifier: String,
-    pub(crate) from: String,
+    /// Nothing, or a WITH clause and a space.
+    pub with: Sql,
+    /// The name or alias that qualifies the table's columns, as SQL.
+    pub qualifier: String,
+    /// The table alone, with its alias. Any other tables of the write stand in the filter.
+    pub from: Sql,
+    /// Nothing, or the condition.
+    pub filter: Sql,
+    /// Nothing, or a space and the write's own ORDER BY and LIMIT.
+    pub tail: Sql,
+    /// It calls nothing whose value differs each time.
+    pub repeatable: bool,
+    pub(crate) with_text: String,
+    pub(crate) from_text: String,
     pub(crate) limited: bool,
     pub(crate) params: Vec<usize>,
 }
@@ -140,13 +242,13 @@ impl Selection {
     /// A read of the rows with `list` as its select list, which must hold no parameter. The read can start with WITH
     /// and end with the write's own LIMIT, so use it as a derived table.
     pub fn select(&self, list: &str) -> String {
-        format!("{}SELECT {list} FROM {}", self.with, self.from)
+        format!("{}SELECT {list} FROM {}", self.with_text, self.from_text)
     }
 
     /// A query that counts the rows.
     pub fn count(&self) -> String {
         match self.limited {
-            true => format!("{}SELECT count(*) FROM (SELECT 1 FROM {}) AS sandal_rows", self.with, self.from),
+            true => format!("{}SELECT count(*) FROM (SELECT 1 FROM {}) AS sandal_rows", self.with_text, self.from_text),
             false => self.select("count(*)"),
         }
     }
@@ -181,8 +283,39 @@ pub struct Match {
 pub enum Loss {
     /// Every row of a table or collection.
     Table(TableName),
+    /// Every row of these partitions of a MySQL table; of all of them if none is named.
+    Partitions(TableName, Vec<String>),
+    /// The values of a column that is dropped.
+    Column(TableName, String),
+    /// Whatever values of a column do not survive its new type.
+    Retyped {
+        /// Its table.
+        table: TableName,
+        /// Its name.
+        column: String,
+        /// The new type, as SQL.
+        to: String,
+        /// PostgreSQL's USING expression, as SQL.
+        using: Option<String>,
+    },
+    /// Something that holds no rows itself, and whatever depends on it.
+    Object {
+        /// In lower case, such as `view` or `type`.
+        kind: String,
+        /// Its name.
+        name: TableName,
+    },
     /// Every table of a PostgreSQL schema.
     Schema(String),
     /// A database; the connected one if unnamed.
     Database(Option<String>),
+}
+
+/// The table behind a view that can be written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ViewBase {
+    /// The table, which may be a view itself.
+    pub table: TableName,
+    /// Each column of the view that is one of the table's, as its name in the view and its name in the table.
+    pub columns: Vec<(String, String)>,
 }

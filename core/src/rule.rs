@@ -1,6 +1,6 @@
 //! The table of rules: each one's id, tier, message and hint.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use crate::Tier;
 
@@ -129,6 +129,10 @@ rules! {
         BadParameter "bad-parameter" "{}" "put each placeholder where a whole value would stand"
         DuplicateKey "duplicate-key" "the key `{}` stands twice in one document"
             "keep one, or join the conditions with `$and`"
+        UnknownTable "unknown-table" "there is no table `{}`" "check the name against the schema"
+        UnknownColumn "unknown-column" "there is no column `{}`" "check the name against the schema"
+        AmbiguousColumn "ambiguous-column" "`{}` could be a column of several tables" "qualify it with its table's name"
+        UnknownLabel "unknown-label" "the value is not a label of the enum in `{}`" "use one of its labels"
         InternalError "internal-error" "the guard failed on this query" "write it in plainer form, and report the fault"
     }
     None => {
@@ -140,6 +144,17 @@ rules! {
             "name each column that you need, in place of `*`, a whole row, a column alias list or a natural join"
         ClosedCatalog "closed-catalog" "`{}` holds credentials, or samples of data that the policy denies"
             "use a catalog without secrets, or have the operator name this one in `access.tables`"
+        ReadOnlyTable "read-only-table" "the policy does not let `{}` be written" "read it only, or write another table"
+        MaskedUse "masked-use" "uses the masked `{}` in a way that could reveal it"
+            "a masked column can be returned, counted, grouped, tested for NULL, and joined to one with the same mask"
+        NoTenantRule "no-tenant-rule" "{}" "have the operator add it to `tenancy.shared` or `tenancy.tables`"
+        OtherTenant "other-tenant" "could reach another tenant's rows: {}" "leave the tenant out: it is filled in"
+        ColumnsLeftOut "columns-left-out" "the result leaves out what the policy denies in `{}`"
+            "nothing needs to change; name the columns that you need to be sure of their order"
+        MultipliedAggregate "multiplied-aggregate" "{}"
+            "aggregate each table in a subquery of its own before the join, or count distinct keys"
+        NotInNull "not-in-null" "`NOT IN` selects no rows at all if `{}` is NULL in even one row"
+            "write `NOT EXISTS`, or add `IS NOT NULL` to the subquery"
         ReadOnlyMode "read-only-mode" "the policy is read-only, and this operation's tier is `{}`"
             "send a read, or have the operator set `mode` to `read-write`"
         BlockedTier "blocked-tier" "the policy blocks the tier `{}`" "ask the operator to do this"
@@ -165,6 +180,20 @@ rules! {
             "give it a constant default, or add it as nullable and fill it first"
         BreaksClients "breaks-clients" "queries that use the name `{}` fail from this moment"
             "add the new name beside the old, move the clients, then drop the old"
+    }
+}
+
+impl Rule {
+    /// Whether it warns of an answer that is partial or may mislead, without bearing on the decision.
+    pub fn is_warning(self) -> bool {
+        matches!(self, Self::ColumnsLeftOut | Self::MultipliedAggregate | Self::NotInNull)
+    }
+}
+
+impl<'de> Deserialize<'de> for Rule {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let id = String::deserialize(deserializer)?;
+        Self::ALL.iter().copied().find(|rule| rule.id() == id).ok_or_else(|| D::Error::custom("unknown rule"))
     }
 }
 

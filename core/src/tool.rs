@@ -63,7 +63,8 @@ impl Guard {
         let found = self.tools().find(|(known, _)| *known == name);
         let (_, tool) = found.ok_or_else(|| ToolError(format!("the policy declares no tool `{}`", excerpt(name))))?;
         let arguments = arguments::validate(tool, arguments, context)?;
-        let guard = Guard { rules: Arc::new(self.rules.with_policy(for_tools(self.policy()))) };
+        let guard =
+            Guard { rules: Arc::new(self.rules.with_policy(for_tools(self.policy()))), caller: self.caller.clone() };
         bind(&guard, tool, arguments, context.now)
     }
 }
@@ -76,6 +77,7 @@ fn for_tools(policy: &Policy) -> Policy {
         decisions: Decisions::default(),
         limits: policy.limits.clone(),
         access: policy.access.clone(),
+        tenancy: policy.tenancy.clone(),
         ..Policy::default()
     }
 }
@@ -158,7 +160,7 @@ impl Tool {
         };
         let outcome = match dialect {
             Some(dialect) => check(dialect),
-            None if mongodb::resembles(&self.statement) => check(Dialect::Mongodb),
+            None if crate::dialect::resembles_mongodb(&self.statement) => check(Dialect::Mongodb),
             None => check(Dialect::Postgres)
                 .or_else(|first| check(Dialect::Mysql).or_else(|_| check(Dialect::Sqlite)).map_err(|_| first)),
         };

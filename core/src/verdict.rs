@@ -4,12 +4,10 @@ use std::{borrow::Cow, fmt, sync::OnceLock};
 
 use bson::Document;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{
-    Decision, DryRun, Finding, Plan, Rule, Tier,
-    rules::limit::Probe,
-    source::{Redacted, Source},
+    Decision, DryRun, Finding, Plan, Rule, TableName, Tier, redacted::Redacted, rules::limit::Probe, source::Source,
 };
 
 /// What an operation is, and whether it may run. A refusal is a verdict too.
@@ -29,6 +27,8 @@ pub struct Verdict {
     pub query: Option<String>,
     /// The most rows that the read returns, where a limit fits.
     pub row_limit: Option<u64>,
+    /// Sandal added or lowered the limit, so there may be more rows than `query` returns.
+    pub limited: bool,
     /// What to run once a person approves. Only with [`Decision::Confirm`].
     pub query_if_approved: Option<String>,
     /// Reads whose results add up to the rows that it selects. Empty when none can be built.
@@ -39,6 +39,7 @@ pub struct Verdict {
     pub(crate) probe: Probe,
     pub(crate) escalation: Option<Escalation>,
     pub(crate) source: Source,
+    pub(crate) consulted: Vec<TableName>,
     pub(crate) tables: OnceLock<Vec<String>>,
     pub(crate) redacted: OnceLock<Redacted>,
 }
@@ -61,18 +62,24 @@ impl From<u64> for Count {
 }
 
 /// The part of the policy that a count is held against.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Escalation {
     pub threshold: u64,
     pub within_threshold: Decision,
     pub every_row: Decision,
-    pub every_row_phrase: &'static str,
+    pub every_row_phrase: String,
 }
 
 impl Verdict {
     /// The tables and collections that it names, each once.
     pub fn tables(&self) -> &[String] {
         self.tables.get_or_init(|| self.source.tables())
+    }
+
+    /// Every table whose catalog entry bears on the verdict, as written: those that it names, and those behind them.
+    /// A connection looks up any that it has not, and checks again.
+    pub fn consulted(&self) -> &[TableName] {
+        &self.consulted
     }
 
     /// Sixteen hex digits that are the same for queries that differ only in their values.
@@ -92,14 +99,37 @@ impl Verdict {
         self.plan.as_deref().unwrap_or(&PLAIN_READ)
     }
 
-    /// The SQL to run, asking for one row past `row_limit` if the guard set that limit, to tell whether any was cut.
+    /// The read, asking for one row past `row_limit` if it is `limited`. If that row comes back, the result was cut.
+    pub fn query_plus_one(&self) -> Option<Cow<'_, str>> {
+        if self.probe == Probe::Command {
+            let command = self.probe.apply_to_command(
+                serde_json::from_str::<serde_json::Map<_, _>>(self.query.as_ref().or(self.query_if_approved.as_ref())?)
+                    .ok()?
+                    .try_into()
+                    .ok()?,
+                self.row_limit,
+            );
+            return Some(bson::Bson::Document(command).into_canonical_extjson().to_string().into());
+        }
+        self.probe_query()
+    }
+
+    #[doc(hidden)]
     pub fn probe_query(&self) -> Option<Cow<'_, str>> {
         Some(self.probe.apply(self.query.as_ref().or(self.query_if_approved.as_ref())?, self.row_limit))
     }
 
-    /// The same as [`probe_query`](Self::probe_query), for MongoDB.
+    /// The same as [`query_plus_one`](Self::query_plus_one), as a MongoDB document.
     pub fn probe_command(&self) -> Option<Document> {
         Some(self.probe.apply_to_command(self.plan().commands.first()?.clone(), self.row_limit))
+    }
+
+    /// The SQL write with more to it. Each pin is a write's position in the plan, and a condition on its table that
+    /// its rows must meet too. `returning` is a list of outputs that come after the statement's own. Both are SQL with
+    /// no parameters. It is unset unless each such write [`can_pin`](crate::Write::can_pin), and for `returning` one
+    /// [`can_return`](crate::Write::can_return).
+    pub fn amended(&self, pins: &[(usize, &str)], returning: Option<&str>) -> Option<String> {
+        (pins.is_empty() && returning.is_none()).then(|| self.query.clone().or(self.query_if_approved.clone()))?
     }
 
     /// A single-table MySQL UPDATE or DELETE with a LIMIT of `rows` at most, for a table that cannot roll back.
@@ -131,7 +161,7 @@ impl Verdict {
             return self.decided(Decision::Confirm);
         }
         self.findings.push(Finding::new(Rule::SelectsEveryRow, &rows.to_string(), None));
-        self.phrase = Some(escalation.every_row_phrase.to_owned());
+        self.phrase = Some(escalation.every_row_phrase);
         self.decided(escalation.every_row)
     }
 
@@ -143,7 +173,7 @@ impl Verdict {
             Decision::Allow => (self.query, self.phrase) = (query, None),
             Decision::Confirm => self.query_if_approved = query,
             Decision::Block => {
-                (self.phrase, self.row_limit, self.escalation) = (None, None, None);
+                (self.phrase, self.row_limit, self.limited, self.escalation) = (None, None, false, None);
                 if let Some(plan) = &mut self.plan {
                     plan.commands.clear();
                 }
@@ -161,6 +191,7 @@ impl Verdict {
             phrase: self.phrase.as_deref(),
             query: self.query.as_deref(),
             row_limit: self.row_limit,
+            limited: self.limited,
             query_if_approved: self.query_if_approved.as_deref(),
             dry_run: &self.dry_run,
             tables: self.tables(),
@@ -199,6 +230,7 @@ struct Shape<'a> {
     phrase: Option<&'a str>,
     query: Option<&'a str>,
     row_limit: Option<u64>,
+    limited: bool,
     query_if_approved: Option<&'a str>,
     dry_run: &'a [DryRun],
     tables: &'a [String],
@@ -225,5 +257,74 @@ impl JsonSchema for Verdict {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         Shape::json_schema(generator)
+    }
+}
+
+/// A verdict in a form that can cross to another process. It keeps everything but the plan.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PackedVerdict {
+    decision: Decision,
+    tier: Tier,
+    unbounded: bool,
+    dangerous: bool,
+    phrase: Option<String>,
+    query: Option<String>,
+    row_limit: Option<u64>,
+    limited: bool,
+    query_if_approved: Option<String>,
+    dry_run: Vec<DryRun>,
+    findings: Vec<Finding>,
+    probe: Probe,
+    escalation: Option<Escalation>,
+    tables: Vec<String>,
+    redacted: String,
+    fingerprint: String,
+}
+
+impl From<&Verdict> for PackedVerdict {
+    fn from(verdict: &Verdict) -> Self {
+        Self {
+            decision: verdict.decision,
+            tier: verdict.tier,
+            unbounded: verdict.unbounded,
+            dangerous: verdict.dangerous,
+            phrase: verdict.phrase.clone(),
+            query: verdict.query.clone(),
+            row_limit: verdict.row_limit,
+            limited: verdict.limited,
+            query_if_approved: verdict.query_if_approved.clone(),
+            dry_run: verdict.dry_run.clone(),
+            findings: verdict.findings.clone(),
+            probe: verdict.probe.clone(),
+            escalation: verdict.escalation.clone(),
+            tables: verdict.tables().to_vec(),
+            redacted: verdict.redacted().to_owned(),
+            fingerprint: verdict.fingerprint().to_owned(),
+        }
+    }
+}
+
+impl From<PackedVerdict> for Verdict {
+    fn from(packed: PackedVerdict) -> Self {
+        Self {
+            decision: packed.decision,
+            tier: packed.tier,
+            unbounded: packed.unbounded,
+            dangerous: packed.dangerous,
+            phrase: packed.phrase,
+            query: packed.query,
+            row_limit: packed.row_limit,
+            limited: packed.limited,
+            query_if_approved: packed.query_if_approved,
+            dry_run: packed.dry_run,
+            findings: packed.findings,
+            plan: None,
+            probe: packed.probe,
+            escalation: packed.escalation,
+            source: Source::Unreadable,
+            consulted: Vec::new(),
+            tables: packed.tables.into(),
+            redacted: Redacted { text: packed.redacted, fingerprint: packed.fingerprint }.into(),
+        }
     }
 }

@@ -137,7 +137,9 @@ impl Surveyor<'_> {
 
     fn own(&mut self, write: &Write, target: Option<usize>, relation: Option<&Relation>) {
         let (rows, sample, upsert) = match &write.rows {
-            Selected::Unknown => return self.survey.own_gap = Some("no read can tell which rows it changes"),
+            Selected::Unknown | Selected::Inserted(_) => {
+                return self.survey.own_gap = Some("no read can tell which rows it changes");
+            }
             Selected::Listed(rows) => return self.survey.own.push(Own::Listed(*rows)),
             Selected::Produced(count) if self.database.dialect() != Dialect::Mongodb => {
                 return self.survey.own.push(Own::Produced(Query::sql(
@@ -216,6 +218,7 @@ impl Surveyor<'_> {
         let (engine, dialect) = (self.database.engine(), self.database.dialect());
         let schema = match loss {
             Loss::Table(table) => return self.lost_table(table, cascades).await,
+            Loss::Partitions(..) | Loss::Column(..) | Loss::Retyped { .. } | Loss::Object { .. } => return Ok(()),
             Loss::Schema(name) => Some(name),
             Loss::Database(name) if name.as_ref().is_none_or(|name| name == engine.database()) => {
                 name.as_ref().filter(|_| dialect == Dialect::Mysql)

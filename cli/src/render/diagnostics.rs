@@ -33,7 +33,7 @@ fn group<'a>(finding: &'a Finding, decision: Decision, source: &'a str, origin: 
 
 /// The lock that a finding's statement takes, unless its message already says so.
 pub fn lock_note(finding: &Finding) -> Option<String> {
-    let lock = finding.lock.filter(|lock| !finding.message.contains(lock.mode))?;
+    let lock = finding.lock.as_ref().filter(|lock| !finding.message.contains(&lock.mode))?;
     Some(format!("the {} lock blocks {}", lock.mode, lock.blocks))
 }
 

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Finding, Loss, Rule,
-    guard::Stop,
+    finding::Stop,
     rules::limit::{Asked, Bound, Probe, bound},
 };
 
@@ -338,9 +338,9 @@ impl Walker<'_, '_> {
         }
         let bound = bound(asked, &self.report.rules.policy.limits);
         let (Bound::Kept(rows) | Bound::Imposed(rows)) = bound;
-        self.report.row_limit = Some(rows);
+        self.runnable.row_limit = Some(rows);
         (bound == Bound::Imposed(rows)).then(|| {
-            self.report.probe = Probe::Command;
+            self.runnable.probe = Probe::Command;
             integer(i64::try_from(rows).unwrap_or(i64::MAX))
         })
     }

@@ -7,7 +7,7 @@ use super::{
     parser::{Parser, regex},
     values::{integer, number, whole},
 };
-use crate::{Finding, Rule, Span, guard::Stop};
+use crate::{Finding, Rule, Span, finding::Stop};
 
 impl Parser<'_> {
     /// A value that starts with a name.

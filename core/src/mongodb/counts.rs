@@ -4,7 +4,7 @@ use bson::{Bson, Document, doc};
 use rustc_hash::FxHashMap;
 
 use super::{json, params};
-use crate::{Action, DryRun, Match, Rows, Write, guard::Stop, rules::Report};
+use crate::{Action, DryRun, Match, Rows, Write, finding::Stop, rules::Report};
 
 /// Each single-document statement repeats the other filters, to leave their documents out. Past this many repeats the
 /// counts are an upper bound.
@@ -18,7 +18,7 @@ struct Group<'a> {
     single: Vec<(&'a Document, i64, bool)>,
 }
 
-pub(super) fn build(report: &mut Report<'_>) -> Result<(), Stop> {
+pub(super) fn build(report: &mut Report<'_>, dry_run: &mut Vec<DryRun>) -> Result<(), Stop> {
     let plan = report.plan();
     let Some(table) = plan.writes.first().map(|write| write.table.name.clone()) else { return Ok(()) };
     let mut groups: Vec<(&Document, Group<'_>)> = Vec::new();
@@ -79,11 +79,7 @@ pub(super) fn build(report: &mut Report<'_>) -> Result<(), Stop> {
     }
     for count in &counts {
         let params = params::highest(count).map_or_else(Vec::new, |highest| (0..=highest.min(65_535)).collect());
-        report.dry_run.push(DryRun {
-            table: table.clone(),
-            query: json::write_all(std::slice::from_ref(count), 0)?,
-            params,
-        });
+        dry_run.push(DryRun { table: table.clone(), query: json::write_all(std::slice::from_ref(count), 0)?, params });
     }
     report.plan().counts = counts;
     Ok(())

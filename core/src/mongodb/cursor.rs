@@ -8,7 +8,7 @@ use super::{
     shell::Call,
     values::is_truthy,
 };
-use crate::{Rule, guard::Stop};
+use crate::{Rule, finding::Stop};
 
 pub(super) fn verbosity(call: &mut Call<'_>) -> Result<Bson, Stop> {
     let verbosity = match call.optional() {

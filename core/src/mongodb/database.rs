@@ -7,7 +7,7 @@ use super::{
     methods::{aggregate, command},
     shell::{Call, with_options},
 };
-use crate::{Rule, guard::Stop};
+use crate::{Rule, finding::Stop};
 
 pub(super) fn collection_names() -> Document {
     doc! { "listCollections": 1, "nameOnly": true, "authorizedCollections": true }

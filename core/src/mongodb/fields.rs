@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Finding, Rule,
-    guard::Stop,
+    finding::Stop,
     rules::access::{Overlap, relate},
 };
 

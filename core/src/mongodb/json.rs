@@ -4,7 +4,7 @@ use bson::{Bson, Document};
 use serde_json::Value;
 
 use super::{MAX_DEPTH, constructors::is_type_key, too_deep};
-use crate::{guard::Stop, source::Redacted};
+use crate::{finding::Stop, redacted::Redacted};
 
 /// One command, or an array of several. bson's own conversion would first copy the whole tree.
 pub(super) fn write_all(commands: &[Document], size_hint: usize) -> Result<String, Stop> {

@@ -7,7 +7,7 @@ use super::{
     shell::{Call, with_options},
     values::is_truthy,
 };
-use crate::{Rule, guard::Stop};
+use crate::{Rule, finding::Stop};
 
 /// Options that belong to one statement of a write, and not to its command.
 const STATEMENT_OPTIONS: &[&str] = &["upsert", "multi", "arrayFilters", "collation", "hint", "sort"];

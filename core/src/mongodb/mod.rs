@@ -16,7 +16,6 @@ mod params;
 mod parser;
 mod pipeline;
 mod schema;
-#[cfg_attr(not(test), expect(dead_code, reason = "the public splitter and redactor call it next"))]
 pub(crate) mod script;
 mod shell;
 mod values;
@@ -26,7 +25,11 @@ use bson::{Bson, Document};
 
 use self::{fields::Hidden, parser::Parser};
 pub(crate) use self::{json::redact, params::number_parameters};
-use crate::{Finding, Inputs, Rule, Span, guard::Stop, rules::Report, source::Source, sql::hints::reject_fence};
+use crate::{
+    Finding, Inputs, Rule, Span,
+    finding::Stop,
+    rules::{Report, limit::Runnable},
+};
 
 /// The server's own limit on a command.
 const MAX_DEPTH: usize = 200;
@@ -53,10 +56,10 @@ struct Walker<'w, 'r> {
     params: Option<&'w [Bson]>,
     /// The denied fields that the documents hold at this point.
     hidden: Vec<Hidden>,
+    runnable: Runnable,
 }
 
-pub(crate) fn read_text(text: &str, inputs: Inputs<'_>, report: &mut Report<'_>) -> Result<(), Stop> {
-    reject_fence(text)?;
+pub(crate) fn read_text(text: &str, inputs: Inputs<'_>, report: &mut Report<'_>) -> Result<Runnable, Stop> {
     let mut parser = Parser::new(text, inputs);
     let Request { mut commands, on_admin, relative_names } = parser.request()?;
     constructors::leave_ids_to_server(&mut commands, &parser.fresh_ids)?;
@@ -66,7 +69,7 @@ pub(crate) fn read_text(text: &str, inputs: Inputs<'_>, report: &mut Report<'_>)
     }
     let plan = report.plan();
     (plan.on_admin, plan.relative_names) = (on_admin, relative_names);
-    let mut walker = Walker { text, report, params, hidden: Vec::new() };
+    let mut walker = Walker { text, report, params, hidden: Vec::new(), runnable: Runnable::default() };
     for (position, command) in commands.iter_mut().enumerate() {
         walker.command(command, position)?;
     }
@@ -74,24 +77,16 @@ pub(crate) fn read_text(text: &str, inputs: Inputs<'_>, report: &mut Report<'_>)
         let message = "a parameter whose value looks like an operator stands where no literal value can";
         return Err(Finding::new(Rule::BadParameter, message, None).into());
     }
-    counts::build(report)?;
-    let json = json::write_all(&commands, text.len())?;
-    report.source = Some(Source::Mongodb(json.clone()));
-    report.query = Some(json);
+    let mut runnable = walker.runnable;
+    counts::build(report, &mut runnable.dry_run)?;
+    runnable.query = json::write_all(&commands, text.len())?;
     report.plan().commands = commands;
-    Ok(())
+    Ok(runnable)
 }
 
-/// A document goes the way of its text, so that the same limits hold, and it means what its verdict's `query` will.
-pub(crate) fn read_document(command: &Document, inputs: Inputs<'_>, report: &mut Report<'_>) -> Result<(), Stop> {
-    let outcome = crate::guard::read(&json::write_all(std::slice::from_ref(command), 0)?, inputs, false, report);
-    report.findings.iter_mut().for_each(|finding| finding.span = None);
-    outcome.map_err(|finding| Finding { span: None, ..*finding }.into())
-}
-
-/// Whether a text looks like MongoDB rather than SQL.
-pub(crate) fn resembles(text: &str) -> bool {
-    ["db.", "db[", "{"].iter().any(|start| text.trim_start().starts_with(start))
+/// A command as canonical Extended JSON.
+pub(crate) fn as_text(command: &Document) -> Result<String, Stop> {
+    json::write_all(std::slice::from_ref(command), 0)
 }
 
 fn malformed(message: &str) -> Stop {
@@ -111,7 +106,7 @@ impl Walker<'_, '_> {
             !before.is_some_and(|text| text.ends_with(is_part)) && !after.is_some_and(|text| text.starts_with(is_part))
         };
         // The search is linear, and only the first few findings are kept.
-        let found = (self.report.findings.len() + self.report.exposures.len() < 8)
+        let found = (self.report.findings.len() + self.report.refusals() < 8)
             .then(|| self.text.match_indices(word).find(stands_alone));
         found.flatten().map(|(start, _)| Span::new(start, start + word.len()))
     }

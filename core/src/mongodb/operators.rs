@@ -4,7 +4,7 @@
 use bson::{Bson, Document};
 
 use super::{Walker, malformed};
-use crate::{Rule, guard::Stop, rules::functions::Call};
+use crate::{Rule, finding::Stop, rules::functions::Call};
 
 /// Operators on one field whose operand is only data.
 const COMPARISONS: &[&str] = &[

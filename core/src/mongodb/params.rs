@@ -7,7 +7,7 @@ use super::{
     lexer::{Kind, tokens},
     values::whole,
 };
-use crate::{Finding, Rule, guard::Stop};
+use crate::{Finding, Rule, finding::Stop};
 
 const KEY: &str = "$param";
 

@@ -3,7 +3,7 @@
 use bson::{Bson, Regex};
 
 use super::lexer::regex_length;
-use crate::{Finding, Inputs, Rule, Span, guard::Stop};
+use crate::{Finding, Inputs, Rule, Span, finding::Stop};
 
 pub(super) struct Parser<'a> {
     pub text: &'a str,

@@ -5,7 +5,7 @@ use bson::{Bson, Document};
 use super::{Walker, malformed, values::whole};
 use crate::{
     Action, Rows, Rule, TableName, Write,
-    guard::Stop,
+    finding::Stop,
     rules::{Object, limit::Asked},
 };
 
@@ -229,11 +229,7 @@ impl Walker<'_, '_> {
                 _ => {}
             }
         }
-        self.report.write(
-            Write { table, action: Action::Replace, columns: Vec::new(), only: false, rows: Rows::Unknown },
-            None,
-            span,
-        );
+        self.report.write(Write::new(table, Action::Replace, Rows::Unknown), None, span);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use bson::{Bson, Document};
 
 use super::{Walker, malformed, values::is_truthy};
-use crate::{Rule, TableName, guard::Stop, rules::Object};
+use crate::{Rule, TableName, finding::Stop, rules::Object};
 
 impl Walker<'_, '_> {
     /// Reports on the command, and says whether it is one of these.

@@ -3,7 +3,7 @@
 use bson::{Bson, Document, doc};
 
 use super::{Request, cursor, database, malformed, methods, parser::Parser};
-use crate::{Finding, Rule, Span, guard::Stop};
+use crate::{Finding, Rule, Span, finding::Stop};
 
 /// Words that start a JavaScript statement.
 const SCRIPT: &[&str] = &[

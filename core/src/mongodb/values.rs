@@ -3,7 +3,7 @@
 use bson::{Bson, Document, document::Entry};
 
 use super::{MAX_DEPTH, constructors, parser::Parser, too_deep};
-use crate::{Finding, Rule, guard::Stop};
+use crate::{Finding, Rule, finding::Stop};
 
 impl Parser<'_> {
     pub fn value(&mut self) -> Result<Bson, Stop> {

@@ -6,7 +6,7 @@ use super::{
     Walker, conditions, malformed,
     values::{is_truthy, whole},
 };
-use crate::{Action, Match, Rows, Rule, TableName, Write, guard::Stop};
+use crate::{Action, Match, Rows, Rule, TableName, Write, finding::Stop};
 
 const UPDATE_OPERATORS: &[&str] = &[
     "$set",
@@ -61,11 +61,7 @@ impl Walker<'_, '_> {
         if name == "insert" {
             let span = self.span(&table.name);
             let rows = Rows::Listed(items.len() as u64);
-            self.report.write(
-                Write { table, action: Action::Insert, columns: Vec::new(), only: false, rows },
-                None,
-                span,
-            );
+            self.report.write(Write::new(table, Action::Insert, rows), None, span);
         }
         Ok(())
     }
@@ -134,6 +130,9 @@ impl Walker<'_, '_> {
             options,
         });
         let write = Write {
+            assignments: Vec::new(),
+            can_pin: false,
+            can_return: false,
             table: table.clone(),
             action: if deletes { Action::Delete } else { Action::Update },
             columns,

@@ -106,6 +106,15 @@ impl Policy {
         if let Some((key, _)) = times.iter().find(|(_, time)| !enforceable.contains(time)) {
             return Err(PolicyError::at(key, "must be between 1ms and 24 days"));
         }
+        let periods = [
+            ("limits.preview_for", Some(limits.preview_for)),
+            ("limits.undo_for", Some(limits.undo_for)),
+            ("limits.unasked.per", limits.unasked.map(|budget| budget.per)),
+        ];
+        let keepable = Duration::from_millis(1)..=Duration::from_secs(3653 * 86_400);
+        if let Some((key, _)) = periods.iter().find(|(_, time)| time.is_some_and(|time| !keepable.contains(&time))) {
+            return Err(PolicyError::at(key, "must be between 1ms and 10 years"));
+        }
         if limits.max_cost.is_some_and(|cost| !(cost.is_finite() && cost > 0.0)) {
             return Err(PolicyError::at("limits.max_cost", "must be a positive number"));
         }
@@ -116,7 +125,20 @@ impl Policy {
     /// A deny pattern that can match nothing would silently leave its data open.
     fn validate_patterns(&self) -> Result<(), PolicyError> {
         let access = &self.access;
+        let masked: Vec<_> = access.masks.keys().cloned().collect();
+        let tenancy = self.tenancy.clone().unwrap_or_default();
+        let ruled: Vec<_> = tenancy.tables.keys().cloned().collect();
+        let is_word =
+            |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if tenancy.setting.as_ref().is_some_and(|name| !name.contains('.') || !name.split('.').all(is_word)) {
+            return Err(PolicyError::at("tenancy.setting", "must be a name with a dot in it, such as `app.tenant`"));
+        }
         let lists = [
+            ("access.masks", masked.as_slice()),
+            ("access.write_tables", access.write_tables.as_deref().unwrap_or_default()),
+            ("tenancy.column", tenancy.column.as_slice()),
+            ("tenancy.shared", &tenancy.shared),
+            ("tenancy.tables", &ruled),
             ("access.schemas", access.schemas.as_deref().unwrap_or_default()),
             ("access.tables", access.tables.as_deref().unwrap_or_default()),
             ("access.deny_tables", &access.deny_tables),

@@ -1,20 +1,23 @@
 //! What an operator permits.
 
+mod data;
 mod load;
 mod tools;
 
 use std::{collections::BTreeMap, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    data::{Access, Mask, Show, Tenancy, TenantRule},
     load::PolicyError,
     tools::{Argument, ArgumentType, ContextValue, RowRange, Tool},
 };
 use crate::{Decision, Tier};
 
 /// What may run, on what, and within which limits. Every key is optional, and the default allows only reads.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     /// Whether anything but reads can run.
@@ -35,6 +38,9 @@ pub struct Policy {
     pub limits: Limits,
     /// What can be named.
     pub access: Access,
+    /// Whose rows are whose. Without it, nothing is filtered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenancy: Option<Tenancy>,
     /// Writes that the operator wrote, by name.
     pub tools: BTreeMap<String, Tool>,
 }
@@ -51,6 +57,7 @@ impl Default for Policy {
             decisions: Decisions::default(),
             limits: Limits::default(),
             access: Access::default(),
+            tenancy: None,
             tools: BTreeMap::new(),
         }
     }
@@ -60,6 +67,11 @@ impl Policy {
     /// The default policy in read-write mode, where writes need approval.
     pub fn read_write() -> Self {
         Self { mode: Mode::ReadWrite, ..Self::default() }
+    }
+
+    /// Whether it has data rules: something is closed, masked or filtered by tenant.
+    pub fn restricts_data(&self) -> bool {
+        self.access.restricts_data() || self.tenancy.is_some()
     }
 
     /// The decision table: what this policy says about a tier, before access rules and counts.
@@ -87,7 +99,7 @@ fn most_permissive(tier: Tier) -> Decision {
 }
 
 /// Whether anything but reads can run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// Only reads, and the policy's own tools.
@@ -98,7 +110,7 @@ pub enum Mode {
 }
 
 /// How SQL parameters are written, named as in Python's DB-API. Rewrites and counts keep the style.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Placeholders {
     /// The engine's own: `$1`, `?`, SQLite's `:name`.
@@ -112,7 +124,7 @@ pub enum Placeholders {
 }
 
 /// A decision for each tier, in place of the table's. From `destructive` on, `allow` is an error.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[allow(missing_docs, reason = "each field is named for its tier")]
 pub struct Decisions {
@@ -144,7 +156,7 @@ impl Decisions {
 }
 
 /// Bounds on queries and results.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// The rows that a read with no limit gets. `max_rows` caps it.
@@ -157,15 +169,44 @@ pub struct Limits {
     pub max_query_bytes: usize,
     /// How long a statement may run.
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub timeout: Duration,
     /// How long a statement may wait for a lock.
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub lock_timeout: Duration,
     /// How long approved DDL and maintenance may run.
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub ddl_timeout: Duration,
     /// The highest planner's estimate that may run.
     pub max_cost: Option<f64>,
+    /// The most rows that a write can be pinned to, and undone for.
+    pub pinned_rows: u64,
+    /// How many rows triggers may update or delete for each previewed row.
+    pub trigger_rows: u64,
+    /// How long a preview can be approved.
+    #[serde(with = "duration")]
+    #[schemars(with = "String")]
+    pub preview_for: Duration,
+    /// How long the rows that an undo needs are kept.
+    #[serde(with = "duration")]
+    #[schemars(with = "String")]
+    pub undo_for: Duration,
+    /// The most that one requester changes with no approval. There is no such bound unless it is set.
+    pub unasked: Option<Budget>,
+}
+
+/// A number of rows in a stretch of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    /// The rows.
+    pub rows: u64,
+    /// The stretch, which ends now.
+    #[serde(with = "duration")]
+    #[schemars(with = "String")]
+    pub per: Duration,
 }
 
 impl Default for Limits {
@@ -179,30 +220,12 @@ impl Default for Limits {
             lock_timeout: Duration::from_secs(1),
             ddl_timeout: Duration::from_secs(3600),
             max_cost: None,
+            pinned_rows: 100_000,
+            trigger_rows: 10,
+            preview_for: Duration::from_secs(86_400),
+            undo_for: Duration::from_secs(7 * 86_400),
+            unasked: None,
         }
-    }
-}
-
-/// What can be named. `*` in a pattern stands for any run of characters.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Access {
-    /// The open schemas (databases, in MySQL and SQLite). All are open if unset.
-    pub schemas: Option<Vec<String>>,
-    /// The open tables, as `table` or `schema.table`. All are open if unset.
-    pub tables: Option<Vec<String>>,
-    /// Tables that are closed whatever else is open.
-    pub deny_tables: Vec<String>,
-    /// Closed columns, as `column`, `table.column` or `schema.table.column`; for MongoDB, `collection.path`.
-    pub deny_columns: Vec<String>,
-    /// Functions that are harmless, besides the built-ins.
-    pub functions: Vec<String>,
-}
-
-impl Access {
-    /// Whether any schema, table or column is closed.
-    pub fn restricts_data(&self) -> bool {
-        self.schemas.is_some() || self.tables.is_some() || !self.deny_tables.is_empty() || !self.deny_columns.is_empty()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Domain tools as a policy declares them: writes that an operator wrote, with typed arguments.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
@@ -7,7 +8,7 @@ use std::collections::BTreeMap;
 use crate::Dialect;
 
 /// A write that an operator wrote. It runs even while free-form writes are blocked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     /// What it does, for the model.
@@ -33,7 +34,7 @@ fn yes() -> bool {
 }
 
 /// A number of rows: `1`, or `{ min = 1, max = 10 }`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "WrittenRange")]
 pub struct RowRange {
     /// The fewest.
@@ -42,7 +43,7 @@ pub struct RowRange {
     pub max: u64,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "expected a number of rows, or `{ min = 1, max = 10 }`")]
 enum WrittenRange {
     Exactly(u64),
@@ -59,7 +60,7 @@ impl From<WrittenRange> for RowRange {
 }
 
 /// One argument of a [`Tool`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Argument {
     /// Its type; `string` unless set.
@@ -82,7 +83,7 @@ pub struct Argument {
 }
 
 /// The type of an [`Argument`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ArgumentType {
     /// Text.
@@ -107,7 +108,7 @@ pub enum ArgumentType {
 }
 
 /// A value of the caller's context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ContextValue {
     /// Who asked.

@@ -17,7 +17,7 @@ use pg_query::protobuf::{KeywordKind, Token as Tag};
 use self::lower::Lowering;
 use crate::{
     Finding, Rule, Span,
-    guard::Stop,
+    finding::Stop,
     rules::Report,
     sql::{
         paging,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use crate::{
     Finding, Rule,
-    guard::Stop,
+    finding::Stop,
     sql::tokens::{Kind, Tokens},
 };
 

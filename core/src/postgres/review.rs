@@ -103,8 +103,10 @@ fn quote(name: &str) -> String {
 impl Lowering<'_, '_> {
     pub fn lock(&mut self, (_, mode, blocks): Mode, table: &str) {
         let message = format!("takes the {mode} lock on `{}`, which blocks {blocks}", excerpt(table));
-        self.report
-            .add(Finding { lock: Some(Lock { mode, blocks }), ..Finding::worded(Rule::TableLock, message, None) });
+        self.report.add(Finding {
+            lock: Some(Lock { mode: mode.into(), blocks: blocks.into() }),
+            ..Finding::worded(Rule::TableLock, message, None)
+        });
     }
 
     fn advise(&mut self, rule: Rule, subject: &str, span: Span, (_, mode, blocks): Mode, steps: &[String]) {
@@ -113,7 +115,7 @@ impl Lowering<'_, '_> {
             let suggestion = (!steps.is_empty()).then(|| steps.join(";\n"));
             self.report.add(Finding {
                 suggestion,
-                lock: Some(Lock { mode, blocks }),
+                lock: Some(Lock { mode: mode.into(), blocks: blocks.into() }),
                 ..Finding::new(rule, subject, Some(span))
             });
         }

@@ -4,7 +4,7 @@ use pg_query::Error;
 
 use crate::{
     Finding, Rule, Span,
-    guard::Stop,
+    finding::Stop,
     sql::{
         MAX_DEPTH,
         tokens::{Kind, Tokens},

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Access, Dialect, Rule, TableName};
+use crate::{Dialect, Mask, Policy, Rule, TableName, name::folded};
 
 /// Catalogs that hold passwords or their hashes, as (schema, table).
 const CREDENTIALS: &[(Dialect, &str, &[&str])] = &[
@@ -73,7 +73,9 @@ pub(crate) struct AccessRules {
     tables: Option<Vec<TablePattern>>,
     deny_tables: Vec<TablePattern>,
     deny_columns: Vec<(TablePattern, String)>,
+    masks: Vec<(TablePattern, String, Mask)>,
     restricted: bool,
+    write_tables: Option<Vec<TablePattern>>,
     /// The names of this dialect's credential catalogs.
     credentials: Vec<&'static str>,
     credential_initials: u32,
@@ -82,21 +84,29 @@ pub(crate) struct AccessRules {
 }
 
 impl AccessRules {
-    pub fn new(dialect: Dialect, access: &Access, default_schema: Option<&str>) -> Self {
+    pub fn new(dialect: Dialect, policy: &Policy, default_schema: Option<&str>) -> Self {
+        let access = &policy.access;
         let table = |pattern: &str| match pattern.split_once('.').filter(|_| dialect != Dialect::Mongodb) {
             Some((schema, name)) => TablePattern { schema: Some(schema.to_owned()), name: name.to_owned() },
             None => TablePattern { schema: None, name: pattern.to_owned() },
         };
-        let mut deny_columns = Vec::new();
-        for pattern in &access.deny_columns {
+        let columns = |pattern: &str| {
             // Both a collection's name and a field's path can hold dots, so every split counts.
             let splits = if dialect == Dialect::Mongodb { usize::MAX } else { 1 };
             let dots = pattern.rmatch_indices('.').take(splits).filter_map(|(at, _)| pattern.split_at_checked(at));
-            deny_columns.extend(dots.map(|(name, column)| (table(name), column.trim_start_matches('.').to_owned())));
-            if !pattern.contains('.') {
-                deny_columns.push((table("*"), pattern.clone()));
+            let mut columns: Vec<_> =
+                dots.map(|(name, column)| (table(name), column.trim_start_matches('.').to_owned())).collect();
+            if columns.is_empty() {
+                columns.push((table("*"), pattern.to_owned()));
             }
-        }
+            columns
+        };
+        let denied = access.deny_columns.iter().chain(access.masks.keys().filter(|_| dialect != Dialect::Mongodb));
+        let deny_columns = denied.flat_map(|pattern| columns(pattern)).collect();
+        let masks = access
+            .masks
+            .iter()
+            .flat_map(|(pattern, mask)| columns(pattern).into_iter().map(|(table, column)| (table, column, *mask)));
         let own = CREDENTIALS.iter().filter(|(own, ..)| *own == dialect);
         let credentials: Vec<_> = own.flat_map(|(.., names)| *names).copied().collect();
         let usual_schema = match dialect {
@@ -111,7 +121,12 @@ impl AccessRules {
             tables: access.tables.as_ref().map(|tables| tables.iter().map(|pattern| table(pattern)).collect()),
             deny_tables: access.deny_tables.iter().map(|pattern| table(pattern)).collect(),
             deny_columns,
-            restricted: access.restricts_data(),
+            masks: masks.collect(),
+            restricted: policy.restricts_data(),
+            write_tables: access
+                .write_tables
+                .as_ref()
+                .map(|tables| tables.iter().map(|pattern| table(pattern)).collect()),
             credential_initials: credentials.iter().fold(0, |all, name| all | initial(name)),
             credentials,
             derived: FxHashMap::default(),
@@ -163,12 +178,19 @@ impl AccessRules {
 
     /// Why a table is closed, if it is.
     pub fn refusal(&self, schema: Option<&str>, name: &str) -> Option<Rule> {
-        if self.can_screen() && name.is_ascii() && !self.may_hold_credentials(name) {
+        if self.can_screen()
+            && !glob("sandal_ledger*", name, true)
+            && name.is_ascii()
+            && !self.may_hold_credentials(name)
+        {
             return None;
         }
         let schema = self.schema_of(schema, name);
         let listed =
             |exactly: bool| self.tables.iter().flatten().any(|pattern| self.lists(pattern, schema, name, exactly));
+        if glob("sandal_ledger*", name, true) {
+            return Some(Rule::DeniedTable);
+        }
         let closed =
             self.is_among(CREDENTIALS, schema, name) || self.restricted && self.is_among(SAMPLES, schema, name);
         if self.deny_tables.iter().any(|pattern| self.denies(pattern, schema, name))
@@ -190,6 +212,12 @@ impl AccessRules {
         patterns.any(|pattern| self.lists(pattern, table.schema.as_deref(), &table.name, false))
     }
 
+    pub fn lets_write(&self, schema: Option<&str>, name: &str) -> bool {
+        self.write_tables
+            .as_ref()
+            .is_none_or(|open| open.iter().any(|pattern| self.lists(pattern, schema, name, false)))
+    }
+
     /// The same rules with every schema and table open, and only the denials left.
     pub fn denials_only(&self) -> Self {
         Self { schemas: None, tables: None, ..self.clone() }
@@ -203,10 +231,27 @@ impl AccessRules {
     }
 
     pub fn denies_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
-        self.denied_columns(schema, table).any(|pattern| match self.dialect {
+        self.denied_columns(schema, table).any(|pattern| self.covers(pattern, column))
+    }
+
+    /// The patterns of a table's masked columns, each with its mask.
+    pub fn masked_columns<'a>(
+        &'a self,
+        schema: Option<&'a str>,
+        name: &'a str,
+    ) -> impl Iterator<Item = (&'a str, Mask)> {
+        self.masks
+            .iter()
+            .filter(move |(table, ..)| self.denies(table, schema, name))
+            .map(|(_, column, mask)| (column.as_str(), *mask))
+    }
+
+    /// Whether the pattern of a column takes in this column, or for MongoDB this path.
+    pub fn covers(&self, pattern: &str, column: &str) -> bool {
+        match self.dialect {
             Dialect::Mongodb => relate(column, pattern) == Overlap::Within,
             _ => glob(pattern, column, true),
-        })
+        }
     }
 
     /// Adds to what a table inherits, and says whether that was news.
@@ -275,11 +320,6 @@ impl AccessRules {
             || self.dialect != Dialect::Mongodb && !name.bytes().any(|byte| byte.is_ascii_uppercase());
         glob(pattern, name, folds)
     }
-}
-
-/// Lower case as MySQL has it, one letter for one: `İ` is `i`.
-fn folded(name: &str) -> String {
-    name.chars().filter_map(|letter| letter.to_lowercase().next()).collect()
 }
 
 /// One bit for a name's first letter, in either case.

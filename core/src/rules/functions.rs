@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::LazyLock};
 use rustc_hash::FxHashMap;
 
 use super::access::glob;
-use crate::{Catalog, Dialect, Function, Rule};
+use crate::{Catalog, Dialect, Rule, catalog::Function};
 
 /// A call, as written.
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +61,7 @@ pub(crate) struct Functions {
     allowed: Vec<(Option<String>, String)>,
     installed: FxHashMap<String, Vec<Function>>,
     /// The only schema that an unqualified call can reach, if there is just one.
-    searched: Option<String>,
+    searched: Vec<String>,
 }
 
 impl Functions {
@@ -70,7 +70,7 @@ impl Functions {
             Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),
             None => (None, pattern.clone()),
         };
-        let searched = catalog.default_schema.clone().filter(|_| dialect == Dialect::Mysql);
+        let searched = catalog.search_path.iter().cloned().chain(["pg_catalog".to_owned()]).collect();
         let mut functions =
             Self { dialect, allowed: allowed.iter().map(split).collect(), installed: FxHashMap::default(), searched };
         for function in &catalog.functions {
@@ -167,13 +167,15 @@ impl Functions {
 
     fn overloads<'a>(&'a self, call: Call<'a>) -> impl Iterator<Item = &'a Function> {
         let named = if self.installed.is_empty() { None } else { self.installed.get(&*self.fold(call.name)) };
-        named.into_iter().flatten().filter(move |function| {
-            call.schema.or(self.searched.as_deref()).is_none_or(|schema| schema == function.schema)
+        named.into_iter().flatten().filter(move |function| match call.schema {
+            Some(schema) => schema == function.schema,
+            None => !function.is_shadowed && (self.searched.contains(&function.schema)),
         })
     }
 
     fn admits(&self, function: &Function) -> bool {
-        function.from_extension && !function.volatile && !function.security_definer
+        let is_reviewed = || self.known(&function.name).is_some_and(|known| known.rule.is_none());
+        function.from_extension && !function.security_definer && (!function.volatile || is_reviewed())
             || self.policy_allows(Call { schema: Some(&function.schema), name: &function.name })
     }
 

@@ -45,6 +45,8 @@ impl Report<'_> {
             phrase: self.phrase.map(|(_, phrase)| phrase).filter(|_| tier >= Tier::Destructive),
             query: self.query,
             row_limit: self.row_limit,
+            limited: self.probe != super::limit::Probe::Unchanged,
+            consulted: self.consulted,
             query_if_approved: None,
             dry_run: if is_query { self.dry_run } else { Vec::new() },
             findings: self.findings,
@@ -68,7 +70,7 @@ impl Report<'_> {
             threshold: policy.threshold,
             within_threshold: decision,
             every_row: policy.decision(Tier::Destructive),
-            every_row_phrase: every_row_phrase(action),
+            every_row_phrase: every_row_phrase(action).to_owned(),
         })
     }
 

@@ -32,8 +32,9 @@ pub(crate) fn bound(asked: Asked, limits: &Limits) -> Bound {
 }
 
 /// Where an imposed limit stands in the rewritten read, so that an adapter can ask for one row more.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Probe {
+    #[default]
     Unchanged,
     /// In this range of the SQL.
     Number(Range<usize>),
@@ -70,4 +71,13 @@ impl Probe {
         }
         command
     }
+}
+
+/// What runs in place of the caller's text.
+#[derive(Debug, Default)]
+pub(crate) struct Runnable {
+    pub query: String,
+    pub row_limit: Option<u64>,
+    pub probe: Probe,
+    pub dry_run: Vec<crate::DryRun>,
 }

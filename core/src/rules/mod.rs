@@ -10,7 +10,12 @@ pub(crate) mod views;
 
 pub(crate) use self::report::{Object, Report};
 use self::{access::AccessRules, functions::Functions};
-use crate::{Catalog, Dialect, Policy};
+use crate::{
+    Catalog, Dialect, Policy,
+    catalog::{Coverage, Known, Table},
+    sql::tokens::Syntax,
+};
+use std::sync::Arc;
 
 /// A policy, made ready for one dialect and one database.
 #[derive(Clone, Debug)]
@@ -19,22 +24,31 @@ pub(crate) struct Rules {
     pub policy: Policy,
     pub access: AccessRules,
     pub functions: std::sync::Arc<Functions>,
-    pub grants_show_passwords: bool,
+    pub known: Arc<Known>,
+    pub syntax: Syntax,
 }
 
 impl Rules {
-    pub fn new(dialect: Dialect, policy: Policy, catalog: &Catalog) -> Self {
+    pub fn new(policy: Policy, catalog: &Catalog, coverage: Coverage) -> Self {
+        let dialect = catalog.dialect;
         Self {
             dialect,
-            access: AccessRules::new(dialect, &policy.access, catalog.default_schema.as_deref()),
+            access: AccessRules::new(dialect, &policy, catalog.search_path.first().map(String::as_str)),
             functions: Functions::new(dialect, &policy.access.functions, catalog).into(),
-            grants_show_passwords: catalog.grants_show_passwords,
+            known: Known::new(catalog, coverage).into(),
+            syntax: Syntax::new(dialect, policy.placeholders, &catalog.server.sql_mode),
             policy,
         }
     }
 
     /// The same access rules and catalog under other decisions.
     pub fn with_policy(&self, policy: Policy) -> Self {
-        Self { policy, access: self.access.clone(), functions: self.functions.clone(), ..*self }
+        let syntax = Syntax { placeholders: policy.placeholders, ..self.syntax };
+        Self { policy, syntax, ..self.clone() }
+    }
+
+    pub fn with_tables(&self, tables: Vec<Arc<Table>>) -> Self {
+        let access = AccessRules::new(self.dialect, &self.policy, self.known.search_path.first().map(String::as_str));
+        Self { access, known: self.known.with_tables(tables).into(), ..self.clone() }
     }
 }

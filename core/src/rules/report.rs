@@ -7,7 +7,8 @@ use super::{
     limit::Probe,
 };
 use crate::{
-    Action, DryRun, Finding, Loss, Plan, Rule, Span, TableName, Tier, Write, finding::excerpt, source::Source,
+    Action, Caller, DryRun, Finding, Loss, Plan, Rule, Span, TableName, Tier, Write, catalog::Coverage,
+    finding::excerpt, source::Source,
 };
 
 /// Past this many of one rule, more findings help nobody.
@@ -16,6 +17,7 @@ const MOST_OF_A_RULE: usize = 8;
 /// Everything known about one operation.
 pub(crate) struct Report<'r> {
     pub rules: &'r Rules,
+    pub caller: &'r Caller,
     pub findings: Vec<Finding>,
     /// Under a plain EXPLAIN nothing runs, so writes are only planned.
     pub planning_only: bool,
@@ -32,6 +34,7 @@ pub(crate) struct Report<'r> {
     pub output: Option<usize>,
     /// The value of `output` at each refusal by an access rule.
     pub exposures: Vec<Option<usize>>,
+    pub consulted: Vec<TableName>,
     pub(super) phrase: Option<(Tier, String)>,
     pub(super) plan: Option<Box<Plan>>,
     named: rustc_hash::FxHashSet<String>,
@@ -55,9 +58,10 @@ impl<'a> Object<'a> {
 }
 
 impl<'r> Report<'r> {
-    pub fn new(rules: &'r Rules) -> Self {
+    pub fn new(rules: &'r Rules, caller: &'r Caller) -> Self {
         Self {
             rules,
+            caller,
             findings: Vec::new(),
             planning_only: false,
             query: None,
@@ -69,6 +73,7 @@ impl<'r> Report<'r> {
             output: None,
             exposures: Vec::new(),
             phrase: None,
+            consulted: Vec::new(),
             plan: None,
             named: rustc_hash::FxHashSet::default(),
         }
@@ -76,6 +81,24 @@ impl<'r> Report<'r> {
 
     pub fn plan(&mut self) -> &mut Plan {
         self.plan.get_or_insert_with(|| Box::new(Plan { explainable: true, ..Plan::default() }))
+    }
+
+    /// Whether a connection will mask the outputs that the plan names. Without one, a masked column is denied.
+    pub fn applies_masks(&self) -> bool {
+        self.rules.known.coverage == Coverage::Connected
+    }
+
+    /// Notes a table that bears on the verdict although the operation does not name it.
+    #[expect(dead_code, reason = "MongoDB's views use it next")]
+    pub fn consult(&mut self, table: TableName) {
+        if !self.consulted.contains(&table) {
+            self.consulted.push(table);
+        }
+    }
+
+    /// How often an access rule has refused something.
+    pub fn refusals(&self) -> usize {
+        self.exposures.len()
     }
 
     pub fn tier(&self) -> Tier {
@@ -135,12 +158,16 @@ impl<'r> Report<'r> {
                 _ => self.refuse(Finding::new(rule, &full, span)),
             }
         }
+        if self.rules.policy.tenancy.is_some() && self.rules.dialect != crate::Dialect::Mongodb {
+            self.refuse(Finding::new(Rule::NoTenantRule, &format!("no tenant rule covers `{full}`"), span));
+        }
         // A short list is quicker to search than to hash.
         let tables = self.tables.get_or_insert_default();
         if !tables.iter().take(FEW).any(|known| *known == full)
             && (tables.len() < FEW || self.named.insert(full.clone()))
         {
             tables.push(full);
+            self.consulted.push(TableName::new(schema, name));
         }
     }
 
@@ -154,7 +181,14 @@ impl<'r> Report<'r> {
 
     /// A reference that is, or may be, to this column.
     pub fn column(&mut self, schema: Option<&str>, table: &str, column: &str, span: Option<Span>) {
-        if self.rules.access.denies_column(schema, table, column) {
+        let is_masked = !(self.caller.unmasked
+            || self.applies_masks() && self.rules.dialect == crate::Dialect::Mongodb)
+            && self
+                .rules
+                .access
+                .masked_columns(schema, table)
+                .any(|(pattern, _)| self.rules.access.covers(pattern, column));
+        if is_masked || self.rules.access.denies_column(schema, table, column) {
             self.refuse(Finding::new(Rule::DeniedColumn, &format!("{table}.{column}"), span));
         }
     }
@@ -178,6 +212,9 @@ impl<'r> Report<'r> {
         if self.rules.access.is_system_table(write.table.schema.as_deref(), &write.table.name) {
             let is_set = write.table.name == "pg_settings";
             self.fact(if is_set { Rule::SessionControl } else { Rule::WritesCatalog }, &table, span);
+        }
+        if !self.rules.access.lets_write(write.table.schema.as_deref(), &write.table.name) {
+            self.refuse(Finding::new(Rule::ReadOnlyTable, &table, span));
         }
         match write.action {
             Action::Insert => self.fact(Rule::InsertsRows, &table, span),

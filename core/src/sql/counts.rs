@@ -58,7 +58,14 @@ pub(super) fn rows(write: &Pending<'_>, renderer: &Renderer<'_, '_, '_, '_>) -> 
     };
     let Rendered { with, body, params } = renderer.render(&from)?;
     let qualifier = tokens.dialect.quote(write.alias);
-    Some(Rows::Selected(Selection { with, qualifier, from: body, limited: !clauses.limit.is_empty(), params }))
+    Some(Rows::Selected(Selection {
+        with_text: with,
+        qualifier,
+        from_text: body,
+        limited: !clauses.limit.is_empty(),
+        params,
+        ..Selection::default()
+    }))
 }
 
 fn plain_from_clause(write: &Pending<'_>) -> Vec<Piece> {

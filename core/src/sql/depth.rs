@@ -1,7 +1,7 @@
 //! Bounds the depth of a statement's tree from its tokens, before anything recurses.
 
 use super::tokens::{Kind, Tokens};
-use crate::{Finding, Rule, guard::Stop};
+use crate::{Finding, Rule, finding::Stop};
 
 /// Each operator in a chain, join and set operation is one level, and each bracket or CASE four.
 pub(crate) const MAX_DEPTH: usize = 2500;

@@ -1,7 +1,7 @@
 //! Tells a model why its text did not parse, when the cause is a common one.
 
 use super::tokens::Kind;
-use crate::{Dialect, Finding, Placeholders, Rule, Span, guard::Stop, mongodb};
+use crate::{Dialect, Finding, Placeholders, Rule, Span, dialect::resembles_mongodb, finding::Stop};
 
 /// Backticks quote names in MySQL and SQLite, so a fence must be caught before the scanner sees it.
 pub(crate) fn reject_fence(text: &str) -> Result<(), Stop> {
@@ -29,7 +29,7 @@ fn cause(text: &str, dialect: Dialect, span: Option<Span>) -> Option<String> {
     if text.contains("```") {
         return Some("send the bare query, without the Markdown fence or the words around it".to_owned());
     }
-    if mongodb::resembles(text) {
+    if resembles_mongodb(text) {
         return Some(format!("this looks like MongoDB, and the dialect is {dialect}: write SQL"));
     }
     if text.contains(['‘', '’', '“', '”']) && text.get(span?.start..)?.chars().take(80).any(|c| "‘’“”".contains(c))
@@ -42,7 +42,7 @@ fn cause(text: &str, dialect: Dialect, span: Option<Span>) -> Option<String> {
             u32::from(blank)
         ));
     }
-    let tokens = super::tokenize(text, dialect, Placeholders::Native)?;
+    let tokens = super::tokenize(text, super::tokens::Syntax::new(dialect, Placeholders::Native, ""))?;
     let failed = span.map_or(0, |span| tokens.at_offset(span.start));
     let is_postgres = dialect == Dialect::Postgres;
     let foreign = |at: usize| {

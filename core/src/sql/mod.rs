@@ -11,6 +11,8 @@ pub(crate) mod placeholders;
 pub(crate) mod redact;
 mod render;
 mod scope;
+pub(crate) mod script;
+pub(crate) mod secrets;
 mod strays;
 pub(crate) mod tokens;
 pub(crate) mod tree;
@@ -18,15 +20,19 @@ pub(crate) mod walk;
 mod writes;
 
 pub(crate) use self::depth::{MAX_DEPTH, with_stack_for};
-use self::tokens::{Kind, Tokens};
-use crate::{Dialect, Finding, Placeholders, Rule, guard::Stop, postgres, rules::Report, sqlite_mysql};
+use self::tokens::{Kind, Syntax, Tokens};
+use crate::{Dialect, Finding, Placeholders, Rule, finding::Stop, postgres, rules::Report, sqlite_mysql};
 
 /// Reports on one SQL text.
 pub(crate) fn read(text: &str, screen: bool, report: &mut Report<'_>) -> Result<(), Stop> {
     let dialect = report.rules.dialect;
+    if let Some(mode) = report.rules.syntax.foreign_mode {
+        let finding = Finding::new(Rule::UnknownSyntax, &format!("the grammar of the sql_mode {mode}"), None);
+        return Err(finding.hinting("connect with a session whose sql_mode leaves it out").into());
+    }
     let masked = placeholders::mask(text, dialect, report.rules.policy.placeholders);
     let outcome = hints::reject_fence(text).and_then(|()| {
-        let mut tokens = scan(text, &masked.text, dialect)?;
+        let mut tokens = scan(text, &masked.text, report.rules.syntax)?;
         let parameters = placeholders::number(&mut tokens, &masked.marks, report.rules.policy.placeholders)?;
         if !parameters.is_empty() {
             report.plan().parameters = parameters;
@@ -48,12 +54,13 @@ pub(crate) fn read(text: &str, screen: bool, report: &mut Report<'_>) -> Result<
 }
 
 /// Splits `masked` into tokens as the engine would. They index `text`, which has the same offsets.
-fn scan<'a>(text: &'a str, masked: &str, dialect: Dialect) -> Result<Tokens<'a>, Stop> {
+fn scan<'a>(text: &'a str, masked: &str, syntax: Syntax) -> Result<Tokens<'a>, Stop> {
+    let dialect = syntax.dialect;
     let (list, comments) = match dialect {
         Dialect::Postgres => (postgres::scan(masked)?, Vec::new()),
-        _ => sqlite_mysql::scan(masked, dialect)?,
+        _ => sqlite_mysql::scan(masked, syntax)?,
     };
-    let mut tokens = Tokens { dialect, text, list, comments };
+    let mut tokens = Tokens { dialect, syntax, text, list, comments };
     for token in tokens.list.iter_mut().filter(|token| token.is_word() || token.kind == Kind::Operator) {
         token.link = tokens::initials(text.as_bytes().get(token.range()).unwrap_or_default());
     }
@@ -69,9 +76,24 @@ fn scan<'a>(text: &'a str, masked: &str, dialect: Dialect) -> Result<Tokens<'a>,
 }
 
 /// The tokens of a text, for work that needs no grammar.
-pub(crate) fn tokenize(text: &str, dialect: Dialect, style: Placeholders) -> Option<Tokens<'_>> {
-    let masked = placeholders::mask(text, dialect, style);
-    let mut tokens = scan(text, &masked.text, dialect).ok()?;
-    placeholders::number(&mut tokens, &masked.marks, style).ok()?;
+pub(crate) fn tokenize(text: &str, syntax: Syntax) -> Option<Tokens<'_>> {
+    let masked = placeholders::mask(text, syntax.dialect, syntax.placeholders);
+    let mut tokens = scan(text, &masked.text, syntax).ok()?;
+    placeholders::number(&mut tokens, &masked.marks, syntax.placeholders).ok()?;
     Some(tokens)
+}
+
+/// The tokens of as much of a text as the engine could read, and the offset at which it could not.
+pub(crate) fn scan_leniently(text: &str, syntax: Syntax) -> (Tokens<'_>, Option<usize>) {
+    /// PostgreSQL's scanner names the text that it failed at and not its place, so finding that can take several tries.
+    const MOST_TRIES: usize = 64;
+    let masked = placeholders::mask(text, syntax.dialect, Placeholders::Native).text;
+    let mut end = masked.find('\0').unwrap_or(text.len());
+    for _ in 0..MOST_TRIES {
+        match scan(text, masked.get(..end).unwrap_or(""), syntax) {
+            Ok(tokens) => return (tokens, (end < text.len()).then_some(end)),
+            Err(finding) => end = finding.span.map_or(0, |span| span.start),
+        }
+    }
+    (Tokens { dialect: syntax.dialect, syntax, text, list: Vec::new(), comments: Vec::new() }, Some(0))
 }

@@ -5,7 +5,27 @@ use std::{borrow::Cow, ops::Range};
 use rustc_hash::FxHashMap;
 
 use super::tokens::{Kind, Tokens};
-use crate::{Dialect, Finding, Placeholders, Rule, Span, guard::Stop};
+use crate::{Dialect, Finding, Placeholders, Rule, Span, finding::Stop};
+
+/// A parameter, where it stands in a query.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placeholder {
+    /// Its text.
+    pub span: Span,
+    /// Its position among the caller's parameters, from 0.
+    pub position: usize,
+    /// Its name, if it has one.
+    pub name: Option<String>,
+}
+
+pub(crate) fn list(tokens: &Tokens<'_>) -> Vec<Placeholder> {
+    let placeholder = |at: usize| Placeholder {
+        span: tokens.span(at..at + 1),
+        position: tokens.get(at).link as usize,
+        name: if let Spelling::Named(name) = spelling(tokens.word(at)) { Some(name.to_owned()) } else { None },
+    };
+    tokens.statement().filter(|at| tokens.kind(*at) == Kind::Param).map(placeholder).collect()
+}
 
 /// No engine takes more.
 const MOST_PARAMETERS: usize = 65_535;
@@ -157,7 +177,8 @@ pub(crate) fn replace_names(
     mut replace: impl FnMut(&str) -> Result<String, String>,
 ) -> Result<String, String> {
     let masked = mask(text, dialect, Placeholders::Named);
-    let tokens = super::scan(text, &masked.text, dialect).map_err(|finding| finding.message)?;
+    let tokens = super::scan(text, &masked.text, super::tokens::Syntax::new(dialect, Placeholders::Named, ""))
+        .map_err(|finding| finding.message)?;
     let (mut replaced, mut copied) = (String::new(), 0);
     for mark in &masked.marks {
         let token = tokens.get(tokens.at_offset(mark.start));

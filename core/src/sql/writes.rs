@@ -187,7 +187,7 @@ impl<'a> Walker<'_, '_, 'a> {
                 _ => {}
             }
             let only = matches!(write.change.from.first(), Some(Source::Table { only: true, .. }));
-            writes.push(Write { table, action: write.action, columns: write.columns.clone(), only, rows });
+            writes.push(Write { columns: write.columns.clone(), only, ..Write::new(table, write.action, rows) });
         }
         for (write, pending) in writes.into_iter().zip(&pending) {
             let filter = pending.filter.as_ref().map(|(filter, target)| (filter, *target));

@@ -1,7 +1,7 @@
 //! The actions of an ALTER TABLE.
 
 use super::{Reader, unquote};
-use crate::{Finding, Rule, TableName, guard::Stop, rules::Object, sql::tokens::Run};
+use crate::{Finding, Rule, TableName, finding::Stop, rules::Object, sql::tokens::Run};
 
 /// Table options that change how rows are stored, and never which.
 const OPTIONS: &[&str] = &[

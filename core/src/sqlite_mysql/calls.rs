@@ -5,7 +5,7 @@ use sqlparser::tokenizer::Token;
 use super::{feed::Feed, respell::ends_value};
 use crate::{
     Dialect, Finding, Rule,
-    guard::Stop,
+    finding::Stop,
     sql::{
         tokens::{Kind, Run, Tokens},
         walk::deeper,

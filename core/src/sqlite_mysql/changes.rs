@@ -8,7 +8,7 @@ use sqlparser::{keywords::Keyword, tokenizer::Token};
 use super::{Reader, feed::Feed, queries::Lowering, sort_keys};
 use crate::{
     Action,
-    guard::Stop,
+    finding::Stop,
     sql::{
         clauses::Clauses,
         paging::digits,

@@ -5,7 +5,7 @@ use sqlparser::{keywords::Keyword, tokenizer::Token};
 use super::{Reader, feed::Feed, queries::Lowering, sort_keys, unquote};
 use crate::{
     Finding, Loss, Rule, TableName,
-    guard::Stop,
+    finding::Stop,
     rules::Object,
     sql::{
         tokens::{Kind, Run, Tokens},

@@ -7,7 +7,7 @@ use sqlparser::ast::{
 
 use super::queries::{Lowering, foreign, offset};
 use crate::{
-    guard::Stop,
+    finding::Stop,
     rules::filter::Comparison,
     sql::{tree::Expr, walk::deeper},
 };

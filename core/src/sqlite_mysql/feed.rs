@@ -15,7 +15,7 @@ use sqlparser::{
 use super::{keywords::is_reserved, respell::ends_value, unquote};
 use crate::{
     Dialect, Finding, Rule,
-    guard::Stop,
+    finding::Stop,
     rules::Report,
     sql::{
         MAX_DEPTH,
@@ -151,7 +151,7 @@ impl<'f, 'r> Feed<'f, 'r> {
                 ("-", _) => Token::Minus,
                 ("*", _) => Token::Mul,
                 ("/", _) => Token::Div,
-                ("||", true) => name(String::new(), Keyword::OR, None),
+                ("||", true) if tokens.syntax.pipes_mean_or => name(String::new(), Keyword::OR, None),
                 ("&&", true) => name(String::new(), Keyword::AND, None),
                 ("!", true) => name(String::new(), Keyword::NOT, None),
                 ("%" | "&" | "|" | "||" | "<<" | ">>" | "->" | "->>", _) | ("^", true) => Token::Mod,

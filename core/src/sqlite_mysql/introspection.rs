@@ -1,7 +1,7 @@
 //! EXPLAIN, SHOW and PRAGMA.
 
 use super::{Reader, unquote};
-use crate::{Finding, Rule, guard::Stop, sql::tokens::Kind};
+use crate::{Finding, Rule, finding::Stop, sql::tokens::Kind};
 
 /// PRAGMAs that only report, whatever their argument.
 const REPORTS_ON_TABLE: &[&str] =
@@ -148,7 +148,7 @@ impl Reader<'_, '_> {
         let shows_secrets = tokens.are(what, &["create", "user"])
             || tokens.are(what, &["create", "server"])
             || tokens.is_any(what, &["binlog", "relaylog"]) && tokens.is(what + 1, "events")
-            || tokens.is(what, "grants") && self.report.rules.grants_show_passwords;
+            || tokens.is(what, "grants") && self.report.rules.known.server.is_mariadb();
         if shows_secrets {
             let subject = tokens.slice(start..what + 1 + usize::from(!tokens.is(what, "grants"))).to_uppercase();
             let finding = Finding::new(Rule::ClosedCatalog, &subject, Some(tokens.span(start..what + 1)));

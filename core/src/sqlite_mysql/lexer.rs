@@ -3,14 +3,20 @@
 
 use crate::{
     Dialect, Finding, Rule, Span,
-    guard::Stop,
-    sql::tokens::{Comment, Kind, Token},
+    finding::Stop,
+    sql::tokens::{Comment, Kind, Syntax, Token},
 };
 
 const OPERATORS: &[&str] = &["<=>", "->>", "<=", ">=", "<>", "!=", "==", "<<", ">>", "||", "&&", "->", ":=", "::"];
 
-pub(crate) fn scan(text: &str, dialect: Dialect) -> Result<(Vec<Token>, Vec<Comment>), Stop> {
-    let mut lexer = Lexer { text: text.as_bytes(), at: 0, is_mysql: dialect == Dialect::Mysql, comments: Vec::new() };
+pub(crate) fn scan(text: &str, syntax: Syntax) -> Result<(Vec<Token>, Vec<Comment>), Stop> {
+    let mut lexer = Lexer {
+        text: text.as_bytes(),
+        at: 0,
+        is_mysql: syntax.dialect == Dialect::Mysql,
+        syntax,
+        comments: Vec::new(),
+    };
     let mut tokens: Vec<Token> = Vec::with_capacity(text.len() / 4 + 4);
     while lexer.at < text.len() {
         let start = lexer.at;
@@ -31,6 +37,7 @@ struct Lexer<'a> {
     text: &'a [u8],
     at: usize,
     is_mysql: bool,
+    syntax: Syntax,
     comments: Vec<Comment>,
 }
 
@@ -73,7 +80,9 @@ impl Lexer<'_> {
             (b'-', b'-') if !is_mysql || self.peek(2) <= b' ' || self.peek(2) == 0x7f => return Ok(self.line_comment()),
             (b'/', b'*') if self.peek(2) != 0 => return self.block_comment().map(|()| None),
             (b'\'', _) => self.quoted(b'\'', Kind::Text)?,
-            (b'"', _) => self.quoted(b'"', if is_mysql { Kind::Text } else { Kind::Quoted })?,
+            (b'"', _) => {
+                self.quoted(b'"', if self.syntax.double_quotes_hold_text { Kind::Text } else { Kind::Quoted })?
+            }
             (b'`', _) => self.quoted(b'`', Kind::Quoted)?,
             (b'[', _) if !is_mysql => {
                 self.skip(|byte| byte != b']');
@@ -114,6 +123,10 @@ impl Lexer<'_> {
                 }
                 Kind::Variable
             }
+            // MySQL 9 reads `$tag$ … $tag$` as a string, and MariaDB as names.
+            (b'$', _) if self.starts_dollar_quote() => {
+                return Err("dollar quotes are PostgreSQL's: put text in single quotes, and a name in backticks");
+            }
             (first, _) if is_name_byte(first) => self.word(),
             (b'(', _) => self.take(1, Kind::Open),
             (b')', _) => self.take(1, Kind::Close),
@@ -128,6 +141,10 @@ impl Lexer<'_> {
                 self.take(long.map_or(1, |operator| operator.len()), Kind::Operator)
             }
         }))
+    }
+
+    fn starts_dollar_quote(&self) -> bool {
+        self.rest().iter().skip(1).take_while(|byte| is_name_byte(**byte)).any(|byte| *byte == b'$')
     }
 
     fn line_comment(&mut self) -> Option<Kind> {
@@ -150,7 +167,7 @@ impl Lexer<'_> {
     }
 
     fn quoted(&mut self, quote: u8, kind: Kind) -> Result<Kind, &'static str> {
-        let escapes = self.is_mysql && kind == Kind::Text;
+        let escapes = self.syntax.backslash_escapes && kind == Kind::Text;
         self.at += 1;
         loop {
             self.skip(|byte| byte != quote && !(escapes && byte == b'\\'));

@@ -20,7 +20,7 @@ use std::borrow::Cow;
 pub(crate) use self::lexer::scan;
 use crate::{
     Dialect, Finding, Rule, TableName,
-    guard::Stop,
+    finding::Stop,
     rules::Report,
     sql::{
         tokens::{Kind, Run, Tokens},
@@ -48,34 +48,17 @@ pub(crate) fn read(tokens: &Tokens<'_>, report: &mut Report<'_>) -> Result<(), S
             report.fact(Rule::LimitHint, hint, Some(comment.span));
         }
     }
-    if let Some(semicolon) = first_end(tokens) {
+    if tokens.syntax.not_binds_tightly
+        && tokens.statement().any(|at| tokens.is(at, "not") && !tokens.follows(at, &["is"]))
+    {
+        return Err(Finding::new(Rule::UnknownSyntax, "NOT under the sql_mode HIGH_NOT_PRECEDENCE", None).into());
+    }
+    let (semicolon, _) = crate::sql::script::statement_end(tokens, tokens.statement().start);
+    if semicolon < tokens.statement().end {
         let rest = tokens.span(semicolon + 1..tokens.statement().end);
         return Err(Finding::new(Rule::SeveralStatements, "", Some(rest)).into());
     }
     with_stack_for(tokens, || Reader { tokens, report }.top_level())
-}
-
-/// The semicolon that ends a first statement, if a second follows. Those in a body of stored code end nothing.
-fn first_end(tokens: &Tokens<'_>) -> Option<usize> {
-    let statement = tokens.statement();
-    let mut semicolons = statement.clone().filter(|at| tokens.kind(*at) == Kind::Semicolon);
-    let first = semicolons.next()?;
-    let is_code = tokens.is_any(statement.start, &["create", "alter"])
-        && ddl::object_keyword(tokens, statement.start).is_some_and(|at| tokens.is_any(at, ddl::STORED_CODE));
-    if !is_code || tokens.find(statement.start..first, &["begin"]).is_none() {
-        return Some(first);
-    }
-    let mut depth = 0_usize;
-    for at in statement {
-        let closes_own_block = tokens.is_any(at + 1, &["if", "loop", "while", "repeat", "for"]);
-        match tokens.kind(at) {
-            Kind::Semicolon if depth == 0 => return Some(at),
-            _ if tokens.is_any(at, &["begin", "case"]) && !tokens.follows(at, &["end"]) => depth += 1,
-            _ if tokens.is(at, "end") && !closes_own_block => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    (depth > 0).then_some(first)
 }
 
 /// A name or a string without its quotes. Backslashes stay as they are.

@@ -8,7 +8,7 @@ use sqlparser::ast::{
 use super::tables::check_alias_holds;
 use crate::{
     Dialect, Finding, Rule,
-    guard::Stop,
+    finding::Stop,
     sql::{
         tokens::Tokens,
         tree::{Alias, Body, Cte, Expr, Item, Join, Name, Query, Select, Source},

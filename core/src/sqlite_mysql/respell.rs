@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Dialect, Finding, Rule,
-    guard::Stop,
+    finding::Stop,
     rules::filter::matches_any_text,
     sql::{
         paging::starts_lock,

@@ -3,7 +3,7 @@
 use super::{Reader, feed::Feed, queries::Lowering, unquote};
 use crate::{
     Finding, Rule, Tier,
-    guard::Stop,
+    finding::Stop,
     rules::functions::Call,
     sql::{
         paging,

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Dialect,
-    guard::Stop,
+    finding::Stop,
     sql::tokens::{Kind, Run, Tokens},
 };
 

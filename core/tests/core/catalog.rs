@@ -1,4 +1,7 @@
-use sandal_core::{Catalog, Decision, Dialect, Function, Guard, TableName, View};
+use sandal_core::{
+    Catalog, Decision, Dialect, Guard, TableName,
+    catalog::{Column, Function, Table, TableKind},
+};
 
 use crate::{SQL, guard};
 
@@ -10,32 +13,39 @@ fn assert_decisions(guard: &Guard, allowed: &[&str], blocked: &[&str]) {
     }
 }
 
-fn view(name: &str, columns: &[&str], definition: &str) -> View {
-    View {
+fn view(name: &str, columns: &[&str], definition: &str) -> Table {
+    Table {
         name: TableName::new(None, name),
-        columns: columns.iter().map(|&column| column.into()).collect(),
-        definition: definition.into(),
+        kind: TableKind::View,
+        columns: columns.iter().map(|&column| Column { name: column.into(), ..Column::default() }).collect(),
+        definition: Some(definition.into()),
+        ..Table::default()
     }
 }
 
 #[test]
 fn access_rules_follow_views_and_partitions() {
-    let catalog = Catalog {
-        views: vec![
+    let catalog = |dialect| Catalog {
+        tables: vec![
             view("outer_view", &["id", "again"], "SELECT id, secret FROM logins"),
             view("logins", &["id", "secret"], "SELECT id, lower(hash) FROM users"),
             view("probe", &["id"], "SELECT id FROM users WHERE hash LIKE 'a%'"),
             view("keys_view", &["id"], "CREATE VIEW keys_view AS SELECT id FROM api_keys"),
             view("safe", &["id"], "SELECT id FROM users"),
             view("garbled", &["id"], "SELECT ("),
+            Table {
+                name: TableName::new(None, "users_2030"),
+                parents: vec![TableName::new(None, "users")],
+                has_unlisted_columns: true,
+                ..Table::default()
+            },
         ],
-        inheritance: vec![(TableName::new(None, "users_2030"), TableName::new(None, "users"))],
-        ..Catalog::default()
+        ..Catalog::new(dialect)
     };
     for dialect in SQL {
         assert_decisions(
             &guard(dialect, "[access]\ndeny_tables = ['api_keys']\ndeny_columns = ['users.hash']")
-                .with_catalog(&catalog),
+                .connected(&catalog(dialect)),
             &["SELECT * FROM safe", "SELECT id FROM logins", "SELECT id FROM outer_view", "SELECT id FROM users_2030"],
             &[
                 "SELECT secret FROM logins",
@@ -52,9 +62,11 @@ fn access_rules_follow_views_and_partitions() {
 
 #[test]
 fn a_listed_view_may_stand_on_tables_that_are_not() {
-    let catalog =
-        Catalog { views: vec![view("report", &["n"], "SELECT count(*) FROM private.orders")], ..Catalog::default() };
-    let connected = |policy| guard(Dialect::Postgres, policy).with_catalog(&catalog);
+    let catalog = Catalog {
+        tables: vec![view("report", &["n"], "SELECT count(*) FROM private.orders")],
+        ..Catalog::new(Dialect::Postgres)
+    };
+    let connected = |policy| guard(Dialect::Postgres, policy).connected(&catalog);
     assert_decisions(&connected("access.schemas = ['public']"), &[], &["TABLE report"]);
     assert_decisions(
         &connected("access.tables = ['report']"),
@@ -72,6 +84,7 @@ fn the_catalog_admits_only_an_extensions_harmless_functions() {
         volatile,
         security_definer,
         takes_row: name == "archive",
+        ..Function::default()
     };
     let functions = vec![
         function("similarity", true, false, false),
@@ -83,8 +96,11 @@ fn the_catalog_admits_only_an_extensions_harmless_functions() {
         function("my_score", false, true, false),
     ];
     assert_decisions(
-        &guard(Dialect::Postgres, "access.functions = ['my_score', 'lo_*']")
-            .with_catalog(&Catalog { functions, ..Catalog::default() }),
+        &guard(Dialect::Postgres, "access.functions = ['my_score', 'lo_*']").connected(&Catalog {
+            functions,
+            search_path: vec!["public".into()],
+            ..Catalog::new(Dialect::Postgres)
+        }),
         &[
             "SELECT similarity(a, b)",
             "SELECT public.similarity(a, b)",

@@ -2,7 +2,7 @@
 
 use bson::{Bson, Document, doc};
 use futures_util::{StreamExt, TryStreamExt};
-use sandal_core::{Catalog, TableName, View};
+use sandal_core::{Catalog, Dialect, TableName, catalog};
 
 use super::{Mongodb, documents, fields};
 use crate::doctor::Login;
@@ -58,12 +58,17 @@ pub(super) async fn catalog(engine: &Mongodb) -> Result<Catalog> {
         let options = view.get_document("options").ok()?;
         let definition = doc! { "aggregate": options.get("viewOn"), "pipeline": options.get("pipeline"), "cursor": {} };
         let definition = Bson::Document(definition).into_canonical_extjson().to_string();
-        Some(View { name: TableName::new(None, view.get_str("name").ok()?), columns: Vec::new(), definition })
+        Some(catalog::Table {
+            name: TableName::new(None, view.get_str("name").ok()?),
+            kind: catalog::TableKind::View,
+            definition: Some(definition),
+            ..catalog::Table::default()
+        })
     };
     Ok(Catalog {
-        default_schema: Some(engine.database().into()),
-        views: views.iter().filter_map(view).collect(),
-        ..Catalog::default()
+        search_path: vec![engine.database().into()],
+        tables: views.iter().filter_map(view).collect(),
+        ..Catalog::new(Dialect::Mongodb)
     })
 }
 

@@ -1,6 +1,7 @@
 //! What MySQL's information schema says about tables, views and the login.
 
-use sandal_core::{Catalog, Dialect, Function, TableName, View};
+use sandal_core::catalog::{Column, Function, Table, TableKind};
+use sandal_core::{Catalog, Dialect, TableName};
 
 use super::Mysql;
 use crate::doctor::Login;
@@ -86,11 +87,9 @@ pub(super) async fn relation(engine: &Mysql, table: &TableName) -> Result<Option
 
 pub(super) async fn catalog(engine: &Mysql) -> Result<Catalog> {
     let version = query(engine, "SELECT @@version", &[]).await?;
-    let mut catalog = Catalog {
-        default_schema: Some(engine.config.database.clone()).filter(|name| !name.is_empty()),
-        grants_show_passwords: version.iter().any(|row| row.text(0).contains("MariaDB")),
-        ..Catalog::default()
-    };
+    let mut catalog = Catalog::new(Dialect::Mysql);
+    catalog.search_path.extend(Some(engine.config.database.clone()).filter(|name| !name.is_empty()));
+    catalog.server.version.extend(version.iter().map(|row| row.text(0)));
     let functions = format!(
         "SELECT routine_schema, routine_name FROM information_schema.routines
          WHERE routine_type = 'FUNCTION' AND routine_schema NOT IN {SYSTEM_SCHEMAS} ORDER BY 1, 2"
@@ -101,7 +100,7 @@ pub(super) async fn catalog(engine: &Mysql) -> Result<Catalog> {
         from_extension: false,
         volatile: true,
         security_definer: true,
-        takes_row: false,
+        ..Function::default()
     }));
     let views = format!(
         "SELECT table_schema, table_name, view_definition FROM information_schema.views
@@ -113,11 +112,14 @@ pub(super) async fn catalog(engine: &Mysql) -> Result<Catalog> {
             true => query(engine, COLUMNS, &[row.text(0).into(), row.text(1).into()]).await?,
             false => Rows::default(),
         };
-        let columns = columns.iter().map(|column| column.text(0).to_owned()).collect();
-        catalog.views.push(View {
+        let columns =
+            columns.iter().map(|column| Column { name: column.text(0).into(), ..Column::default() }).collect();
+        catalog.tables.push(Table {
+            kind: TableKind::View,
             name: TableName::new(Some(row.text(0)), row.text(1)),
             columns,
-            definition: row.text(2).into(),
+            definition: row.optional_text(2),
+            ..Table::default()
         });
     }
     Ok(catalog)

@@ -1,6 +1,7 @@
 //! What PostgreSQL's catalog says about tables, functions, views and the login.
 
-use sandal_core::{Catalog, Dialect, Function, TableName, View};
+use sandal_core::catalog::{Column, Function, Table, TableKind};
+use sandal_core::{Catalog, Dialect, TableName};
 
 use super::Postgres;
 use crate::doctor::Login;
@@ -102,7 +103,7 @@ pub(super) async fn relation(engine: &Postgres, table: &TableName, context: &Con
 /// Everything in one round trip, since a server's first answer waits for it. The first column tells the kind of row.
 fn catalog_query() -> String {
     format!(
-        "SELECT 'schema', current_schema()::text, NULL, NULL, NULL::text[], false, false, false, false
+        "SELECT 'schema', NULL::text, NULL, NULL, current_schemas(false)::text[], false, false, false, false
          UNION ALL
          SELECT 'function', n.nspname, p.proname, NULL, NULL,
                 EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'),
@@ -124,11 +125,11 @@ fn catalog_query() -> String {
 }
 
 pub(super) async fn catalog(engine: &Postgres) -> Result<Catalog> {
-    let mut catalog = Catalog::default();
+    let mut catalog = Catalog::new(Dialect::Postgres);
     for row in look_up(engine, &Context::default(), &catalog_query(), &[]).await?.iter() {
         let name = || TableName::new(Some(row.text(1)), row.text(2));
         match (row.text(0), names(row, 4)) {
-            ("schema", _) => catalog.default_schema = row.optional_text(1),
+            ("schema", path) => catalog.search_path = path,
             ("function", _) => catalog.functions.push(Function {
                 schema: row.text(1).into(),
                 name: row.text(2).into(),
@@ -136,11 +137,23 @@ pub(super) async fn catalog(engine: &Postgres) -> Result<Catalog> {
                 volatile: row.flag(6),
                 security_definer: row.flag(7),
                 takes_row: row.flag(8),
+                ..Function::default()
             }),
-            ("view", columns) => catalog.views.push(View { name: name(), columns, definition: row.text(3).into() }),
+            ("view", columns) => catalog.tables.push(Table {
+                name: name(),
+                kind: TableKind::View,
+                columns: columns.into_iter().map(|name| Column { name, ..Column::default() }).collect(),
+                definition: row.optional_text(3),
+                ..Table::default()
+            }),
             (_, parent) => {
                 if let [schema, parent] = parent.as_slice() {
-                    catalog.inheritance.push((name(), TableName::new(Some(schema), parent)));
+                    catalog.tables.push(Table {
+                        name: name(),
+                        parents: vec![TableName::new(Some(schema), parent)],
+                        has_unlisted_columns: true,
+                        ..Table::default()
+                    });
                 }
             }
         }

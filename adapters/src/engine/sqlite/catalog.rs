@@ -1,6 +1,7 @@
 //! What SQLite's schema table and pragmas say.
 
-use sandal_core::{Catalog, Dialect, TableName, View};
+use sandal_core::catalog::{Column, Shows, Table};
+use sandal_core::{Catalog, Dialect, TableName};
 
 use super::Sqlite;
 use crate::engine::tables::{SchemaQueries, read_schema};
@@ -81,14 +82,17 @@ async fn triggers(engine: &Sqlite, name: &str, sql: &str, assignable: Vec<String
 }
 
 pub(super) async fn catalog(engine: &Sqlite) -> Result<Catalog> {
-    let mut catalog = Catalog { default_schema: Some("main".into()), ..Catalog::default() };
+    let mut catalog = Catalog::new(Dialect::Sqlite);
     for row in query(engine, "SELECT name, sql FROM sqlite_master WHERE type = 'view'", &[]).await?.iter() {
         let columns = unless_broken(query(engine, COLUMNS, &[row.text(0).into()]).await)?;
-        let columns = columns.iter().map(|column| column.text(0).to_owned()).collect();
-        catalog.views.push(View {
+        let columns =
+            columns.iter().map(|column| Column { name: column.text(0).into(), ..Column::default() }).collect();
+        catalog.tables.push(Table {
+            kind: sandal_core::catalog::TableKind::View,
             name: TableName::new(Some("main"), row.text(0)),
             columns,
-            definition: row.text(1).into(),
+            definition: row.optional_text(1),
+            ..Table::default()
         });
     }
     // A full-text table keeps its content in shadow tables, which a rule that closes it must close too.
@@ -96,8 +100,12 @@ pub(super) async fn catalog(engine: &Sqlite) -> Result<Catalog> {
                    ON s.type = 'shadow' AND v.type = 'virtual' AND instr(s.name, v.name || '_') = 1";
     if engine.settings.restricted {
         let name = |row: crate::Row<'_>, index| TableName::new(Some("main"), row.text(index));
-        catalog.inheritance =
-            query(engine, shadows, &[]).await?.iter().map(|row| (name(row, 0), name(row, 1))).collect();
+        catalog.tables.extend(query(engine, shadows, &[]).await?.iter().map(|row| Table {
+            name: name(row, 0),
+            shows: Some(Shows::AnythingOf(name(row, 1))),
+            has_unlisted_columns: true,
+            ..Table::default()
+        }));
     }
     Ok(catalog)
 }

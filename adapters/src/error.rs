@@ -3,6 +3,7 @@
 use std::fmt;
 
 use sandal_core::Verdict;
+use schemars::JsonSchema;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 /// The longest message kept. A server may quote a whole value in its error.
@@ -12,7 +13,8 @@ const MAX_MESSAGE_BYTES: usize = 2000;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation did not happen.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, JsonSchema)]
+#[schemars(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {
     /// A bad URL, path, policy or option.

@@ -48,7 +48,7 @@ pub use crate::{
     error::{Error, ErrorClass, ErrorCode, Excess, Result},
     options::{Context, Options},
     read::{Explanation, QueryResult},
-    rows::{Cell, Column, Cut, Row, Rows},
+    rows::{Cell, Column, Cut, Row, Rows, Warning, WarningLevel},
     schema::{Field, ForeignKey, Index, Schema, Table, TableKind},
     tools::{Annotations, Pending, Reply, ToolDefinition, ToolOutput, ToolStep, Toolkit},
     url::{dialect_of, has_password, mask_url, without_password},

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Audit;
@@ -35,7 +36,7 @@ impl Default for Options {
 }
 
 /// Who is asking. It comes from the host, never from the model.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Context {
     /// The person or service on whose behalf the call is made.
@@ -52,6 +53,8 @@ pub struct Context {
     pub prompt_version: Option<String>,
     /// The version of the host's tool contract. Audit records default it to Sandal's version.
     pub contract_version: Option<String>,
+    /// The id of the host's trace or request, which ties audit records to its own logs.
+    pub trace_id: Option<String>,
     /// A PostgreSQL role to take for this transaction only. Other engines refuse a call that names one.
     pub role: Option<String>,
     /// PostgreSQL settings for this transaction only, such as the `app.tenant_id` of a row-level security policy.
@@ -70,6 +73,7 @@ impl Context {
             model: or(self.model, &base.model),
             prompt_version: or(self.prompt_version, &base.prompt_version),
             contract_version: or(self.contract_version, &base.contract_version),
+            trace_id: or(self.trace_id, &base.trace_id),
             role: or(self.role, &base.role),
             settings: base.settings.clone().into_iter().chain(self.settings).collect(),
         }

@@ -122,7 +122,7 @@ impl Grants<'_> {
             lines.push(format!("ALTER ROLE {role} SET default_transaction_read_only = on;"));
         }
         let Settings { timeout, lock_timeout, .. } = self.settings;
-        let idle = timeout.max(std::time::Duration::from_secs(10));
+        let idle = self.settings.silence_limit();
         let times = [("statement", timeout), ("lock", lock_timeout), ("idle_in_transaction_session", idle)];
         lines.extend(
             times.map(|(kind, time)| format!("ALTER ROLE {role} SET {kind}_timeout = '{}ms';", time.as_millis())),

@@ -3,7 +3,8 @@
 use bson::{Binary, Bson, spec::BinarySubtype};
 use serde::{Deserialize, Serialize};
 
-/// A parameter. It is always bound, never spliced, and the server converts it to the type that it infers.
+/// A parameter. It is always bound, never spliced. It keeps its type wherever the statement can take that type, and is
+/// otherwise read as a quoted literal would be.
 ///
 /// The serde form is tagged, so that a stored [`Preview`](crate::Preview) keeps every type. Plain JSON converts with
 /// `From`.
@@ -20,10 +21,18 @@ pub enum Value {
     Float(#[serde(with = "as_text")] f64),
     /// An exact number in decimal digits: a decimal, or an integer beyond 64 bits.
     Decimal(String),
-    /// Text, and any type that the server reads from text: dates, intervals, UUIDs, enums.
+    /// Text, and any type that the server reads from text, such as an enum or a range.
     Text(String),
-    /// An instant in RFC 3339 form. MongoDB gets a date, and the SQL engines get text.
+    /// A date and time in ISO 8601 form. With a zone it is an instant, and MongoDB takes only those.
     Timestamp(String),
+    /// A date, such as `2024-01-31`. MongoDB gets it as text, and the next three too.
+    Date(String),
+    /// A time of day, such as `13:45:00.25`.
+    Time(String),
+    /// A length of time in a form that the engine reads. `-26:03:04.5` suits PostgreSQL and MySQL.
+    Interval(String),
+    /// A hyphenated UUID.
+    Uuid(String),
     /// Binary data.
     Bytes(Vec<u8>),
     /// An array in PostgreSQL and MongoDB, and JSON text elsewhere.
@@ -58,6 +67,7 @@ impl Value {
             Self::Float(value) if value.is_finite() => (*value).into(),
             Self::Float(value) => crate::rows::non_finite_name(*value).into(),
             Self::Decimal(text) | Self::Text(text) | Self::Timestamp(text) => text.as_str().into(),
+            Self::Date(text) | Self::Time(text) | Self::Interval(text) | Self::Uuid(text) => text.as_str().into(),
             Self::Bytes(bytes) => crate::rows::Hex(bytes).to_string().into(),
             Self::Array(items) => items.iter().map(Self::to_json).collect(),
             Self::Json(json) => json.clone(),
@@ -72,7 +82,9 @@ impl Value {
             Self::Int(value) => i32::try_from(*value).map_or(Bson::Int64(*value), Bson::Int32),
             Self::Float(value) => Bson::Double(*value),
             Self::Decimal(text) => Bson::Decimal128(text.parse().map_err(|_| unfit("a decimal of up to 34 digits"))?),
-            Self::Text(text) => Bson::String(text.clone()),
+            Self::Text(text) | Self::Date(text) | Self::Time(text) | Self::Interval(text) | Self::Uuid(text) => {
+                Bson::String(text.clone())
+            }
             Self::Timestamp(text) => {
                 bson::DateTime::parse_rfc3339_str(text).map_err(|_| unfit("a time with its zone"))?.into()
             }

@@ -127,6 +127,12 @@ impl Settings {
         if matches!(mode, Mode::Rows | Mode::Irreversible) { self.timeout } else { self.ddl_timeout }
     }
 
+    /// How long a server lets our open transaction go without a request. After that it rolls back and frees the
+    /// locks, which nothing else would do once the network has gone silent.
+    pub fn silence_limit(&self) -> Duration {
+        self.timeout.max(Duration::from_secs(10))
+    }
+
     /// The largest value that a driver without streaming may load for a read.
     fn max_value_bytes(&self) -> usize {
         self.max_bytes.saturating_mul(4).clamp(4 << 20, 1_000_000_000)
@@ -135,9 +141,19 @@ impl Settings {
 
 /// Gives `work` up if the server has not ended it soon after `limit`, as when the network has gone silent.
 async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(limit + GRACE, work).await.unwrap_or_else(|_| Err(timed_out(limit)))
+    tokio::time::timeout(limit + GRACE, work).await.unwrap_or_else(|_| Err(unanswered(limit)))
 }
 
+/// Time ran out, and nothing shows that the statement has stopped.
+fn unanswered(limit: Duration) -> Error {
+    let limit = humantime::format_duration(limit);
+    let message = format!(
+        "the database gave no answer within {limit}, so the connection was given up; the statement may still be running"
+    );
+    Error::new(ErrorCode::Timeout, message)
+}
+
+/// Time ran out, and the statement is known to have stopped.
 fn timed_out(limit: Duration) -> Error {
     Error::new(ErrorCode::Timeout, format!("the statement was stopped after {}", humantime::format_duration(limit)))
 }

@@ -10,11 +10,18 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::Settings;
 use super::cancel::in_background;
 use crate::{Error, ErrorCode, Result, locked};
 
 /// Firewalls silently drop connections that have been idle for long.
-const MAX_IDLE: Duration = Duration::from_secs(240);
+pub(super) const MAX_IDLE: Duration = Duration::from_secs(240);
+
+/// A connection that has been idle for longer must show that it is alive before it is used.
+const TRUSTED_IDLE: Duration = Duration::from_secs(1);
+
+/// How long it has for that. Opening another costs less than waiting longer.
+const PING_WITHIN: Duration = Duration::from_secs(1);
 
 /// A reused connection that fails this soon was dead already, and was not killed for what it ran.
 const STALE_WITHIN: Duration = Duration::from_secs(1);
@@ -22,6 +29,11 @@ const STALE_WITHIN: Duration = Duration::from_secs(1);
 pub(crate) trait Connection: Send + Sized + 'static {
     /// Whether it works only on the runtime that opened it, as a socket does.
     const BOUND_TO_RUNTIME: bool = true;
+
+    /// Asks the server for a sign of life.
+    fn ping(&mut self) -> impl Future<Output = bool> + Send {
+        async { true }
+    }
 
     /// Stops whatever it is running, and closes it. The future runs on another runtime.
     fn abandon(self) -> BoxFuture<'static, ()>;
@@ -44,13 +56,21 @@ struct Idle<C> {
 
 pub(crate) struct Pool<C> {
     size: usize,
+    /// How long a call waits for its turn.
+    patience: Duration,
     permits: Arc<Semaphore>,
     idle: Arc<Mutex<Vec<Idle<C>>>>,
 }
 
 impl<C: Connection> Pool<C> {
     pub fn new(size: usize) -> Self {
-        Self { size, permits: Arc::new(Semaphore::new(size)), idle: Arc::default() }
+        Self { size, patience: Duration::from_secs(40), permits: Arc::new(Semaphore::new(size)), idle: Arc::default() }
+    }
+
+    pub fn sized_by(settings: &Settings) -> Self {
+        // By then any one read that held a connection has ended.
+        let (size, patience) = (settings.pool_size, settings.timeout.saturating_add(settings.connect_timeout));
+        Self { size, patience, permits: Arc::new(Semaphore::new(size)), idle: Arc::default() }
     }
 
     /// Waits for a turn, then takes an idle connection or opens one.
@@ -58,22 +78,49 @@ impl<C: Connection> Pool<C> {
     where
         F: Future<Output = Result<C>>,
     {
-        let permit = Arc::clone(&self.permits).acquire_owned().await.map_err(|_| closed())?;
+        let permit = match Arc::clone(&self.permits).try_acquire_owned() {
+            Ok(permit) => permit,
+            Err(_) => Box::pin(self.wait_for_turn()).await?,
+        };
         let key = (purpose, C::BOUND_TO_RUNTIME.then(|| Handle::current().id()));
-        let (connection, reused_at) = match self.take_idle(key) {
+        // Pinging and opening are rare and their futures are large, so they stay out of every caller's.
+        let reused = match self.take_idle(key) {
+            Some(idle) if idle.since.elapsed() < TRUSTED_IDLE => Some(idle.connection),
+            Some(idle) => Box::pin(self.if_alive(idle.connection)).await,
+            None => None,
+        };
+        let (connection, reused_at) = match reused {
             Some(connection) => (connection, Some(Instant::now())),
-            // Opening is rare and its future is large, so it stays out of every caller's.
             None => (Box::pin(open()).await?, None),
         };
         Ok(Lease { held: Some((connection, permit)), key, reused_at, idle: Arc::clone(&self.idle) })
     }
 
-    fn take_idle(&self, key: Key) -> Option<C> {
+    async fn wait_for_turn(&self) -> Result<OwnedSemaphorePermit> {
+        let Ok(turn) = tokio::time::timeout(self.patience, Arc::clone(&self.permits).acquire_owned()).await else {
+            let waited = humantime::format_duration(self.patience);
+            let message = format!("every connection of the pool stayed busy for {waited}, so this step did not start");
+            return Err(Error::new(ErrorCode::Timeout, message)
+                .with_hint(format!("make fewer calls at once, or raise `pool_size` from {}", self.size)));
+        };
+        turn.map_err(|_| closed())
+    }
+
+    /// What has cut one idle connection off has most likely cut the others off too.
+    async fn if_alive(&self, mut connection: C) -> Option<C> {
+        if tokio::time::timeout(PING_WITHIN, connection.ping()).await == Ok(true) {
+            return Some(connection);
+        }
+        locked(&self.idle).retain(|idle| idle.since.elapsed() < TRUSTED_IDLE);
+        None
+    }
+
+    fn take_idle(&self, key: Key) -> Option<Idle<C>> {
         let mut idle = locked(&self.idle);
         let now = Instant::now();
         idle.retain(|idle| now.duration_since(idle.since) < MAX_IDLE);
         if let Some(index) = idle.iter().rposition(|idle| idle.key == key) {
-            return Some(idle.remove(index).connection);
+            return Some(idle.remove(index));
         }
         let surplus = idle.len().saturating_sub(self.permits.available_permits());
         idle.drain(..surplus);

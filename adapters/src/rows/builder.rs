@@ -1,9 +1,15 @@
 //! Collects rows under the row and byte caps. Every engine fills one of these, so the caps are written once.
 
-use super::{Column, Cut, Rows, Slot, TextKind};
+use super::{Column, Cut, Rows, Slot, TextKind, Warning};
 
 /// The bytes that any cell counts for at least, so that wide rows of numbers are bounded too.
 const CELL_BYTES: usize = 8;
+
+/// A statement may warn once for each row. A few of each kind tell as much.
+const MAX_WARNINGS_OF_A_CODE: usize = 5;
+
+/// Stored code can make up any number of codes.
+const MAX_WARNINGS: usize = 50;
 
 /// How much of a result is kept.
 #[derive(Debug, Clone, Copy)]
@@ -117,6 +123,14 @@ impl RowsBuilder {
         self.rows.bytes.extend_from_slice(bytes);
         self.push(Slot::Document(start, start + bytes.len()));
         self.end_row()
+    }
+
+    pub fn warn(&mut self, warning: Warning) {
+        let kept = &mut self.rows.warnings;
+        let alike = kept.iter().filter(|other| (other.level, &other.code) == (warning.level, &warning.code)).count();
+        if alike < MAX_WARNINGS_OF_A_CODE && kept.len() < MAX_WARNINGS && !kept.contains(&warning) {
+            kept.push(warning);
+        }
     }
 
     pub fn columns_mut(&mut self) -> &mut [Column] {

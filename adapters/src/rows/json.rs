@@ -11,6 +11,9 @@ use super::{Cell, Row, Rows};
 /// The largest integer that every JSON reader keeps exact.
 const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
+/// The years 1970 to 9999 in milliseconds. `bson` would clamp a later date to the end of them.
+const RELAXED_DATES: std::ops::Range<i64> = 0..253_402_300_800_000;
+
 /// Bytes as PostgreSQL prints them.
 pub(crate) struct Hex<'a>(pub &'a [u8]);
 
@@ -111,6 +114,9 @@ impl Serialize for Relaxed<'_> {
             RawBsonRef::Int64(value) => serializer.collect_map([("$numberLong", value.to_string())]),
             RawBsonRef::Double(value) if value.is_finite() => serializer.serialize_f64(value),
             RawBsonRef::ObjectId(id) => serializer.collect_map([("$oid", id.to_hex())]),
+            RawBsonRef::DateTime(date) if !RELAXED_DATES.contains(&date.timestamp_millis()) => {
+                Bson::DateTime(date).into_canonical_extjson().serialize(serializer)
+            }
             RawBsonRef::Document(document) => relaxed_document(document, serializer),
             RawBsonRef::Array(array) => {
                 let mut elements = serializer.serialize_seq(None)?;

@@ -2,17 +2,20 @@
 
 mod builder;
 mod json;
+mod warning;
 
 use std::fmt;
 
 use bson::RawDocument;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use builder::{Caps, RowsBuilder};
 pub(crate) use json::{Hex, non_finite_name};
+pub use warning::{Warning, WarningLevel};
 
 /// A column of a result.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Column {
     /// Its name, which need not be unique.
     pub name: String,
@@ -22,7 +25,7 @@ pub struct Column {
 }
 
 /// The cap that cut a result short.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Cut {
     /// There were more rows than the row limit.
@@ -89,7 +92,7 @@ impl<'a> Cell<'a> {
 }
 
 /// Which variant of [`Cell`] a stretch of text belongs to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum TextKind {
     Decimal,
     Text,
@@ -102,7 +105,7 @@ pub(crate) enum TextKind {
 }
 
 /// A stored cell. The pairs are ranges in the buffers of [`Rows`].
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Slot {
     Null,
     Bool(bool),
@@ -122,6 +125,7 @@ pub struct Rows {
     len: usize,
     width: usize,
     cut: Option<Cut>,
+    warnings: Vec<Warning>,
     slots: Vec<Slot>,
     elements: Vec<Slot>,
     text: String,
@@ -161,6 +165,11 @@ impl Rows {
             Cut::Bytes => ("size limit", "select fewer columns, or part of each large value"),
         };
         Some(format!("the result was cut at the {cause} after {} rows, and more exist: {advice}", self.len))
+    }
+
+    /// What the server warned of while it ran the statement, such as a value that it cut short.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     /// The row at `index`.

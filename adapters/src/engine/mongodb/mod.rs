@@ -41,7 +41,7 @@ pub(super) struct Mongodb {
 
 impl Mongodb {
     pub fn new(url: &str, settings: Settings) -> Result<Self> {
-        let (clients, pool) = (Clients::new(url, &settings)?, Pool::new(settings.pool_size));
+        let (clients, pool) = (Clients::new(url, &settings)?, Pool::sized_by(&settings));
         Ok(Self { clients, settings, pool, has_transactions: tokio::sync::OnceCell::new() })
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, Opts, OptsBuilder, Params};
+use mysql_async::{Conn, DriverError, OkPacket, Opts, OptsBuilder, Params};
 use mysql_common::named_params::ParsedNamedParams;
 
 use super::config::Config;
@@ -12,7 +12,7 @@ use super::values;
 use crate::engine::Settings;
 use crate::engine::pool::{Connection, Purpose};
 use crate::rows::{Caps, RowsBuilder};
-use crate::{Error, ErrorCode, Result, Rows, Value};
+use crate::{Error, ErrorCode, Result, Rows, Value, Warning, WarningLevel};
 
 /// The only modes that stay on. They decide what is an error, and none changes how the text is read.
 const HARMLESS_MODES: [&str; 14] = [
@@ -35,6 +35,9 @@ const HARMLESS_MODES: [&str; 14] = [
 /// A read that has been cut skips this many rows to keep its connection. Past that, killing it is cheaper.
 const MAX_SKIPPED_ROWS: usize = 16;
 
+/// The note in which EXPLAIN repeats the query as it was optimised.
+const REWRITTEN_QUERY: u32 = 1003;
+
 pub(super) struct Link {
     conn: Conn,
     /// Of a named lock that the session holds, by which another connection finds it. Empty on a cluster that has none.
@@ -46,6 +49,8 @@ pub(super) struct Link {
     pub busy: bool,
     /// The rows that the last statement sent, whether they were kept or not.
     pub returned: u64,
+    /// How the last fetched statement ended.
+    outcome: Option<OkPacket<'static>>,
 }
 
 impl Link {
@@ -63,6 +68,7 @@ impl Link {
                 restricted: settings.restricted,
                 busy: false,
                 returned: 0,
+                outcome: None,
             };
             link.pin(settings, purpose).await.map(|()| link)
         };
@@ -176,16 +182,57 @@ impl Link {
                 skipped += 1;
             }
         }
-        result.drop_result().await.map(|()| true)
+        result.drop_result().await?;
+        self.outcome = self.conn.last_ok_packet().cloned();
+        if self.conn.get_warnings() > 0 {
+            self.collect_warnings(rows).await?;
+        }
+        Ok(true)
     }
 
     /// The rows that the last statement matched. One that it replaced or updated through a conflict counts once.
     pub fn affected(&self, replaces: bool) -> u64 {
-        let (affected, info) = (self.conn.affected_rows(), self.conn.info());
+        let Some(outcome) = &self.outcome else { return 0 };
+        let (affected, info) = (outcome.affected_rows(), String::from_utf8_lossy(outcome.info_ref().unwrap_or(b"")));
         // "Records: 3  Duplicates: 1  Warnings: 0", in the server's language, follows a statement of several rows.
         let mut numbers = info.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u64>().ok());
         let records = numbers.next().unwrap_or(1).min(affected);
         if replaces { records.max(affected - records) } else { affected }
+    }
+
+    /// Ends this session from another connection, and says whether the server confirmed that it is gone.
+    pub async fn kill(&mut self) -> bool {
+        let Ok(mut other) = Conn::new(self.conn.opts().clone()).await else { return false };
+        // After a restart the number may be another session's, but only ours holds this lock.
+        let holder = match self.name.as_str() {
+            "" => format!("SELECT id FROM information_schema.processlist WHERE id = {}", self.conn.id()),
+            name => format!("SELECT IS_USED_LOCK('{name}')"),
+        };
+        let ended = async {
+            let mut is_asked = false;
+            while let Some(Some(id)) = other.query_first::<Option<u64>, _>(&holder).await? {
+                if !is_asked {
+                    other.query_drop(format!("KILL {id}")).await?;
+                    is_asked = true;
+                }
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            mysql_async::Result::Ok(())
+        };
+        let is_gone = ended.await.is_ok();
+        let _ = other.disconnect().await;
+        is_gone
+    }
+
+    /// Takes the last statement's warnings. Asking for them replaces the driver's record of its outcome.
+    async fn collect_warnings(&mut self, rows: &mut RowsBuilder) -> mysql_async::Result<()> {
+        let listed: Vec<(String, u32, Vec<u8>)> = self.conn.query("SHOW WARNINGS").await?;
+        for (level, code, message) in listed.into_iter().filter(|(_, code, _)| *code != REWRITTEN_QUERY) {
+            let level = if level == "Note" { WarningLevel::Note } else { WarningLevel::Warning };
+            let message = String::from_utf8_lossy(&message);
+            rows.warn(Warning::new(level, code.to_string(), (!self.restricted).then_some(&message)));
+        }
+        Ok(())
     }
 
     fn settle(&mut self, done: mysql_async::Result<()>) -> Result<()> {
@@ -246,24 +293,14 @@ fn presented_name(error: &mysql_async::Error) -> Option<String> {
 }
 
 impl Connection for Link {
-    fn abandon(self) -> BoxFuture<'static, ()> {
+    async fn ping(&mut self) -> bool {
+        self.conn.ping().await.is_ok()
+    }
+
+    fn abandon(mut self) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            if self.busy
-                && let Ok(mut other) = Conn::new(self.conn.opts().clone()).await
-            {
-                // After a restart the number may be another session's, but only ours holds this lock.
-                let holder = match self.name.as_str() {
-                    "" => format!("SELECT id FROM information_schema.processlist WHERE id = {}", self.conn.id()),
-                    name => format!("SELECT IS_USED_LOCK('{name}')"),
-                };
-                let mut killed = false;
-                while let Ok(Some(Some(id))) = other.query_first::<Option<u64>, _>(&holder).await {
-                    if !std::mem::replace(&mut killed, true) && other.query_drop(format!("KILL {id}")).await.is_err() {
-                        break;
-                    }
-                    tokio::time::sleep(Duration::from_millis(5)).await;
-                }
-                let _ = other.disconnect().await;
+            if self.busy {
+                self.kill().await;
             }
             let _ = self.conn.disconnect().await;
         })

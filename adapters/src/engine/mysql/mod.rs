@@ -6,14 +6,17 @@ mod connection;
 mod session;
 mod values;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use sandal_core::{Catalog, TableName};
 use serde_json::Value as Json;
 
 use self::config::Config;
 use self::connection::Link;
+use super::cancel::CANCEL_WITHIN;
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Job, Mode, Read, Relation, Session, Settings, Statement, within};
+use super::{Engine, GRACE, Job, Mode, Read, Relation, Session, Settings, Statement, timed_out, unanswered};
 use crate::doctor::Login;
 use crate::{Context, Error, ErrorCode, Result, Rows, Schema};
 
@@ -25,7 +28,7 @@ pub(super) struct Mysql {
 
 impl Mysql {
     pub fn new(url: &str, settings: Settings) -> Result<Self> {
-        Ok(Self { config: Config::new(url, settings.connect_timeout)?, pool: Pool::new(settings.pool_size), settings })
+        Ok(Self { config: Config::new(url, settings.connect_timeout)?, pool: Pool::sized_by(&settings), settings })
     }
 
     async fn lease(&self, purpose: Purpose) -> Result<Lease<Link>> {
@@ -39,6 +42,17 @@ impl Mysql {
         session.rollback().await;
         Ok(applied?.rows)
     }
+}
+
+/// Ends a statement that has outlasted `limit`, and says whether the server confirmed that.
+async fn time_out(lease: &mut Lease<Link>, limit: Duration) -> Error {
+    let is_stopped = match lease.connection() {
+        Ok(link) => tokio::time::timeout(CANCEL_WITHIN, link.kill()).await == Ok(true),
+        Err(_) => false,
+    };
+    lease.discard();
+    // This is the SQLSTATE that the server gives a statement that it has killed.
+    if is_stopped { timed_out(limit).with_sqlstate("70100") } else { unanswered(limit) }
 }
 
 /// The numbers under any of `keys`, at any depth of a plan.
@@ -79,7 +93,10 @@ impl Engine for Mysql {
         loop {
             let mut lease = self.lease(Purpose::Read).await?;
             let link = lease.connection()?;
-            let rows = within(self.settings.timeout, link.fetch(text, params, read.caps, false)).await;
+            let limit = self.settings.timeout;
+            let Ok(rows) = tokio::time::timeout(limit + GRACE, link.fetch(text, params, read.caps, false)).await else {
+                return Err(Box::pin(time_out(&mut lease, limit)).await);
+            };
             let busy = link.busy;
             match &rows {
                 Err(error) if lease.was_stale(error) => continue,

@@ -6,7 +6,7 @@ use super::Mysql;
 use super::connection::Link;
 use crate::Result;
 use crate::engine::pool::{Lease, Purpose};
-use crate::engine::{Applied, Change, Job, Mode, Session, timed_out, within};
+use crate::engine::{Applied, Change, Job, Mode, Session, within};
 use crate::rows::Caps;
 
 /// The rows that this session has updated and deleted, in triggers too.
@@ -78,8 +78,7 @@ impl Session for Transaction<'_> {
         // MySQL's own timeout ignores writes, so this one is ours to enforce.
         let limit = self.engine.settings.timeout_of(self.mode);
         let Ok(applied) = tokio::time::timeout(limit, run(self.lease.connection()?, job)).await else {
-            self.lease.stop().await;
-            return Err(timed_out(limit));
+            return Err(super::time_out(&mut self.lease, limit).await);
         };
         applied
     }

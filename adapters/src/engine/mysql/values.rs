@@ -17,6 +17,7 @@ pub(super) fn bound(value: &Value) -> Wire {
         // As text, a long integer would be compared as a double.
         Value::Decimal(text) => text.parse().map_or_else(|_| text.into(), Wire::UInt),
         Value::Text(text) | Value::Timestamp(text) => text.into(),
+        Value::Date(text) | Value::Time(text) | Value::Interval(text) | Value::Uuid(text) => text.into(),
         Value::Bytes(bytes) => Wire::Bytes(bytes.clone()),
         Value::Array(_) | Value::Json(_) => value.to_json().to_string().into(),
     }

@@ -1,10 +1,10 @@
-//! The server's errors.
+//! The server's errors and warnings.
 
 use std::borrow::Cow;
 
-use crate::{Error, ErrorCode};
+use crate::{Error, ErrorCode, Warning, WarningLevel};
 
-/// The fields of an error response, which may have been cut short.
+/// The fields of an error or notice response, which may have been cut short.
 pub(super) struct Failure<'a>(&'a [u8]);
 
 impl<'a> Failure<'a> {
@@ -14,6 +14,17 @@ impl<'a> Failure<'a> {
 
     fn field(&self, tag: u8) -> Option<Cow<'a, str>> {
         self.0.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(&[tag])).map(String::from_utf8_lossy)
+    }
+
+    /// The text may quote values, so it is kept only if `detailed`. Debugging output is no warning.
+    pub fn into_warning(self, detailed: bool) -> Option<Warning> {
+        let level = match &*self.field(b'V')? {
+            "WARNING" => WarningLevel::Warning,
+            "NOTICE" | "INFO" => WarningLevel::Note,
+            _ => return None,
+        };
+        let message = if detailed { self.field(b'M') } else { None };
+        Some(Warning::new(level, self.field(b'C')?, message.as_deref()))
     }
 
     /// The detail quotes whole rows and keys, so it is kept only if `detailed`.

@@ -66,13 +66,7 @@ struct Pins {
 impl Postgres {
     pub fn new(url: &str, settings: Settings) -> Result<Self> {
         let config = Config::new(url, settings.connect_timeout, &|name| std::env::var(name).ok())?;
-        Ok(Self {
-            config,
-            pool: Pool::new(settings.pool_size),
-            settings,
-            pins: OnceLock::new(),
-            types: Mutex::default(),
-        })
+        Ok(Self { config, pool: Pool::sized_by(&settings), settings, pins: OnceLock::new(), types: Mutex::default() })
     }
 
     async fn lease(&self) -> Result<Lease<Wire>> {

@@ -126,8 +126,9 @@ impl Wire {
                     error if error.code() == ErrorCode::Connection => return Err(error),
                     error => failure = Some(error),
                 },
+                b'N' => Failure::parse(body).into_warning(detailed).into_iter().for_each(|w| reply.rows.warn(w)),
                 b'Z' => self.status = if body == b"I" { Status::Idle } else { Status::InTransaction },
-                b'1' | b'2' | b'C' | b'I' | b'N' | b'S' | b'A' => {}
+                b'1' | b'2' | b'C' | b'I' | b'S' | b'A' => {}
                 _ => return Err(malformed()),
             }
             match length <= self.input.len() {
@@ -189,6 +190,10 @@ fn malformed() -> Error {
 }
 
 impl Connection for Wire {
+    async fn ping(&mut self) -> bool {
+        self.exchange(Caps::NONE).await.is_ok()
+    }
+
     fn abandon(self) -> BoxFuture<'static, ()> {
         Box::pin(async move {
             // The stream stays open meanwhile, since a pooler forwards a cancellation only for a live client.

@@ -188,6 +188,9 @@ fn bind(statement: &mut Statement<'_>, number: usize, value: &Value) -> rusqlite
         Value::Int(value) => ValueRef::Integer(*value),
         Value::Float(value) => ValueRef::Real(*value),
         Value::Decimal(text) | Value::Text(text) | Value::Timestamp(text) => ValueRef::Text(text.as_bytes()),
+        Value::Date(text) | Value::Time(text) | Value::Interval(text) | Value::Uuid(text) => {
+            ValueRef::Text(text.as_bytes())
+        }
         Value::Bytes(bytes) => ValueRef::Blob(bytes),
         Value::Array(_) | Value::Json(_) => {
             json = value.to_json().to_string();

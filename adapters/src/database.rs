@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use sandal_core::{Decision, Dialect, Guard, Inputs, Placeholders, Policy, Verdict};
 
-use crate::audit::Entry;
+use crate::audit::{Entry, Origin};
 use crate::catalog::Knowledge;
 use crate::engine::{self, Engine, Settings};
 use crate::{Audit, Context, Error, ErrorCode, Options, Result, Value, dialect_of};
@@ -149,6 +149,12 @@ impl Database {
     /// Stands for the parts of the context that decide which rows a statement sees.
     pub(crate) fn scope(&self) -> String {
         crate::digest(&(&self.context.tenant, &self.context.role, &self.context.settings))
+    }
+}
+
+impl<'a> From<&'a Database> for Origin<'a> {
+    fn from(database: &'a Database) -> Self {
+        Self { audit: database.shared.audit.as_ref(), context: &database.context, target: database.target() }
     }
 }
 

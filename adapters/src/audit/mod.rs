@@ -1,19 +1,21 @@
 //! The audit log: one record for each operation, with no values, rows or secrets in it.
 
+mod file;
+
 use std::fmt;
-use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
-use sandal_core::{Decision, Tier, Verdict};
+use sandal_core::{Decision, Rule, Tier, Verdict};
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Database, Error, ErrorCode, Result, locked};
+use self::file::Log;
+use crate::{Context, Error, ErrorCode, Result, locked};
 
 /// One line of the audit log. Later releases only add fields.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AuditRecord<'a> {
     /// When it was written, in RFC 3339 form.
@@ -36,6 +38,8 @@ pub struct AuditRecord<'a> {
     pub prompt_version: Option<&'a str>,
     /// From the context, or else Sandal's version.
     pub contract_version: &'a str,
+    /// From the context. It ties the record to the host's own logs and traces.
+    pub trace_id: Option<&'a str>,
     /// The PostgreSQL role of the context.
     pub role: Option<&'a str>,
     /// The database, with no password.
@@ -48,6 +52,8 @@ pub struct AuditRecord<'a> {
     pub tier: Option<Tier>,
     /// The verdict's decision.
     pub decision: Option<Decision>,
+    /// The id of the rule that blocked the operation.
+    pub rule: Option<&'a str>,
     /// The id of the preview, which ties a write's records together.
     pub preview: Option<&'a str>,
     /// Who approved the write.
@@ -68,11 +74,14 @@ type Sink = dyn Fn(&AuditRecord<'_>, bool) -> Result<(), String> + Send + Sync;
 
 /// Where audit records go. If one cannot be written, a write does not take effect and a read returns no rows.
 #[derive(Clone)]
-pub struct Audit(Arc<Sink>);
+pub struct Audit {
+    sink: Arc<Sink>,
+    path: Option<PathBuf>,
+}
 
 impl Audit {
     /// Appends JSON lines to a file, which is created readable by its owner alone. A write's line reaches the disk
-    /// before the write commits.
+    /// before the write commits. Once the file has been renamed or removed, the next line goes to a new one.
     ///
     /// # Errors
     ///
@@ -81,18 +90,25 @@ impl Audit {
         let path = path.as_ref();
         let log = Log::open(path)
             .map_err(|error| Error::config(format!("cannot open the audit log `{}`: {error}", path.display())))?;
-        let log = Mutex::new(log);
-        Ok(Self(Arc::new(move |record, durable| {
+        let (path, log) = (Some(log.path().to_owned()), Mutex::new(log));
+        let sink = move |record: &AuditRecord<'_>, durable| {
             locked(&log).append(record, durable).map_err(|error| error.to_string())
-        })))
+        };
+        Ok(Self { sink: Arc::new(sink), path })
+    }
+
+    /// The absolute path of the file, if records go to one.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
     /// Hands each record to a function, on the thread of the call. An `Err` means that it was not recorded.
     pub fn callback(sink: impl Fn(&AuditRecord<'_>) -> Result<(), String> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(move |record, _| {
+        let sink = move |record: &AuditRecord<'_>, _| {
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| sink(record)))
                 .unwrap_or_else(|_| Err("the callback panicked".into()))
-        }))
+        };
+        Self { sink: Arc::new(sink), path: None }
     }
 }
 
@@ -102,39 +118,16 @@ impl fmt::Debug for Audit {
     }
 }
 
-struct Log {
-    file: File,
-    /// A pipe or a terminal cannot be synced.
-    on_disk: bool,
-    /// The last line may be incomplete, so the next one must start afresh.
-    torn: bool,
-}
-
-impl Log {
-    fn open(path: &Path) -> io::Result<Self> {
-        let mut options = OpenOptions::new();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.create(true).append(true).open(path)?;
-        Ok(Self { on_disk: file.metadata()?.is_file(), file, torn: false })
-    }
-
-    fn append(&mut self, record: &AuditRecord<'_>, durable: bool) -> io::Result<()> {
-        let mut line = if self.torn { b"\n".to_vec() } else { Vec::with_capacity(512) };
-        serde_json::to_writer(&mut line, record)?;
-        line.push(b'\n');
-        // One write keeps the lines of several processes apart.
-        let written = self.file.write(&line)?;
-        self.torn = true;
-        self.file.write_all(line.get(written..).unwrap_or_default())?;
-        self.torn = false;
-        if durable && self.on_disk { self.file.sync_data() } else { Ok(()) }
-    }
+/// Where an operation's records go, and whom and what they are about.
+pub(crate) struct Origin<'a> {
+    pub audit: Option<&'a Audit>,
+    pub context: &'a Context,
+    pub target: &'a str,
 }
 
 /// The record of an operation under way. If it is dropped unfinished, it records a cancellation.
 pub(crate) struct Entry<'a> {
-    database: &'a Database,
+    origin: Origin<'a>,
     operation: &'static str,
     verdict: Option<&'a Verdict>,
     started: Instant,
@@ -142,6 +135,8 @@ pub(crate) struct Entry<'a> {
     settled: bool,
     /// The call has reached its end.
     finished: bool,
+    /// The outcome to record if the call is dropped now.
+    pub if_dropped: &'static str,
     pub decision: Option<Decision>,
     pub preview: Option<String>,
     pub approver: Option<&'a str>,
@@ -151,14 +146,15 @@ pub(crate) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(database: &'a Database, operation: &'static str, verdict: Option<&'a Verdict>) -> Self {
+    pub fn new(origin: impl Into<Origin<'a>>, operation: &'static str, verdict: Option<&'a Verdict>) -> Self {
         Self {
-            database,
+            origin: origin.into(),
             operation,
             verdict,
             started: Instant::now(),
             settled: false,
             finished: false,
+            if_dropped: "cancelled",
             decision: verdict.map(|verdict| verdict.decision),
             preview: None,
             approver: None,
@@ -200,8 +196,8 @@ impl<'a> Entry<'a> {
     }
 
     fn write(&self, outcome: &str, sqlstate: Option<&str>) -> Result<()> {
-        let Some(Audit(sink)) = &self.database.shared.audit else { return Ok(()) };
-        let context = &self.database.context;
+        let Some(Audit { sink, .. }) = self.origin.audit else { return Ok(()) };
+        let context = self.origin.context;
         let record = AuditRecord {
             time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             operation: self.operation,
@@ -213,12 +209,14 @@ impl<'a> Entry<'a> {
             model: context.model.as_deref(),
             prompt_version: context.prompt_version.as_deref(),
             contract_version: context.contract_version.as_deref().unwrap_or(env!("CARGO_PKG_VERSION")),
+            trace_id: context.trace_id.as_deref(),
             role: context.role.as_deref(),
-            target: self.database.target(),
+            target: self.origin.target,
             fingerprint: self.verdict.map(Verdict::fingerprint),
             query: self.verdict.map(Verdict::redacted),
             tier: self.verdict.map(|verdict| verdict.tier),
             decision: self.decision,
+            rule: self.verdict.and_then(blocking_rule),
             preview: self.preview.as_deref(),
             approver: self.approver,
             rows: self.rows,
@@ -233,11 +231,23 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// The gravest finding comes first. It may only describe an operation that the policy, by a later one, does not allow.
+fn blocking_rule(verdict: &Verdict) -> Option<&'static str> {
+    if verdict.decision != Decision::Block {
+        return None;
+    }
+    let rules = || verdict.findings.iter().map(|finding| finding.rule);
+    let gravest = rules().next()?;
+    let by_policy = rules().find(|rule| matches!(rule, Rule::ReadOnlyMode | Rule::BlockedTier));
+    let only_describes = gravest.tier().is_some_and(|tier| tier < Tier::Forbidden);
+    Some(if only_describes { by_policy.unwrap_or(gravest) } else { gravest }.id())
+}
+
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
         if !self.finished {
             // There is no caller left to tell.
-            let _ = self.write("cancelled", None);
+            let _ = self.write(self.if_dropped, None);
         }
     }
 }

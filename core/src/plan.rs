@@ -36,6 +36,8 @@ pub struct Plan {
     pub parameters: Vec<Option<String>>,
     /// The outputs that the adapter must mask.
     pub masks: Vec<Masked>,
+    /// MongoDB: the denied fields, which the adapter drops from each result. A projection misses other letter cases.
+    pub withheld: Vec<FieldPath>,
     /// MongoDB: the commands to run, bounded and with their parameters bound. Empty when blocked.
     pub commands: Vec<Document>,
     /// MongoDB: the verdict's `dry_run`, as documents.
@@ -62,8 +64,17 @@ pub struct Masked {
 pub enum Output {
     /// A SQL column, by its position from 0.
     Column(usize),
-    /// A MongoDB field, by its dotted path. The path passes through arrays.
-    Path(String),
+    /// A MongoDB field.
+    Path(FieldPath),
+}
+
+/// A place in MongoDB documents. It passes through arrays.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FieldPath {
+    /// The names that the operation has put in front, which match exactly.
+    pub(crate) names: Vec<String>,
+    /// The parts of the policy's rule, which may hold `*` and match in any letter case.
+    pub(crate) patterns: Vec<String>,
 }
 
 /// One change to the rows of one table.

@@ -14,6 +14,7 @@ mod methods;
 mod operators;
 mod params;
 mod parser;
+mod paths;
 mod pipeline;
 mod schema;
 pub(crate) mod script;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bson::{Bson, Document, RawBsonRef, RawDocument, RawDocumentBuf, doc, rawdoc};
+use bson::{Bson, Document, RawDocumentBuf, doc};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use mongodb::action::Action;
@@ -13,7 +13,9 @@ use mongodb::{Client, Database};
 use tokio::runtime::{self, Handle};
 use tokio::sync::OnceCell;
 
+use super::failure::{Wording, precedes_data, unreadable};
 use super::name_of;
+use super::reply::{add_document, add_reply, warn_if_partial};
 use crate::engine::Settings;
 use crate::engine::pool::Connection;
 use crate::rows::RowsBuilder;
@@ -25,9 +27,6 @@ const MAX_CLIENTS: usize = 8;
 
 /// The documents in a cursor's first batch, unless it asks for another number.
 const FIRST_BATCH: usize = 101;
-
-/// The parts of a reply that are about the protocol.
-const ENVELOPE: [&str; 6] = ["ok", "$clusterTime", "operationTime", "electionId", "opTime", "$configTime"];
 
 pub(super) struct Clients {
     pub target: String,
@@ -51,8 +50,14 @@ impl Clients {
                 .with_hint("check its options, and percent-encode any of `:/?#@%` in the password")
         })?;
         let database = parsed.default_database.clone().ok_or_else(|| {
+            // A login is looked for in the URL's database, and in `admin` only while there is none.
+            let example = if parts.user.is_some() {
+                "mongodb://ana@localhost/shop?authSource=admin"
+            } else {
+                "mongodb://localhost/shop"
+            };
             Error::config("the MongoDB URL names no database")
-                .with_hint("add it after the host, as in mongodb://localhost/shop")
+                .with_hint(format!("add it after the host, as in {example}"))
         })?;
         let host =
             |(name, port): &(String, Option<u16>)| port.map_or_else(|| name.clone(), |port| format!("{name}:{port}"));
@@ -90,7 +95,7 @@ impl Clients {
         };
         clients.truncate(MAX_CLIENTS - 1);
         clients.insert(0, (runtime, client.clone()));
-        let (tag, restricted) = (format!("sandal-{}", crate::token()), self.settings.restricted);
+        let tag = format!("sandal-{}", crate::token());
         Ok(Turn {
             database: client.database(&self.database),
             admin: client.database("admin"),
@@ -98,7 +103,7 @@ impl Clients {
             options,
             in_use: false,
             session: None,
-            restricted,
+            wording: if self.settings.restricted { Wording::Guarded } else { Wording::Servers },
         })
     }
 
@@ -122,7 +127,7 @@ pub(super) struct Turn {
     pub in_use: bool,
     /// The id of the session of the write under way.
     pub session: Option<Document>,
-    restricted: bool,
+    pub wording: Wording,
 }
 
 impl Turn {
@@ -131,13 +136,13 @@ impl Turn {
     }
 
     /// `command` with our comment and timeout in place of any of its own, and with `extra` likewise.
-    pub fn stamp(&self, command: &Document, limit: Duration, extra: Option<(&str, Bson)>) -> Result<RawDocumentBuf> {
+    pub fn stamp(&self, command: &Document, limit: Duration, extra: Document) -> Result<RawDocumentBuf> {
         let own = command.get("maxTimeMS").and_then(|time| time.as_i64().or(time.as_i32().map(i64::from)));
         let limit = i64::try_from(limit.as_millis()).unwrap_or(i64::MAX);
         let mut command = command.clone();
         command.insert("maxTimeMS", own.filter(|own| *own > 0).map_or(limit, |own| own.min(limit)));
         command.insert("comment", &self.tag);
-        command.extend(extra.map(|(key, value)| (key.to_owned(), value)));
+        command.extend(extra);
         RawDocumentBuf::try_from(&command)
             .map_err(|error| Error::argument(format!("the command cannot be sent: {error}")))
     }
@@ -153,25 +158,41 @@ impl Turn {
     ) -> Result<()> {
         let batch = i32::try_from(most.saturating_add(2)).unwrap_or(i32::MAX);
         let (database, preference) = (self.database(on_admin), self.options.selection_criteria.clone());
-        let extra = match name_of(command) {
+        let (name, mut extra) = (name_of(command), Document::new());
+        // The driver applies the URL's read concern only to the commands that it builds itself.
+        if let Some(concern) = &self.options.read_concern
+            && matches!(name, "find" | "aggregate" | "count" | "distinct")
+            && !command.contains_key("readConcern")
+        {
+            extra.insert("readConcern", bson::serialize_to_bson(concern).map_err(unreadable)?);
+        }
+        match name {
             // Naming a batch size keeps a lookup by key off the server's fast path.
-            "find" => (most >= FIRST_BATCH).then(|| ("batchSize", batch.into())),
+            "find" if most < FIRST_BATCH => {}
+            "find" => _ = extra.insert("batchSize", batch),
             "aggregate" | "listCollections" | "listIndexes" if !command.contains_key("explain") => {
-                Some(("cursor", doc! { "batchSize": batch }.into()))
+                extra.insert("cursor", doc! { "batchSize": batch });
             }
             _ => {
-                let run = database.run_raw_command(self.stamp(command, limit, None)?);
-                let reply = run.optional(preference, |run, on| run.selection_criteria(on)).as_raw().await;
-                return add_reply(&reply.map_err(|error| self.failure(error))?, rows).map_err(unreadable);
+                let run = database.run_raw_command(self.stamp(command, limit, extra)?);
+                return match run.optional(preference, |run, on| run.selection_criteria(on)).as_raw().await {
+                    Ok(reply) => add_reply(&reply, rows),
+                    Err(error) => Err(self.failure_of(command, limit, error).await),
+                };
             }
-        };
+        }
         let run = database.run_raw_cursor_command(self.stamp(command, limit, extra)?);
-        let cursor = run.optional(preference, |run, on| run.selection_criteria(on)).batch().await;
-        let mut cursor = cursor.map_err(|error| self.failure(error))?;
+        let mut cursor = match run.optional(preference, |run, on| run.selection_criteria(on)).batch().await {
+            Ok(cursor) => cursor,
+            Err(error) => return Err(self.failure_of(command, limit, error).await),
+        };
         while let Some(batch) = cursor.next().await {
-            let batch = batch.map_err(|error| self.failure(error))?;
-            for document in batch.doc_slices().map_err(|error| self.failure(error))? {
-                if document.map_err(unreadable)?.as_document().is_some_and(|document| !rows.document(document)) {
+            let batch = batch.map_err(|error| self.wording.failure(error))?;
+            warn_if_partial(batch.as_raw_document(), rows);
+            for document in batch.doc_slices().map_err(|error| self.wording.failure(error))? {
+                if let Some(document) = document.map_err(unreadable)?.as_document()
+                    && !add_document(document, rows)?
+                {
                     return Ok(());
                 }
             }
@@ -179,61 +200,22 @@ impl Turn {
         Ok(())
     }
 
-    pub fn failure(&self, error: mongodb::error::Error) -> Error {
-        match *error.kind {
-            ErrorKind::Command(refusal) => self.refusal(refusal.code, &refusal.message),
-            ErrorKind::InvalidArgument { message, .. } => Error::argument(message),
-            ErrorKind::Write(failure) => {
-                Error::new(ErrorCode::Timeout, format!("the write concern was not met: {failure:?}"))
-            }
-            ErrorKind::ServerSelection { message, .. } => {
-                // The rest describes the whole topology, with the cause at the end of a server's entry.
-                let cause = message.split_once("Error: Kind: ").and_then(|(_, cause)| cause.split(", labels").next());
-                Error::new(ErrorCode::Connection, format!("no MongoDB server answers: {}", cause.unwrap_or(&message)))
-            }
-            kind => Error::connection("the connection to the server failed", &kind),
+    /// A model needs the server's words to mend its command. They quote no document if planning it fails alike.
+    pub async fn failure_of(&self, command: &Document, limit: Duration, error: mongodb::error::Error) -> Error {
+        let failure = self.wording.failure(error);
+        let plan = doc! { "explain": command, "verbosity": "queryPlanner" };
+        if self.wording == Wording::Guarded
+            && failure.code() == ErrorCode::Database
+            && let Ok(plan) = self.stamp(&plan, limit, Document::new())
+            && let Err(error) = Box::pin(self.database.run_raw_command(plan).as_raw().into_future()).await
+            && let ErrorKind::Command(refusal) = *error.kind
+            && failure.sqlstate() == Some(&refusal.code.to_string())
+            && precedes_data(&refusal.message)
+        {
+            return Wording::Servers.refusal(refusal.code, &refusal.message);
         }
+        failure
     }
-
-    pub fn refusal(&self, number: i32, message: &str) -> Error {
-        let (code, message) = match number {
-            24 | 50 | 262 => (ErrorCode::Timeout, message),
-            // The server is stepping down or shutting down.
-            91 | 189 | 10107 | 11600 | 11602 | 13435 | 13436 => (ErrorCode::Connection, message),
-            11000 if self.restricted => (ErrorCode::Database, "duplicate entry for a unique index"),
-            // The rest repeats the command.
-            13 => (ErrorCode::Database, message.split(" { ").next().unwrap_or(message)),
-            _ => (ErrorCode::Database, message),
-        };
-        Error::new(code, message.replace('\n', " ")).with_sqlstate(number.to_string())
-    }
-}
-
-pub(super) fn unreadable(error: bson::error::Error) -> Error {
-    Error::new(ErrorCode::Database, format!("the server's reply cannot be read: {error}"))
-}
-
-/// A reply is one row, except that `distinct` gives a row for each value so that they can be capped.
-pub(super) fn add_reply(reply: &RawDocument, rows: &mut RowsBuilder) -> bson::error::Result<()> {
-    if let Some(RawBsonRef::Array(values)) = reply.get("values")? {
-        for value in values {
-            if !rows.document(&rawdoc! { "value": bson::RawBson::from(value?) }) {
-                break;
-            }
-        }
-        return Ok(());
-    }
-    let mut row = RawDocumentBuf::new();
-    for field in reply {
-        let (key, value) = field?;
-        if !ENVELOPE.contains(&key.as_str()) {
-            row.append(key, value);
-        }
-    }
-    if !row.is_empty() {
-        rows.document(&row);
-    }
-    Ok(())
 }
 
 impl Connection for Turn {

@@ -2,11 +2,13 @@
 
 mod catalog;
 mod client;
+mod failure;
 mod fields;
+mod reply;
 mod session;
 
 use async_trait::async_trait;
-use bson::{Bson, Document, doc};
+use bson::{Bson, Document, RawDocumentBuf, doc};
 use sandal_core::{Catalog, TableName};
 
 use self::client::{Clients, Turn};
@@ -14,7 +16,7 @@ use super::pool::{Lease, Pool, Purpose};
 use super::{Engine, Mode, Read, Relation, Session, Settings, Statement, within};
 use crate::doctor::Login;
 use crate::rows::{Caps, RowsBuilder};
-use crate::{Context, Error, ErrorCode, Result, Rows, Schema};
+use crate::{Cell, Context, Error, ErrorCode, Result, Rows, Schema};
 
 /// The commands that change data, schema or users. A stronger guarantee than this list takes a role.
 const WRITING: [&str; 12] = [
@@ -122,7 +124,8 @@ impl Engine for Mongodb {
                 .into_iter()
                 .flatten()
                 .filter(|(key, _)| ["queryPlanner", "stages", "shards"].contains(&key.as_str()));
-            plans.push(Bson::Document(fields.collect()).into_relaxed_extjson());
+            let plan = RawDocumentBuf::try_from(&fields.collect::<Document>()).map_err(failure::unreadable)?;
+            plans.push(serde_json::json!(Cell::Document(&plan)));
         }
         Ok((if plans.len() == 1 { plans.remove(0) } else { plans.into() }, None))
     }

@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use bson::{Bson, Document, RawDocumentBuf, doc};
 use mongodb::ClientSession;
 
-use super::client::{Turn, add_reply, unreadable};
+use super::client::Turn;
+use super::failure::unreadable;
+use super::reply::{add_reply, decode};
 use super::{Mongodb, commands_of, documents, name_of, writes};
 use crate::engine::pool::Lease;
 use crate::engine::{Applied, Job, Mode, Session, within};
@@ -31,12 +33,13 @@ impl Transaction {
     pub async fn begin(engine: &Mongodb, mode: Mode) -> Result<Self> {
         let mut lease = engine.lease().await?;
         let turn = lease.connection()?;
-        let mut session = turn.database(false).client().start_session().await.map_err(|error| turn.failure(error))?;
+        let mut session =
+            turn.database(false).client().start_session().await.map_err(|error| turn.wording.failure(error))?;
         let (in_transaction, limit) = (mode == Mode::Rows, engine.settings.timeout_of(mode));
         if in_transaction {
             let primary = mongodb::options::ReadPreference::Primary.into();
             let start = session.start_transaction().selection_criteria(primary).max_commit_time(limit);
-            start.await.map_err(|error| turn.failure(error))?;
+            start.await.map_err(|error| turn.wording.failure(error))?;
             turn.session = Some(session.id().clone());
         }
         Ok(Self { lease, session, in_transaction, limit, changed: None, settled: true })
@@ -128,16 +131,20 @@ impl Transaction {
         let is_acknowledged =
             |concern: &Bson| !concern.as_document().and_then(|concern| concern.get("w")).is_some_and(is_zero);
         let concern = concern.filter(|concern| !self.in_transaction && is_acknowledged(concern));
-        let stamped = turn.stamp(&command, self.limit, concern.map(|concern| ("writeConcern", concern)))?;
+        let stamped = turn.stamp(
+            &command,
+            self.limit,
+            concern.map(|concern| ("writeConcern".to_owned(), concern)).into_iter().collect(),
+        )?;
         let run = turn.database(on_admin).run_raw_command(stamped).session(&mut self.session);
-        let raw = run.as_raw().await.map_err(|error| turn.failure(error))?;
-        let reply = Document::try_from(raw.as_ref()).map_err(unreadable)?;
+        let raw = run.as_raw().await.map_err(|error| turn.wording.failure(error))?;
+        let reply = decode(&raw)?;
         // A write that failed still answers `ok: 1`.
         if let Some(failure) = reply.get_array("writeErrors").ok().and_then(|failures| failures.first()?.as_document())
         {
-            return Err(
-                turn.refusal(failure.get_i32("code").unwrap_or(0), failure.get_str("errmsg").unwrap_or_default())
-            );
+            return Err(turn
+                .wording
+                .refusal(failure.get_i32("code").unwrap_or(0), failure.get_str("errmsg").unwrap_or_default()));
         }
         if let Ok(failure) = reply.get_document("writeConcernError") {
             let message =
@@ -148,7 +155,7 @@ impl Transaction {
         match count.and_then(|n| n.as_i64().or(n.as_i32().map(i64::from))) {
             Some(count) => self.changed = Some(self.changed.unwrap_or(0) + count.unsigned_abs()),
             None if reply.contains_key("cursor") => {}
-            None => add_reply(&raw, rows).map_err(unreadable)?,
+            None => add_reply(&raw, rows)?,
         }
         if let Ok(document) = reply.get_document("value") {
             rows.document(&RawDocumentBuf::try_from(document).map_err(unreadable)?);
@@ -195,7 +202,10 @@ impl Session for Transaction {
     async fn commit(mut self: Box<Self>) -> Result<()> {
         let (turn, session) = (self.lease.connection()?, &mut self.session);
         let committed = match self.in_transaction {
-            true => within(self.limit, async { session.commit_transaction().await.map_err(|e| turn.failure(e)) }).await,
+            true => {
+                within(self.limit, async { session.commit_transaction().await.map_err(|e| turn.wording.failure(e)) })
+                    .await
+            }
             false => Ok(()),
         };
         self.settled = committed.is_ok();

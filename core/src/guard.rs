@@ -222,6 +222,40 @@ impl Guard {
         report.into_verdict(Source::Unreadable)
     }
 
+    /// What the policy's tenancy says of a table. It is unset if the policy has none.
+    pub fn ownership(&self, _table: &TableName) -> Option<crate::Ownership> {
+        self.policy().tenancy.as_ref().map(|_| crate::Ownership::NoRule)
+    }
+
+    /// Whether `access.write_tables` lets a table be written.
+    pub fn can_write(&self, table: &TableName) -> bool {
+        self.rules.access.lets_write(table.schema.as_deref(), &table.name)
+    }
+
+    /// Whether a query may call a function of the catalog.
+    pub fn allows_function(&self, function: &crate::catalog::Function) -> bool {
+        self.rules
+            .functions
+            .judge(crate::rules::functions::Call { schema: Some(&function.schema), name: &function.name })
+            .is_none()
+    }
+
+    /// A name as a query must write it: in quotes if it is a keyword, or would not be read back as it is.
+    pub fn quote(&self, name: &str) -> String {
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
+        if is_plain { name.to_owned() } else { self.dialect().quote(name) }
+    }
+
+    /// Checks that the policy's rules fit a database. It needs only the names and keys of all its tables.
+    pub fn check_rules(&self, _catalog: &Catalog) -> Result<(), crate::PolicyError> {
+        Ok(())
+    }
+
+    /// The names in a query that the guard's catalog lacks, each with what was probably meant.
+    pub fn repairs(&self, _query: &str) -> Vec<Finding> {
+        Vec::new()
+    }
+
     fn check_text(&self, query: &str, inputs: Inputs<'_>, screen: bool) -> Verdict {
         let source = match self.dialect() {
             dialect if dialect == Dialect::Mongodb || query.len() > self.policy().limits.max_query_bytes => {

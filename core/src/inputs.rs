@@ -11,6 +11,8 @@ pub struct Caller {
     pub tenant: Option<String>,
     /// They are a person who may see masked values.
     pub unmasked: bool,
+    /// The host streams every row of a read, so no limit is added or lowered.
+    pub all_rows: bool,
 }
 
 /// What a MongoDB operation may need besides its text. SQL needs neither.

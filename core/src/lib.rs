@@ -43,8 +43,8 @@ pub use crate::{
     inputs::{Caller, Inputs},
     name::TableName,
     plan::{
-        Action, Assignment, DryRun, FieldPath, Insertion, Loss, Masked, Match, NewRows, Output, Piece, Plan, Rows,
-        Selection, Sql, ViewBase, Write,
+        Action, Assignment, DryRun, FieldPath, Insertion, Loss, Masked, Match, NewRows, Output, Ownership, Piece, Plan,
+        Rows, Selection, Sql, ViewBase, Write,
     },
     policy::{
         Access, Argument, ArgumentType, Budget, ContextValue, Decisions, Limits, Mask, Mode, Placeholders, Policy,

@@ -34,3 +34,23 @@ impl fmt::Display for TableName {
 pub(crate) fn folded(name: &str) -> String {
     name.chars().filter_map(|letter| letter.to_lowercase().next()).collect()
 }
+
+/// The candidate that a mistyped name most likely means, if any is close.
+#[expect(dead_code, reason = "the repair hints use it next")]
+pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // `UnitPrice` and `unit_price` are one name in two styles.
+    let letters = |name: &str| folded(name).replace(['_', ' ', '-'], "");
+    let wanted = letters(name);
+    let distance = |candidate: &str| {
+        let found = letters(candidate);
+        let (shorter, longer) = if found.len() < wanted.len() { (&found, &wanted) } else { (&wanted, &found) };
+        let extra = longer.len() - shorter.len();
+        let edits = if extra <= 3 { strsim::osa_distance(&wanted, &found) } else { usize::MAX };
+        if edits <= (longer.len() / 4).min(3) {
+            return Some(edits);
+        }
+        // `name` for `full_name`, and `customer_email` for `email`.
+        (shorter.len() >= 4 && (longer.starts_with(shorter) || longer.ends_with(shorter))).then_some(4 + extra)
+    };
+    candidates.into_iter().filter_map(|candidate| Some((distance(candidate)?, candidate))).min().map(|(_, name)| name)
+}

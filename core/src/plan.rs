@@ -24,6 +24,13 @@ pub struct Plan {
     pub has_subquery: bool,
     /// The statement may hold a password or a key, and so must not be stored.
     pub holds_secret: bool,
+    /// It calls a function that is not built in, which could change rows as a trigger can.
+    pub calls_unknown: bool,
+    /// The positions of the parameters that must be text or null, since the engine would convert a masked column to
+    /// compare it with anything else.
+    pub text_parameters: Vec<usize>,
+    /// The positions of the parameters that a write puts in a tenant column. Each must be the caller's tenant.
+    pub tenant_parameters: Vec<usize>,
     /// It is DDL or administration, which runs under `ddl_timeout`.
     pub is_ddl: bool,
     /// The engine refuses it inside a transaction, or commits on its own.
@@ -90,6 +97,10 @@ pub struct Write {
     pub only: bool,
     /// Which rows.
     pub rows: Rows,
+    /// SQL: a row that fails is skipped or altered, as with IGNORE.
+    pub ignores_errors: bool,
+    /// SQL: an update deletes the rows that it comes to conflict with, as with `UPDATE OR REPLACE`.
+    pub replaces: bool,
     /// SQL: what an update or upsert assigns, in the order written.
     pub assignments: Vec<Assignment>,
     /// SQL: [`Verdict::amended`](crate::Verdict::amended) can add a condition on its rows.
@@ -105,6 +116,8 @@ impl Write {
             action,
             columns: Vec::new(),
             only: false,
+            ignores_errors: false,
+            replaces: false,
             rows,
             assignments: Vec::new(),
             can_pin: false,
@@ -311,10 +324,12 @@ pub enum Loss {
     },
     /// Something that holds no rows itself, and whatever depends on it.
     Object {
-        /// In lower case, such as `view` or `type`.
+        /// In lower case, such as `view` or `type`; for PostgreSQL, as `pg_get_object_address` takes it.
         kind: String,
-        /// Its name.
-        name: TableName,
+        /// The parts of its name, such as its schema, its table and its own name.
+        name: Vec<String>,
+        /// The types of a function's arguments, as SQL, if the statement lists them.
+        arguments: Option<Vec<String>>,
     },
     /// Every table of a PostgreSQL schema.
     Schema(String),
@@ -329,4 +344,15 @@ pub struct ViewBase {
     pub table: TableName,
     /// Each column of the view that is one of the table's, as its name in the view and its name in the table.
     pub columns: Vec<(String, String)>,
+}
+
+/// What a policy's tenancy says of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ownership {
+    /// Every tenant reads all its rows, and none writes them.
+    Shared,
+    /// Each tenant reaches its own rows.
+    Filtered,
+    /// No rule covers it, so it is blocked.
+    NoRule,
 }

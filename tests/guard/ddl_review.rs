@@ -85,9 +85,9 @@ fn the_engine_takes_the_lock_and_does_the_harm_that_the_review_names() {
         database.execute("ROLLBACK");
 
         let mode = MODES.into_iter().rfind(|mode| held.iter().any(|row| row[0].as_deref() == Some(mode)));
-        let claims = verdict.findings.iter().filter_map(|finding| finding.lock);
+        let claims = verdict.findings.iter().filter_map(|finding| finding.lock.clone());
         let claim = claims.max_by_key(|lock| MODES.iter().position(|mode| *mode == lock.mode));
-        same("lock", mode.map(|mode| (mode, blocks)), claim.map(|lock| (lock.mode, lock.blocks)))?;
+        same("lock", mode.map(|mode| (mode, blocks)), claim.as_ref().map(|lock| (&*lock.mode, &*lock.blocks)))?;
         if case.query.starts_with("ALTER") {
             same("rewrites", matches!(warning, Some(Rule::RewritesTable | Rule::VolatileDefault)), rewrote)?;
         }

@@ -132,6 +132,8 @@ impl Walker<'_, '_> {
         let write = Write {
             assignments: Vec::new(),
             can_pin: false,
+            ignores_errors: false,
+            replaces: false,
             can_return: false,
             table: table.clone(),
             action: if deletes { Action::Delete } else { Action::Update },

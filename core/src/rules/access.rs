@@ -206,6 +206,12 @@ impl AccessRules {
         }
     }
 
+    /// Whether a denial closes a table, whatever the lists of open schemas and tables say.
+    #[expect(dead_code, reason = "MongoDB's views use it next")]
+    pub fn denies_table(&self, schema: Option<&str>, name: &str) -> bool {
+        self.denials_only().refusal(schema, name).is_some()
+    }
+
     /// Whether `access.tables` names this one, which is the operator's word that what it shows may be seen.
     pub fn lists_table(&self, table: &TableName) -> bool {
         let mut patterns = self.tables.iter().flatten().filter(|pattern| pattern.name != "*");

@@ -7,7 +7,7 @@ use crate::{
     guard,
 };
 
-static NOBODY: crate::Caller = crate::Caller { tenant: None, unmasked: false };
+static NOBODY: crate::Caller = crate::Caller { tenant: None, unmasked: false, all_rows: false };
 
 /// Denies each view, or each column of one, that exposes something denied.
 pub(crate) fn follow(rules: &mut Rules) {

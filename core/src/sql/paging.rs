@@ -36,6 +36,9 @@ pub(crate) fn leave(tokens: &Tokens<'_>, report: &mut Report<'_>) {
 
 /// Gives the report the statement, a query, with a limit.
 pub(crate) fn limit(tokens: &Tokens<'_>, report: &mut Report<'_>) {
+    if report.caller.all_rows {
+        return leave(tokens, report);
+    }
     let query = tokens.statement();
     let clause = find(tokens, query.clone());
     let asked = match &clause {

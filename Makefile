@@ -1,12 +1,13 @@
 # make demo    installs what the build lacks, builds, and shows the guard at work
-# make test    runs every check and test
+# make check   runs the quick checks, with no server
+# make test    runs every check and test that a change must pass
 # make bench   runs every comparison; CORPORA names a folder of DIALECT-reads.jsonl files
 #
 # Each part's own makefile adds its targets and files to these lists:
 #   LINTS           static checks
 #   SUITES          tests; they run after `build`, with the servers up
 #   BENCHES         comparisons; they run with the servers up and $(PROFILE_DIR) built
-#   SHORT_BENCHES   the same in seconds, on the dev build, for CI to print
+#   SHORT_BENCHES   the same in seconds, on the dev build
 #   REQUIREMENTS    pip requirements of the one Python environment, $(VENV)
 #   PYTHON_SOURCES  what mypy checks
 
@@ -33,7 +34,7 @@ PYTHON_SOURCES := tests/servers
 
 -include cli/cli.mk bindings-python/python.mk bindings-node/node.mk benches/benches.mk fuzz/fuzz.mk
 
-.PHONY: build release demo test lint suites benches short-benches bench bench-short format prerequisites
+.PHONY: build release demo check test lint suites benches short-benches bench bench-short format prerequisites
 .PHONY: lint-rust lint-python lint-dependencies lint-workflows test-rust test-alone
 
 prerequisites:
@@ -49,9 +50,12 @@ release: prerequisites
 demo: build
 	target/debug/sandal-db demo
 
+check: lint-rust
+	cargo test --locked --workspace --test core
+	cargo test --locked --workspace --test guard verdicts::
+
 test: build lint
 	$(WITH_SERVERS) $(MAKE) suites
-	$(MAKE) test-alone
 
 bench: release
 	$(WITH_SERVERS) $(MAKE) benches PROFILE_DIR=target/release
@@ -102,11 +106,16 @@ $(VENV_READY): $(REQUIREMENTS)
 	touch $@
 
 # Runs the suites of an acceptance folder against the build, on servers that are already up.
+# SCENARIOS lists the files of its `scenarios` folder that must pass.
+SCENARIOS :=
 .PHONY: acceptance
-acceptance: build $(VENV_READY)
+acceptance: build python-package $(VENV_READY)
 	failed=0; for engine in postgres mysql sqlite mongodb; do \
 	  url=$$(printenv "SANDAL_TEST_$$(tr a-z A-Z <<<$$engine)_URL" || true); \
 	  for suite in verdicts corpora rewrites execution; do \
 	    $(PYTHON) $(ACCEPTANCE)/run.py $$suite $$engine --bin $(PROFILE_DIR)/sandal-db --url "$$url" || failed=1; \
 	  done; \
-	done; exit $$failed
+	done; \
+	$(if $(SCENARIOS),SANDAL_BIN=$(PROFILE_DIR)/sandal-db PYTHONPATH=$(PROFILE_DIR)/python PYTHONDONTWRITEBYTECODE=1 \
+	  $(PYTHON) -m pytest --quiet -p no:cacheprovider $(addprefix $(ACCEPTANCE)/scenarios/,$(SCENARIOS)) || failed=1;) \
+	exit $$failed

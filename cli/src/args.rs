@@ -10,7 +10,8 @@ use crate::model::Provider;
 
 const AFTER_HELP: &str = "\
 With no command, sandal-db opens a shell that takes questions in plain language, SQL or mongosh.
-Exit codes: 0 allowed or done, 1 blocked, 2 bad usage or configuration, 3 needs approval, 4 the database failed.";
+Exit codes: 0 allowed or done, 1 blocked, 2 bad usage or configuration, 3 needs approval, 4 the database failed,
+5 an export was cut, 6 a write was committed but its answer could not be printed.";
 
 /// A guardrail between AI agents and databases
 #[derive(Parser)]

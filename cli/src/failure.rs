@@ -8,15 +8,21 @@ use sandal_adapters::{Error, ErrorClass};
 use crate::render::screen::{self, DIM, RED, paint};
 
 /// The process's exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Exit {
+    #[default]
     Done = 0,
     Blocked = 1,
     Usage = 2,
     NeedsApproval = 3,
     Failed = 4,
+    /// An export holds only part of the result.
+    Cut = 5,
+    /// A write was committed, and the answer could not be printed. A script must not run it again.
+    Unreported = 6,
     Interrupted = 130,
     ClosedPipe = 141,
+    Terminated = 143,
 }
 
 /// A fault to show to the person: one line, and advice apart from it.
@@ -40,6 +46,10 @@ impl Failure {
 
     pub fn interrupted() -> Self {
         Self::new(Exit::Interrupted, "cancelled")
+    }
+
+    pub fn terminated() -> Self {
+        Self::new(Exit::Terminated, "told to stop")
     }
 
     pub fn hint(mut self, hint: impl Display) -> Self {

@@ -1,10 +1,11 @@
 //! Takes one query through the adapters' steps, and puts each approval to the flags or the person.
 
+use std::time::{Duration, Instant};
+
 use sandal_adapters::{
-    Answer, Approval, Database, Decision, Error, ErrorCode, Intent, Preview, Status, Step, Tier, Value,
+    Answer, Approval, Database, Decision, Error, ErrorCode, Intent, Mode, Preview, Status, Step, Tier, Value,
 };
 use serde_json::Value as Json;
-use serde_json::value::RawValue;
 
 use crate::args::Consent;
 use crate::failure::{Exit, Failure, Result};
@@ -19,14 +20,8 @@ pub struct Operation {
 }
 
 impl Operation {
-    pub fn from_json(query: String, params: Option<Json>) -> Self {
-        let params = match params {
-            None | Some(Json::Null) => Vec::new(),
-            Some(Json::Object(fields)) if fields.is_empty() => Vec::new(),
-            Some(Json::Array(params)) => params.into_iter().map(Value::from).collect(),
-            Some(only) => vec![Value::from(only)],
-        };
-        Self { query, params }
+    pub fn of(query: &str) -> Self {
+        Self { query: query.to_owned(), params: Vec::new() }
     }
 
     pub fn params_json(&self) -> Json {
@@ -43,6 +38,8 @@ pub struct Report {
     pub edited: bool,
     /// The person has seen it in a panel.
     pub was_shown: bool,
+    /// How long its last step took, without any wait for a person.
+    pub took: Duration,
 }
 
 impl Report {
@@ -109,7 +106,7 @@ impl Runner<'_> {
         if !self.asks() {
             let Operation { query, params } = &report.operation;
             let run = self.database.run(query, params, self.consent.intent(self.dry_run));
-            report.answer = self.waiter.on("Running", run)?;
+            (report.answer, report.took) = self.finish("Running", run)?;
             return Ok(report);
         }
         while let Some(query) = self.ask_and_run(&mut report)? {
@@ -149,7 +146,10 @@ impl Runner<'_> {
                 }
             }
         }
-        report.answer = match self.waiter.on("Running", self.database.submit(query, params))? {
+        let start = Instant::now();
+        let step = self.waiter.on("Running", self.database.submit(query, params))?;
+        report.took = start.elapsed();
+        report.answer = match step {
             Ok(Step::Write(preview)) => return self.write(preview, report, true),
             Ok(Step::Read(result)) => result.into(),
             Err(error) => error.into(),
@@ -175,10 +175,19 @@ impl Runner<'_> {
                 }
             }
         }
-        let answer = self.waiter.on("Writing", self.database.answer(preview, approval));
-        report.answer =
-            answer.map_err(|cancelled| cancelled.hint("the write may have finished first: check the data"))?;
+        (report.answer, report.took) = self.finish("Writing", self.database.answer(preview, approval))?;
         Ok(None)
+    }
+
+    /// Waits for work that may commit, and times it.
+    pub fn finish(&self, label: &str, work: impl Future<Output = Answer>) -> Result<(Answer, Duration)> {
+        let start = Instant::now();
+        let answer = self.waiter.on(label, work).map_err(|stopped| match self.database.policy().mode {
+            Mode::ReadWrite if !self.dry_run => stopped.hint("a write may have finished first: check the data"),
+            _ => stopped,
+        })?;
+        screen::note_commit(&answer);
+        Ok((answer, start.elapsed()))
     }
 }
 
@@ -192,9 +201,7 @@ fn edit_params(operation: &Operation) -> Result<Vec<Value>> {
     if after == screen::one_line(&before) {
         return Ok(operation.params.clone());
     }
-    let values: Vec<&RawValue> = serde_json::from_str(if after.trim().is_empty() { "[]" } else { &after })
-        .map_err(|error| Failure::usage(format_args!("the parameters are not a JSON array: {error}")))?;
-    Ok(values.iter().map(|value| params::parse(value.get())).collect())
+    params::parse_list(if after.trim().is_empty() { "[]" } else { &after })
 }
 
 fn ask_about(preview: &Preview, editable: Option<&str>) -> Said {

@@ -13,6 +13,10 @@ use crate::wait::Waiter;
 /// The URL itself, or for `env:NAME` that variable's value, which keeps a password off the command line.
 pub fn expand(url: &str) -> Result<String> {
     let Some(name) = url.strip_prefix("env:") else { return Ok(url.trim().to_owned()) };
+    if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(Failure::usage("what follows `env:` is not the name of a variable")
+            .hint("write `env:NAME` without a `$`, or the URL without `env:`"));
+    }
     environment::variable(name).ok_or_else(|| Failure::usage(format_args!("the variable `{name}` is not set")))
 }
 

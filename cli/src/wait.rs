@@ -1,4 +1,4 @@
-//! Drives asynchronous work from the synchronous commands, with a spinner, and stops it on Ctrl-C.
+//! Drives asynchronous work from the synchronous commands, with a spinner, and stops it on a signal.
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -7,6 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::failure::{Failure, Result};
+use crate::signals;
 
 /// Work that ends sooner than this shows no spinner, so that quick commands do not flicker.
 const SPINNER_DELAY: Duration = Duration::from_millis(80);
@@ -26,13 +27,17 @@ impl Waiter {
         Ok(Self(Some(Builder::new_current_thread().enable_all().build()?)))
     }
 
-    /// Runs the work to its end. Ctrl-C drops it, which cancels it, and is the only failure.
+    /// Runs the work to its end. A signal drops it, which cancels it, and is the only failure.
     pub fn quietly<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        if signals::was_terminated() {
+            return Err(Failure::terminated());
+        }
         let runtime = self.0.as_ref().ok_or_else(Failure::interrupted)?;
         runtime.block_on(async {
             tokio::select! {
                 biased;
                 Ok(()) = tokio::signal::ctrl_c() => Err(Failure::interrupted()),
+                () = signals::termination() => Err(Failure::terminated()),
                 done = Box::pin(work) => Ok(done),
             }
         })
@@ -63,7 +68,20 @@ impl Waiter {
 
     /// Closes connections, which lets a cancellation reach its server. A server that is gone cannot hold up the exit.
     pub fn finish(&self, close: impl Future<Output = ()>) {
-        let _ = self.quietly(async { tokio::time::timeout(CLOSING_TIME, close).await });
+        let Some(runtime) = &self.0 else { return };
+        // An MCP client closes the input and then signals, and that signal must not cut the cancellation short.
+        let outlast_signals = async {
+            loop {
+                signals::termination().await;
+            }
+        };
+        runtime.block_on(async {
+            tokio::select! {
+                biased;
+                () = outlast_signals => {}
+                _ = tokio::time::timeout(CLOSING_TIME, close) => {}
+            }
+        });
     }
 
     /// As [`quietly`](Self::quietly), with a spinner.

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
 
 use super::Toolkit;
+use super::routing::{CONNECTION, Connection};
 
 /// A tool, in the terms that agent frameworks and MCP share.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -45,7 +46,7 @@ fn input(properties: Json, required: &[&str]) -> Map<String, Json> {
     object(json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false}))
 }
 
-/// Every output may be a refusal instead.
+/// Every output names its connection, and may be a refusal instead.
 fn output(parts: &[&Json]) -> Map<String, Json> {
     let refusal = json!({
         "error": {
@@ -53,8 +54,9 @@ fn output(parts: &[&Json]) -> Map<String, Json> {
             "properties": {"code": {"type": "string"}, "message": {"type": "string"}, "hint": {"type": "string"}},
             "required": ["code", "message"],
         },
+        "connection": {"type": "string"},
         "tier": {"type": "string"},
-        "findings": {"type": "array", "items": {"type": "object"}, "description": "Why it was refused, with hints."},
+        "findings": {"type": "array", "items": {"type": "object"}, "description": "Why it was refused, or how its result may mislead, with hints."},
     });
     let properties: Map<_, _> = parts.iter().copied().chain([&refusal]).cloned().flat_map(object).collect();
     object(json!({"type": "object", "properties": properties}))
@@ -64,6 +66,7 @@ fn rows() -> Json {
     json!({
         "truncated": {"type": "boolean", "description": "Whether rows were left out."},
         "notice": {"type": "string"},
+        "warnings": {"type": "array", "items": {"type": "object"}, "description": "What the server warned of."},
         "untrusted": {"type": "string"},
         "columns": {
             "type": "array",
@@ -105,6 +108,31 @@ fn domain(name: &str, tool: &Tool) -> ToolDefinition {
     ToolDefinition { name: name.into(), description, input_schema, output_schema: written(), annotations: WRITES }
 }
 
+/// Strict function calling refuses a value of no stated type.
+fn params() -> Json {
+    let scalars = ["string", "number", "boolean", "null"].map(|kind| json!({"type": kind}));
+    let list = json!({"type": "array", "items": {"anyOf": scalars}});
+    json!({
+        "type": "array",
+        "items": {"anyOf": scalars.iter().chain([&list]).collect::<Vec<_>>()},
+        "description": "The values of the parameters, in order.",
+    })
+}
+
+/// Adds the argument that chooses among `able`, unless the tool has one of that name.
+fn add_connection(tool: &mut ToolDefinition, able: &[&Connection], is_required: bool) {
+    let Some(Json::Object(properties)) = tool.input_schema.get_mut("properties") else { return };
+    if properties.contains_key(CONNECTION) {
+        return;
+    }
+    let names: Vec<_> = able.iter().map(|connection| &connection.name).collect();
+    properties
+        .insert(CONNECTION.into(), json!({"type": "string", "enum": names, "description": "The database to use."}));
+    if is_required && let Json::Array(required) = tool.input_schema.entry("required").or_insert(json!([])) {
+        required.push(CONNECTION.into());
+    }
+}
+
 impl Toolkit {
     /// The tools. `db_execute` is among them only if some connection is in read-write mode.
     pub fn definitions(&self) -> Vec<ToolDefinition> {
@@ -115,13 +143,13 @@ impl Toolkit {
             output_schema,
             annotations,
         };
-        let names: Vec<_> = self.connections.iter().map(|(name, _)| name).collect();
-        let in_use = |dialect: &Dialect| self.connections.iter().any(|(_, database)| database.dialect() == *dialect);
+        let names: Vec<_> = self.connections.iter().map(|connection| &connection.name).collect();
+        let in_use = |dialect: &Dialect| self.connections.iter().any(|each| each.database.dialect() == *dialect);
         let syntaxes = Dialect::ALL.into_iter().filter(in_use).map(syntax).collect::<Vec<_>>().join("; or ");
         let statement = input(
             json!({
-                "query": {"type": "string", "description": format!("For the selected connection: {syntaxes}.")},
-                "params": {"type": "array", "items": {}, "description": "The values of the parameters, in order."},
+                "query": {"type": "string", "description": format!("In the connection's language: {syntaxes}.")},
+                "params": params(),
             }),
             &["query"],
         );
@@ -129,9 +157,11 @@ impl Toolkit {
         let mut tools = vec![
             tool(
                 "db_connect",
-                "Lists the database connections, with their dialects. With a name, selects one for the other tools.",
+                "Lists the database connections, with their dialects. Pass a name as `connection` to the other tools.",
                 input(json!({"name": {"type": "string", "enum": names}}), &[]),
-                output(&[&json!({"selected": text, "connections": {"type": "array", "items": {"type": "object"}}})]),
+                output(&[
+                    &json!({"selected": {"type": ["string", "null"]}, "connections": {"type": "array", "items": {"type": "object"}}}),
+                ]),
                 READS,
             ),
             tool(
@@ -172,10 +202,18 @@ impl Toolkit {
                 asked where the policy requires it, and it is rolled back if it would change more than was approved.";
             tools.push(tool("db_execute", description, statement, written(), WRITES));
         }
-        for (name, declared) in self.connections.iter().flat_map(|(_, database)| database.shared.guard.tools()) {
-            if tools.iter().all(|tool| tool.name != name) {
+        for (name, declared) in self.connections.iter().flat_map(|each| &each.database.policy().tools) {
+            if tools.iter().all(|tool| tool.name != *name) {
                 tools.push(domain(name, declared));
             }
+        }
+        for tool in &mut tools {
+            let mut able: Vec<_> = self.connections.iter().filter(|each| each.tool(&tool.name).is_some()).collect();
+            if able.is_empty() {
+                able.extend(&self.connections);
+            }
+            let has_default = tool.name == "db_connect" || (tool.annotations.read_only && self.selection().is_some());
+            add_connection(tool, &able, able.len() > 1 && !has_default);
         }
         tools
     }

@@ -1,15 +1,19 @@
 //! The agent tools, as plain definitions and calls that any framework or protocol can wrap.
 
+mod arguments;
 mod builtin;
 mod definitions;
 mod output;
 mod pending;
+mod routing;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
-use self::pending::Waiting;
+use self::arguments::Arguments;
+use self::pending::{Call, Held, Waiting};
+use self::routing::Connection;
 pub use self::{
     definitions::{Annotations, ToolDefinition},
     output::ToolOutput,
@@ -30,71 +34,99 @@ pub enum ToolStep {
 /// that the host names. No argument of any tool is a URL, a path or an approval.
 #[derive(Debug)]
 pub struct Toolkit {
-    connections: Vec<(String, Database)>,
-    selected: AtomicUsize,
+    connections: Vec<Connection>,
+    /// The position of the connection that `db_connect` last chose, unless the toolkit keeps no such state.
+    selected: Option<AtomicUsize>,
     waiting: Waiting,
 }
 
 impl Toolkit {
-    /// Tools over named connections, of which the first is selected.
+    /// Tools over named connections. A read that names none goes to the first, until `db_connect` selects another.
     ///
     /// # Errors
     ///
     /// If there is none, two have the same name, or two declare different domain tools of the same name.
     pub fn new(connections: impl IntoIterator<Item = (String, Database)>) -> Result<Self> {
-        let connections: Vec<_> = connections.into_iter().collect();
+        let connections: Vec<_> =
+            connections.into_iter().map(|(name, database)| Connection { name, database }).collect();
         if connections.is_empty() {
             return Err(Error::config("the tools need at least one connection"));
         }
-        for (position, (name, database)) in connections.iter().enumerate() {
-            for (earlier_name, earlier) in connections.iter().take(position) {
-                if name == earlier_name {
-                    return Err(Error::config(format!("two connections are called `{name}`")));
+        for (position, later) in connections.iter().enumerate() {
+            for earlier in connections.iter().take(position) {
+                if later.name == earlier.name {
+                    return Err(Error::config(format!("two connections are called `{}`", later.name)));
                 }
-                let differs = |(tool, own): &(&str, &sandal_core::Tool)| {
-                    earlier
-                        .shared
-                        .guard
-                        .tools()
-                        .any(|(name, other)| name == *tool && other.input_schema() != own.input_schema())
-                };
-                if let Some((tool, _)) = database.shared.guard.tools().find(differs) {
-                    return Err(Error::config(format!(
-                        "`{earlier_name}` and `{name}` give `{tool}` different arguments"
-                    )));
+                for (tool, own) in &later.database.policy().tools {
+                    if earlier.tool(tool).is_some_and(|other| other.input_schema() != own.input_schema()) {
+                        let (earlier, later) = (&earlier.name, &later.name);
+                        return Err(Error::config(format!(
+                            "`{earlier}` and `{later}` give `{tool}` different arguments"
+                        )));
+                    }
                 }
             }
         }
-        Ok(Self { connections, selected: AtomicUsize::new(0), waiting: Waiting::default() })
+        Ok(Self { connections, selected: Some(AtomicUsize::new(0)), waiting: Waiting::default() })
+    }
+
+    /// For many callers at once: `db_connect` selects nothing, so with several connections every call names one.
+    #[must_use]
+    pub fn without_selection(self) -> Self {
+        Self { selected: None, ..self }
     }
 
     /// Runs a tool as far as it can go without a person. A refusal or failure is an output that says how to go on.
     pub async fn call(&self, name: &str, arguments: Json, context: Context) -> ToolStep {
+        self.call_json(name, &arguments.to_string(), context).await
+    }
+
+    /// The same as [`call`](Self::call), with the arguments as JSON text, whose long numbers stay exact.
+    pub async fn call_json(&self, name: &str, arguments: &str, context: Context) -> ToolStep {
         let context = Context { tool: Some(name.to_owned()), ..context };
-        let arguments = match arguments {
-            Json::Object(arguments) => Ok(arguments),
-            Json::Null => Ok(Map::new()),
-            _ => Err(Error::argument("the arguments must be an object")),
-        };
         let step = async {
-            match name {
-                "db_connect" => self.connect(arguments?, context).map(ToolStep::Done),
-                "db_schema" => self.schema(arguments?, context).await.map(ToolStep::Done),
-                "db_query" => self.query(arguments?, context).await.map(ToolStep::Done),
-                "db_explain" => self.explain(arguments?, context).await.map(ToolStep::Done),
-                "db_execute" if self.can_write() => Box::pin(self.execute(arguments?, context)).await,
-                _ => Box::pin(self.domain_tool(name, arguments?, context)).await,
+            let mut fields = Arguments::parse(arguments)?;
+            if name == "db_connect" {
+                return self.connect(fields, context).map(ToolStep::Done);
             }
+            let connection = self.route(name, &mut fields)?;
+            let call = Call { tool: name, arguments, connection: &connection.name };
+            Ok(match self.run(call, connection.database.with_context(context), fields).await {
+                Ok(ToolStep::Done(output)) => ToolStep::Done(output.on(call.connection)),
+                Ok(pending) => pending,
+                Err(error) => ToolStep::Done(ToolOutput::failure(&error, None).on(call.connection)),
+            })
         };
         step.await.unwrap_or_else(|error| ToolStep::Done(ToolOutput::failure(&error, None)))
     }
 
+    async fn run(&self, call: Call<'_>, database: Database, arguments: Arguments) -> Result<ToolStep> {
+        match call.tool {
+            "db_schema" => builtin::schema(&database, arguments).await.map(ToolStep::Done),
+            "db_query" => builtin::query(&database, arguments).await.map(ToolStep::Done),
+            "db_explain" => builtin::explain(&database, arguments).await.map(ToolStep::Done),
+            "db_execute" => Box::pin(self.execute(call, database, arguments)).await,
+            _ => Box::pin(self.domain_tool(call, database, arguments)).await,
+        }
+    }
+
     /// Ends a pending call with a person's reply. Each token works once, and for a limited time.
     pub async fn resume(&self, token: &str, reply: Reply) -> ToolOutput {
-        let Some((database, preview)) = self.waiting.take(token) else {
-            let error = Error::new(ErrorCode::PreviewUsed, "the request for approval has expired or been answered");
-            return ToolOutput::failure(&error.with_hint("call the tool again"), None);
+        self.settle(self.waiting.take(token, None), reply).await
+    }
+
+    /// The same as [`resume`](Self::resume), for a client that repeats its call with the reply. The token holds only
+    /// for the tool and the arguments that it was given for.
+    pub async fn resume_call(&self, name: &str, arguments: &str, token: &str, reply: Reply) -> ToolOutput {
+        self.settle(self.waiting.take(token, Some(&pending::identity(name, arguments))), reply).await
+    }
+
+    async fn settle(&self, held: Result<Held>, reply: Reply) -> ToolOutput {
+        let Held { database, preview, connection, .. } = match held {
+            Ok(held) => held,
+            Err(error) => return ToolOutput::failure(&error, None),
         };
+        let preview = preview.copy();
         let declined = |preview: Preview, why| {
             let (affected, cascades) = (preview.affected, preview.cascades.clone());
             Answer { affected, cascades, ..database.decline(preview, why).into() }
@@ -114,7 +146,7 @@ impl Toolkit {
                 answer
             }
         };
-        ToolOutput::of_write(&answer)
+        ToolOutput::of_write(&answer, &database).on(&connection)
     }
 
     /// Runs a tool to its end, calling `ask` if a person must approve.
@@ -136,55 +168,33 @@ impl Toolkit {
 
     /// Closes every connection, as [`Database::close`] does.
     pub async fn close(&self) {
-        futures_util::future::join_all(self.connections.iter().map(|(_, database)| database.close())).await;
+        futures_util::future::join_all(self.connections.iter().map(|connection| connection.database.close())).await;
     }
 
     fn can_write(&self) -> bool {
-        self.connections.iter().any(|(_, database)| database.policy().mode == sandal_core::Mode::ReadWrite)
+        self.connections.iter().any(|connection| connection.database.policy().mode == sandal_core::Mode::ReadWrite)
     }
 
-    fn selected(&self) -> Result<&(String, Database)> {
-        self.connections.get(self.selected.load(Ordering::Relaxed)).ok_or_else(|| Error::config("no connection"))
+    async fn execute(&self, call: Call<'_>, database: Database, mut arguments: Arguments) -> Result<ToolStep> {
+        let (query, params) = arguments.statement()?;
+        arguments.finish()?;
+        let preview = database.preview(&query, &params).await?;
+        Ok(self.proceed(call, database, preview).await)
     }
 
-    fn database(&self, context: Context) -> Result<Database> {
-        Ok(self.selected()?.1.with_context(context))
+    async fn domain_tool(&self, call: Call<'_>, database: Database, mut arguments: Arguments) -> Result<ToolStep> {
+        let key: Option<String> = arguments.optional("idempotency_key")?;
+        Ok(match database.call_tool(call.tool, arguments.into_object()?, key.as_deref()).await? {
+            ToolProgress::Done(outcome) => ToolStep::Done(ToolOutput::of_write(&outcome.into(), &database)),
+            ToolProgress::NeedsApproval(preview) => self.proceed(call, database, preview).await,
+        })
     }
 
     /// Runs a previewed write if the policy allows it unasked, and otherwise keeps it for a person.
-    async fn proceed(&self, database: Database, preview: Preview) -> ToolStep {
+    async fn proceed(&self, call: Call<'_>, database: Database, preview: Preview) -> ToolStep {
         match preview.needs_approval() {
-            true => ToolStep::Pending(self.waiting.add(database, preview)),
-            false => ToolStep::Done(ToolOutput::of_write(&database.answer(preview, Approval::none()).await)),
+            true => ToolStep::Pending(self.waiting.add(call, database, preview)),
+            false => ToolStep::Done(ToolOutput::of_write(&database.answer(preview, Approval::none()).await, &database)),
         }
-    }
-
-    async fn domain_tool(&self, name: &str, mut arguments: Map<String, Json>, context: Context) -> Result<ToolStep> {
-        let declares =
-            |(_, database): &&(String, Database)| database.shared.guard.tools().any(|(tool, _)| tool == name);
-        let owners: Vec<_> = self.connections.iter().filter(declares).collect();
-        let (_, database) = match (owners.as_slice(), self.selected()?) {
-            ([only], _) => only,
-            (_, selected) if declares(&selected) => selected,
-            ([], _) => {
-                let known: Vec<_> = self.definitions().into_iter().map(|tool| tool.name).collect();
-                let error = Error::argument(format!("there is no tool `{name}`"));
-                return Err(error.with_hint(format!("the tools are {}", known.join(", "))));
-            }
-            (_, (selected, _)) => {
-                return Err(Error::argument(format!("the connection `{selected}` has no tool `{name}`"))
-                    .with_hint("select another with db_connect"));
-            }
-        };
-        let key = match arguments.shift_remove("idempotency_key") {
-            None | Some(Json::Null) => None,
-            Some(Json::String(key)) => Some(key),
-            Some(_) => return Err(Error::argument("`idempotency_key` must be a string")),
-        };
-        let database = database.with_context(context);
-        Ok(match database.call_tool(name, arguments, key.as_deref()).await? {
-            ToolProgress::Done(outcome) => ToolStep::Done(ToolOutput::of_write(&outcome.into())),
-            ToolProgress::NeedsApproval(preview) => self.proceed(database, preview).await,
-        })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::{Approval, Database, Preview, locked};
+use crate::{Approval, Database, Error, ErrorCode, Preview, Result, locked};
 
 /// Counts go stale, and a person who has walked away has not agreed.
 const EXPIRES_AFTER: Duration = Duration::from_secs(15 * 60);
@@ -17,6 +17,8 @@ const MAX_WAITING: usize = 256;
 pub struct Pending {
     /// Names it in [`Toolkit::resume`](super::Toolkit::resume). It cannot be guessed.
     pub token: String,
+    /// The name of the connection that it would change.
+    pub connection: String,
     /// The statement, count and cascades, as plain text for the person.
     pub message: String,
     /// What they must type to approve it, if anything.
@@ -43,17 +45,35 @@ pub enum Reply {
 #[derive(Debug, Default)]
 pub(super) struct Waiting(Mutex<VecDeque<Held>>);
 
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub tool: &'a str,
+    /// As JSON text.
+    pub arguments: &'a str,
+    pub connection: &'a str,
+}
+
 #[derive(Debug)]
-struct Held {
+pub(super) struct Held {
     token: String,
     since: Instant,
-    database: Database,
-    preview: Arc<Preview>,
+    /// The [`identity`] of the call that it came from.
+    call: String,
+    pub connection: String,
+    pub database: Database,
+    pub preview: Arc<Preview>,
+}
+
+/// The same for two calls that differ only in the spacing and order of their arguments.
+pub(super) fn identity(tool: &str, arguments: &str) -> String {
+    let mut parsed = serde_json::from_str(arguments).unwrap_or_else(|_| serde_json::Value::from(arguments));
+    parsed.sort_all_objects();
+    crate::digest(&(tool, parsed))
 }
 
 impl Waiting {
-    pub fn add(&self, database: Database, preview: Preview) -> Pending {
-        let (token, preview) = (crate::token(), Arc::new(preview));
+    pub fn add(&self, call: Call<'_>, database: Database, preview: Preview) -> Pending {
+        let (token, connection, preview) = (crate::token(), call.connection.to_owned(), Arc::new(preview));
         let mut waiting = locked(&self.0);
         if waiting.len() >= MAX_WAITING {
             waiting.pop_front();
@@ -61,17 +81,25 @@ impl Waiting {
         waiting.push_back(Held {
             token: token.clone(),
             since: Instant::now(),
+            call: identity(call.tool, call.arguments),
+            connection: connection.clone(),
             database,
             preview: Arc::clone(&preview),
         });
         let (message, phrase) = (preview.to_string(), preview.phrase().map(str::to_owned));
-        Pending { token, message, phrase, uncounted: preview.uncounted, preview }
+        Pending { token, connection, message, phrase, uncounted: preview.uncounted, preview }
     }
 
-    pub fn take(&self, token: &str) -> Option<(Database, Preview)> {
+    /// `call` is the [`identity`] of the call that brings the reply, if one does.
+    pub fn take(&self, token: &str, call: Option<&str>) -> Result<Held> {
+        let refusal = |code, message| Error::new(code, message).with_hint("call the tool again");
+        let gone = || refusal(ErrorCode::PreviewUsed, "the request for approval has expired or been answered");
         let mut waiting = locked(&self.0);
         waiting.retain(|held| held.since.elapsed() < EXPIRES_AFTER);
-        let position = waiting.iter().position(|held| held.token == token)?;
-        waiting.remove(position).map(|held| (held.database, held.preview.copy()))
+        let (position, held) = waiting.iter().enumerate().find(|(_, held)| held.token == token).ok_or_else(gone)?;
+        if call.is_some_and(|call| call != held.call) {
+            return Err(refusal(ErrorCode::PreviewMismatch, "the approval was asked for another call"));
+        }
+        waiting.remove(position).ok_or_else(gone)
     }
 }

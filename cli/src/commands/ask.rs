@@ -1,13 +1,15 @@
 //! `sandal-db ask`: one question, for scripts. It stores nothing.
 
-use sandal_adapters::Mode;
+use sandal_adapters::{Guard, Mode, Policy};
 
 use crate::args::{AskArgs, Shared};
 use crate::environment::Environment;
 use crate::failure::{Exit, Result};
 use crate::model::Assistant;
-use crate::operation::Runner;
-use crate::shell::pipeline::{self, Pipeline};
+use crate::operation::{Operation, Runner};
+use crate::shell::intent::Reader;
+use crate::shell::pipeline::Pipeline;
+use crate::shell::view::View;
 use crate::store::config::Config;
 use crate::{person, target};
 
@@ -19,8 +21,11 @@ pub fn run(args: &AskArgs, shared: &Shared) -> Result<Exit> {
         let schema = waiter.on("Reading the schema", database.schema())??;
         let may_ask = person::is_present() && !json;
         let runner = Runner { database, waiter, consent: &args.consent, may_ask, confirm_reads: false, dry_run: false };
-        let pipeline = Pipeline { assistant: &assistant, runner, schema: &schema, memory: &[], json };
-        let typed = pipeline::is_typed(&question, database.dialect(), &schema, assistant.model.is_ready());
-        Ok(if typed { pipeline.typed(&question)? } else { pipeline.question(&question)? }.exit)
+        let pipeline =
+            Pipeline { assistant: &assistant, runner, schema: &schema, memory: &[], view: View::default(), json };
+        let guard = Guard::new(database.dialect(), Policy::default());
+        let typed =
+            Reader { guard: &guard, schema: &schema, has_model: assistant.model.is_ready() }.is_typed(&question);
+        Ok(if typed { pipeline.typed(Operation::of(&question))? } else { pipeline.question(&question)? }.exit)
     })
 }

@@ -71,7 +71,11 @@ fn apply(args: &ConfigArgs, config: &mut Config, notes: &mut Vec<String>) -> Res
     }
     if let Some(name) = &changes.remove_key {
         let providers = match name.eq_ignore_ascii_case("all") {
-            true => Provider::ALL.to_vec(),
+            true => {
+                let servers = std::mem::take(&mut config.server_keys).into_keys();
+                notes.extend(servers.map(|server| format!("Removed the stored key of {server}.")));
+                Provider::ALL.to_vec()
+            }
             false => vec![name.parse().map_err(Failure::usage)?],
         };
         notes.extend(providers.into_iter().map(|provider| remove_key(config, provider)));
@@ -114,6 +118,7 @@ fn show(config: &Config) -> Result<Vec<String>> {
     ];
     settings
         .extend(Provider::ALL.map(|provider| (format!("{} key", provider.name()), config.key(provider).map(key_tail))));
+    settings.extend(config.server_keys.iter().map(|(server, key)| (format!("{server} key"), Some(key_tail(key)))));
     settings.push(("connections".to_owned(), Some(config.connections().len().to_string())));
     Ok(settings.iter().map(|(name, value)| format!("{name:<14} {}", value.as_deref().unwrap_or("(not set)"))).collect())
 }

@@ -8,7 +8,7 @@ use crate::args::{Consent, ModelFlags, Shared};
 use crate::failure::{Exit, Failure, Result};
 use crate::operation::{Operation, Report, Runner};
 use crate::render::screen::{self, BOLD, CYAN, RED, paint};
-use crate::render::sheet::Sheet;
+use crate::render::sheet::{Layout, Sheet};
 use crate::render::{approval, outcome};
 use crate::wait::Waiter;
 use crate::{person, shell, target};
@@ -55,7 +55,7 @@ fn tour(database: &Database, waiter: &Waiter, path: &Path) -> Result<()> {
     screen::say(format_args!("sent  {}\nran   {}", paint(CYAN, &read.operation.query), paint(CYAN, ran)))?;
     let mut sheet = Sheet::from(&read.answer.rows);
     sheet.rows.truncate(3);
-    screen::say(sheet.draw(screen::terminal_width()))?;
+    screen::say(sheet.draw(Layout::Fitted, screen::terminal_width()))?;
     screen::say(format_args!("The first 3 of the {} that came back.", outcome::summary(&read)))?;
 
     heading("2. A DROP hidden behind a read is blocked")?;

@@ -5,6 +5,7 @@ mod check;
 pub mod config;
 mod demo;
 mod inspect;
+mod mcp;
 pub mod md;
 pub mod models;
 mod query;
@@ -16,7 +17,7 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, Command};
 use crate::failure::{Exit, Result};
-use crate::{mcp, shell};
+use crate::shell;
 
 pub fn run(cli: &Cli) -> Result<Exit> {
     let shared = &cli.shared;

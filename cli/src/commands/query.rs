@@ -1,11 +1,12 @@
 //! `sandal-db query`.
 
-use sandal_adapters::{Answer, Database, Error, ErrorCode, Mode};
+use sandal_adapters::{Answer, Database, Error, ErrorCode, Mode, Value};
 
 use crate::args::{QueryArgs, Shared};
 use crate::failure::{Exit, Failure, Result};
 use crate::input::{REQUEST_HINT, in_background};
 use crate::operation::{Operation, Runner};
+use crate::render::sheet::Layout;
 use crate::render::{outcome, screen};
 use crate::wait::Waiter;
 use crate::{params, person, target};
@@ -19,7 +20,7 @@ pub fn run(args: &QueryArgs, shared: &Shared) -> Result<Exit> {
     if shared.jsonl {
         return target::using(&url, policy, options, |database, waiter| stream(args, limit, database, waiter));
     }
-    let params = args.params.iter().map(|text| params::parse_typed(text)).collect();
+    let params = args.params.iter().map(|text| params::parse_typed(text)).collect::<Result<_>>()?;
     let operation = Operation { query: args.source.text(limit)?, params };
     target::using(&url, policy, options, |database, waiter| {
         let may_ask = person::is_present() && !shared.json;
@@ -29,9 +30,9 @@ pub fn run(args: &QueryArgs, shared: &Shared) -> Result<Exit> {
         match (shared.json, args.csv) {
             (true, _) => screen::say_json(&report.answer)?,
             (_, true) => outcome::show_as_csv(&report)?,
-            _ => outcome::show(&report)?,
+            _ => outcome::show(&report, Layout::Fitted)?,
         }
-        Ok(report.exit())
+        Ok(if args.csv && report.answer.rows.truncated() { Exit::Cut } else { report.exit() })
     })
 }
 
@@ -44,11 +45,14 @@ fn stream(args: &QueryArgs, limit: usize, database: &Database, waiter: &Waiter) 
         while let Some(request) = requests.recv().await {
             let answer = match request? {
                 Ok(request) => {
-                    let params: Vec<_> = request.params().map(params::parse).collect();
-                    database.run(&request.query, &params, intent.clone()).await
+                    match request.params().map(Value::parse_json).collect::<sandal_adapters::Result<Vec<_>>>() {
+                        Ok(params) => database.run(&request.query, &params, intent.clone()).await,
+                        Err(error) => error.into(),
+                    }
                 }
                 Err(cause) => Answer::from(Error::new(ErrorCode::InvalidArgument, cause).with_hint(REQUEST_HINT)),
             };
+            screen::note_commit(&answer);
             screen::say_json(&answer)?;
         }
         Ok(Exit::Done)

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::args::{CallArgs, Shared, ToolCommand};
 use crate::failure::{Exit, Failure, Result};
 use crate::operation::{Report, Runner};
+use crate::render::sheet::Layout;
 use crate::render::{outcome, screen, table};
 use crate::{person, target};
 
@@ -69,7 +70,8 @@ fn call(args: &CallArgs, shared: &Shared) -> Result<Exit> {
             Ok(ToolProgress::Done(outcome)) => ended(outcome.into()),
             Err(error) => ended(error.into()),
         };
-        if shared.wants_json() { screen::say_json(&report.answer) } else { outcome::show(&report) }?;
+        screen::note_commit(&report.answer);
+        if shared.wants_json() { screen::say_json(&report.answer) } else { outcome::show(&report, Layout::Fitted) }?;
         Ok(report.exit())
     })
 }

@@ -22,7 +22,7 @@ pub struct Assistant {
 impl Assistant {
     pub fn new(flags: &ModelFlags, environment: &Environment, config: &Config) -> Result<Self> {
         let (model, secrets) = (Model::choose(flags, environment, config)?, Secrets::default());
-        flags.key.iter().for_each(|key| secrets.learn(key));
+        model.key.iter().for_each(|key| secrets.learn(key.expose_secret()));
         for provider in Provider::ALL {
             environment.key(provider).iter().for_each(|key| secrets.learn(key));
             config.key(provider).into_iter().for_each(|key| secrets.learn(key));

@@ -54,7 +54,7 @@ impl From<Error> for Fault {
 }
 
 impl Fault {
-    fn refused(status: Option<u16>, body: Value, header_seconds: Option<f64>) -> Self {
+    pub fn refused(status: Option<u16>, body: Value, header_seconds: Option<f64>) -> Self {
         let body = body.get(0).unwrap_or(&body);
         let body = body.get("error").unwrap_or(body).clone();
         // Gemini asks for its pause in the body.
@@ -64,7 +64,7 @@ impl Fault {
         Self::Refused { status, body, pause }
     }
 
-    fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
+    pub fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
         let causes: Vec<_> =
             std::iter::successors(Some(error), |cause| cause.source()).map(|c| c.to_string()).collect();
         match causes.iter().any(|cause| cause.contains("body")) {
@@ -77,7 +77,7 @@ impl Fault {
     pub fn retry_after(&self, retries: u32) -> Option<Duration> {
         let Self::Refused { status, body, pause } = self else { return None };
         let says = |word: &str| ["type", "code"].iter().any(|key| body.get(key).is_some_and(|kind| kind == word));
-        let passing = matches!(status, Some(429 | 502 | 503 | 529)) || says("overloaded_error");
+        let passing = matches!(status, Some(408 | 429 | 500 | 502 | 503 | 504 | 529)) || says("overloaded_error");
         let pause = pause.unwrap_or(Duration::from_secs(1 << retries));
         (passing && !says("insufficient_quota") && pause <= LONGEST_PAUSE).then_some(pause)
     }
@@ -93,6 +93,10 @@ impl Fault {
                 let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
                 let detail = if said.is_empty() { String::new() } else { format!(": {said}") };
                 // Gemini answers a bad key with 400.
+                if matches!(status, Some(401 | 403)) && model.key.is_none() {
+                    return Failure::usage(format_args!("{who} wants an API key, and none was given for it"))
+                        .hint("pass one with `--key`, or with `.key set` in the shell");
+                }
                 if status == Some(401) || (status == Some(400) && said.contains("API key")) {
                     return Failure::usage(format_args!("{who} rejected the API key"))
                         .hint("set another with `.key set` in the shell, or with `--key`");
@@ -100,6 +104,8 @@ impl Fault {
                 match (status, pause) {
                     (Some(404), _) => Failure::usage(format_args!("{who} does not know the model `{}`", model.name))
                         .hint("list the models with `sandal-db --models`, and choose one with `.model` or `--model`"),
+                    (Some(300..400), _) => Failure::usage(format_args!("{who} redirects to another server"))
+                        .hint("if you trust that server, name it with `--base-url`"),
                     (Some(429), Some(pause)) => {
                         failed(format!("{who} is at its rate limit, and asks for a wait of {pause:.0?}{detail}"))
                     }

@@ -4,6 +4,7 @@ mod assistant;
 mod choice;
 mod client;
 mod fault;
+mod listing;
 pub mod prompt;
 mod provider;
 pub mod reply;

@@ -16,6 +16,7 @@ pub fn findings(verdict: &Verdict, query: &str, origin: &str) -> Vec<String> {
 
 fn group<'a>(finding: &'a Finding, decision: Decision, source: &'a str, origin: &'a str) -> Group<'a> {
     let level = match decision {
+        _ if finding.rule.is_warning() => Level::WARNING,
         Decision::Block if finding.lock.is_none() => Level::ERROR,
         Decision::Allow => Level::NOTE,
         _ => Level::WARNING,

@@ -3,7 +3,7 @@
 use sandal_adapters::{Answer, ErrorCode, Preview, Status, TableRows, Tier};
 
 use super::screen::{self, DIM, GREEN, YELLOW, counted, one_line, paint};
-use super::sheet::Sheet;
+use super::sheet::{Layout, Sheet};
 use super::{approval, csv, diagnostics};
 use crate::failure::{Failure, Result};
 use crate::operation::{Operation, Report};
@@ -34,18 +34,31 @@ pub fn summary(report: &Report) -> String {
 }
 
 /// Prints rows and results on standard output, and refusals on standard error.
-pub fn show(report: &Report) -> Result<()> {
+pub fn show(report: &Report, layout: Layout) -> Result<()> {
     let rows = &report.answer.rows;
     if report.ran().is_none() {
         return show_unrun(report);
     }
     let sheet = Sheet::from(rows);
     if !sheet.names.is_empty() {
-        screen::say(sheet.draw(screen::terminal_width()))?;
+        screen::page(&sheet.draw(layout, screen::terminal_width()))?;
     }
     let style = if report.ran() == Some(Tier::Read) { DIM } else { GREEN };
     screen::say(paint(style, one_line(&summary(report))))?;
-    rows.notice().iter().try_for_each(|notice| screen::say(paint(YELLOW, notice)))
+    rows.notice().iter().try_for_each(|notice| screen::say(paint(YELLOW, notice)))?;
+    show_warnings(&report.answer);
+    Ok(())
+}
+
+/// What the guard and the server say of a result that may mislead.
+pub fn warnings(answer: &Answer) -> Vec<String> {
+    let findings = answer.verdict.iter().flat_map(|verdict| &verdict.findings).filter(|each| each.rule.is_warning());
+    let ours = findings.map(|finding| format!("warning[{}]: {}; {}", finding.rule, finding.message, finding.hint));
+    ours.chain(answer.rows.warnings().iter().map(ToString::to_string)).collect()
+}
+
+pub fn show_warnings(answer: &Answer) {
+    warnings(answer).iter().for_each(|warning| screen::aside(paint(YELLOW, one_line(warning))));
 }
 
 /// As [`show`], but standard output gets CSV and nothing else.
@@ -57,6 +70,7 @@ pub fn show_as_csv(report: &Report) -> Result<()> {
     }
     csv::print(&Sheet::from(&report.answer.rows))?;
     report.answer.rows.notice().iter().for_each(|notice| screen::aside(paint(YELLOW, notice)));
+    show_warnings(&report.answer);
     Ok(())
 }
 

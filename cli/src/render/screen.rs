@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
+use sandal_adapters::{Answer, Status};
 use serde::Serialize;
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Exit, Failure, Result};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -20,9 +23,52 @@ pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
+static HAS_COMMITTED: AtomicBool = AtomicBool::new(false);
+
+/// Notes a committed write, after which a failure to print must not read as a failure to write.
+pub fn note_commit(answer: &Answer) {
+    if answer.status == Some(Status::Applied) {
+        HAS_COMMITTED.store(true, Ordering::Relaxed);
+    }
+}
+
+/// The fault for standard output that cannot be written.
+pub fn unwritable(error: io::Error) -> Failure {
+    if !HAS_COMMITTED.load(Ordering::Relaxed) {
+        return error.into();
+    }
+    Failure::new(Exit::Unreported, format_args!("a write was committed, and then the output failed: {error}"))
+        .hint("do not run it again")
+}
+
 /// Prints a line on standard output. Styles are dropped unless it is a terminal that wants colour.
 pub fn say(text: impl Display) -> Result<()> {
-    Ok(anstream::stdout().write_all(format!("{text}\n").as_bytes())?)
+    anstream::stdout().write_all(format!("{text}\n").as_bytes()).map_err(unwritable)
+}
+
+/// As [`say`], but text that is taller than the terminal goes to `PAGER`, or else to `less`.
+pub fn page(text: &str) -> Result<()> {
+    let height = crossterm::terminal::size().map_or(0, |(_, rows)| usize::from(rows));
+    let is_tall = height > 0 && text.lines().nth(height).is_some();
+    if is_tall && io::stdout().is_terminal() && io::stdin().is_terminal() && run_pager(text).is_ok() {
+        return Ok(());
+    }
+    say(text)
+}
+
+fn run_pager(text: &str) -> io::Result<()> {
+    let pager = std::env::var("PAGER").unwrap_or_else(|_| "less".to_owned());
+    let mut words = pager.split_whitespace();
+    let mut command = Command::new(words.next().ok_or(io::ErrorKind::NotFound)?);
+    if std::env::var_os("LESS").is_none() {
+        command.env("LESS", "FRX");
+    }
+    let mut child = command.args(words).stdin(Stdio::piped()).spawn()?;
+    if let Some(mut input) = child.stdin.take() {
+        // The person may leave the pager before it has read everything.
+        let _ = writeln!(input, "{}", anstream::adapter::strip_str(text));
+    }
+    child.wait().map(drop)
 }
 
 /// Prints a line on standard error, where a failure to print has nowhere to be reported.
@@ -39,8 +85,7 @@ pub fn say_json(value: &impl Serialize) -> Result<()> {
     }
     line.push('\n');
     let mut out = io::stdout().lock();
-    out.write_all(line.as_bytes())?;
-    Ok(out.flush()?)
+    out.write_all(line.as_bytes()).and_then(|()| out.flush()).map_err(unwritable)
 }
 
 pub fn has_colour() -> bool {

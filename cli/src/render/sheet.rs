@@ -7,11 +7,14 @@ use sandal_adapters::{Cell, Rows};
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::screen::{counted, one_line, shorten};
+use super::screen::{counted, lines, one_line, shorten};
 use super::table;
 
 /// On a terminal a longer value is cut. `--json`, `--csv` and a pipe get all of it.
 const LONGEST_CELL: usize = 500;
+
+/// A longer document within a document is laid out over several lines.
+const LONGEST_NESTED: usize = 60;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Entry {
@@ -19,13 +22,23 @@ pub enum Entry {
     /// The number as the engine gave it, which a double might not hold.
     Number(String),
     Text(String),
+    /// A document or an array within a document, as JSON on one line.
+    Nested(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    /// A table, unless that would not fit or would break up a value's lines.
+    Fitted,
+    /// One field a line.
+    Expanded,
 }
 
 impl Entry {
     pub fn text(&self) -> &str {
         match self {
             Self::Null => "NULL",
-            Self::Number(text) | Self::Text(text) => text,
+            Self::Number(text) | Self::Text(text) | Self::Nested(text) => text,
         }
     }
 
@@ -33,6 +46,22 @@ impl Entry {
     pub fn number(&self) -> Option<f64> {
         let Self::Number(text) = self else { return None };
         text.parse().ok().filter(|value: &f64| value.is_finite())
+    }
+
+    /// The value with its own lines and indentation, safe to print.
+    fn laid_out(&self) -> String {
+        match self {
+            Self::Nested(json) if json.len() > LONGEST_NESTED => {
+                lines(&serde_json::from_str::<Value>(json).map_or_else(|_| json.clone(), |value| format!("{value:#}")))
+            }
+            // A lone carriage return, or one before a line break, is part of the value.
+            _ => self
+                .text()
+                .split('\n')
+                .map(|line| one_line(&line.replace('\t', "    ")).into_owned())
+                .collect::<Vec<_>>()
+                .join("\n"),
+        }
     }
 
     fn of_cell(cell: Cell) -> Self {
@@ -53,7 +82,8 @@ impl Entry {
                 Self::Number(text.to_owned())
             }
             (_, Some(("$oid" | "$date", Some(text)))) => Self::Text(text.to_owned()),
-            _ => Self::Text(field.to_string()),
+            (Value::Bool(_), _) => Self::Text(field.to_string()),
+            _ => Self::Nested(field.to_string()),
         }
     }
 }
@@ -113,8 +143,23 @@ impl Sheet {
         self.is_numeric(index) && !self.names.get(index).is_some_and(is_identifier)
     }
 
-    /// The table, fitted to `width` if there is one.
-    pub fn draw(&self, width: Option<usize>) -> String {
+    /// The rows, fitted to `width` if there is one.
+    pub fn draw(&self, layout: Layout, width: Option<usize>) -> String {
+        // PostgreSQL gives a plan as one row a line, and MySQL as one value.
+        if matches!(self.names.as_slice(), [name] if name == "QUERY PLAN" || name == "EXPLAIN") {
+            return self.column(0).map(Entry::laid_out).collect::<Vec<_>>().join("\n");
+        }
+        let has_lines = |entry: &Entry| match entry {
+            Entry::Nested(json) => json.len() > LONGEST_NESTED,
+            _ => entry.text().contains('\n'),
+        };
+        // A pipe keeps one line a row, for `grep`.
+        let expands = layout == Layout::Expanded || (width.is_some() && self.rows.iter().flatten().any(has_lines));
+        if expands && !self.rows.is_empty() {
+            let header: Vec<_> = self.names.iter().map(|name| one_line(name).into_owned()).collect();
+            let rows: Vec<_> = self.rows.iter().map(|row| row.iter().map(Entry::laid_out).collect()).collect();
+            return table::records(&header, &rows, width.unwrap_or(usize::MAX));
+        }
         self.table(width.map_or(usize::MAX, |_| LONGEST_CELL), width)
     }
 

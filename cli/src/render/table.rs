@@ -29,7 +29,8 @@ pub fn draw(header: &[String], rows: &[Vec<String>], alignments: &[CellAlignment
     table.to_string()
 }
 
-fn records(header: &[String], rows: &[Vec<String>], width: usize) -> String {
+/// Draws one field a line. A value may have lines of its own.
+pub fn records(header: &[String], rows: &[Vec<String>], width: usize) -> String {
     let names = header.iter().map(|name| name.width()).max().unwrap_or(0);
     let mut lines = Vec::new();
     for (index, row) in rows.iter().enumerate() {

@@ -8,9 +8,9 @@ use super::statistics::Summary;
 use crate::failure::Result;
 use crate::model::{Assistant, prompt};
 use crate::operation::Report;
-use crate::render::markdown;
 use crate::render::screen::{self, one_line, shorten};
 use crate::render::sheet::{Entry, Sheet};
+use crate::render::{markdown, outcome};
 
 const ROWS_SENT: usize = 50;
 const LONGEST_VALUE: usize = 200;
@@ -45,14 +45,17 @@ pub fn stream(
 ) -> Result<String> {
     let Assistant { model, secrets, markdown, .. } = pipeline.assistant;
     let mut result = json!({
-        "params": report.operation.params_json(),
+        "params": secrets.mask_params(&report.operation.query, report.operation.params_json()),
         "row_count": rows.len(),
         "truncated": rows.truncated(),
+        "warnings": outcome::warnings(&report.answer),
         "statistics": summaries,
         "first_rows": sample(rows, ROWS_SENT),
     });
     secrets.mask_json(&mut result);
-    let request = prompt::for_answer(&secrets.mask(question), &secrets.mask(&report.operation.query), &result);
+    let query = secrets.mask_query(pipeline.runner.database.dialect(), &report.operation.query);
+    let request =
+        prompt::for_answer(&secrets.mask_entry(pipeline.runner.database.dialect(), question), &query, &result);
     let mut pending = String::new();
     let whole = pipeline.runner.waiter.watched("Answering", async |spinner| {
         let on_text = |text: &str| {

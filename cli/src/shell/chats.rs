@@ -57,8 +57,8 @@ impl Shell<'_> {
         if self.chat.messages.is_empty() {
             return screen::say("This chat has no messages.");
         }
-        let show = |text: &str| lines(&self.assistant.secrets.mask(text)).replace('\n', "\n        ");
-        for message in &self.chat.messages {
+        let show = |text: &str| lines(text).replace('\n', "\n        ");
+        for message in self.chat.messages.iter().map(|message| message.masked(&self.assistant.secrets)) {
             let speaker = if message.is_user() { "you    " } else { "sandal " };
             screen::say(format_args!("{} {}", paint(BOLD, speaker), show(&message.content)))?;
             message

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sandal_adapters::{Dialect, Error, ErrorCode, Policy, dialect_of, has_password, mask_url, without_password};
+use sandal_adapters::{Dialect, Error, ErrorCode, Guard, Policy, dialect_of, has_password, mask_url, without_password};
 
 use super::{Link, Shell};
 use crate::args::Shared;
@@ -81,7 +81,9 @@ impl Opener<'_> {
         let options = target::options(self.shared, "shell")?;
         self.waiter.on("Connecting", async {
             let database = sandal_adapters::connect_with(url, self.policy.clone(), options).await?;
-            Ok(Link { url: url.to_owned(), schema: database.schema().await?, database })
+            let lexer =
+                Guard::new(database.dialect(), Policy { limits: self.policy.limits.clone(), ..Policy::default() });
+            Ok(Link { url: url.to_owned(), lexer, schema: database.schema().await?, database })
         })
     }
 }
@@ -162,6 +164,7 @@ impl Shell<'_> {
         let link = Opener { shared, policy, waiter, secrets: &self.assistant.secrets }
             .open(visited.unwrap_or(&url), origin)?;
         self.visited.push(link.url.clone());
+        self.more = None;
         let previous = std::mem::replace(&mut self.link, link);
         self.waiter.finish(previous.database.close());
         screen::say(format_args!("Connected to {}.", self.database_line()))

@@ -27,10 +27,13 @@ const fn command(
     Command { names, argument, about, run }
 }
 
-static COMMANDS: [Command; 15] = [
+static COMMANDS: &[Command] = &[
     command(&[".tables", ".collections"], "", "List the tables, with their rows", |shell, _| shell.tables()),
     command(&[".schema"], "[table]", "Show columns, types and keys", |shell, name| shell.schema(name)),
     command(&[".refresh"], "", "Read the schema again", |shell, _| shell.refresh_aloud()),
+    command(&[".expanded"], "[on or off]", "Show one field a line", |shell, switch| shell.expanded(switch)),
+    command(&[".timing"], "[on or off]", "Show how long each query takes", |shell, switch| shell.timing(switch)),
+    command(&[".stats"], "[on or off]", "Show statistics and charts", |shell, switch| shell.statistics(switch)),
     command(&[".connect", ".switch"], "[url]", "Change database, and keep the chat", |shell, url| shell.connect(url)),
     command(&[".model"], "[name]", "Show or change the model", |shell, name| shell.model(name)),
     command(&[".provider"], "[name]", "Change to google, openai or anthropic", |shell, name| shell.provider(name)),
@@ -45,6 +48,24 @@ static COMMANDS: [Command; 15] = [
     command(&[".help"], "", "Show this", |_, _| help()),
 ];
 
+/// The commands of psql and mysql that have one of ours to do their work.
+const ALIASES: [(&str, &str); 11] = [
+    ("\\dt", ".tables"),
+    ("\\dv", ".tables"),
+    ("\\dm", ".tables"),
+    ("\\di", ".schema"),
+    ("\\d", ".schema"),
+    ("\\x", ".expanded"),
+    ("\\timing", ".timing"),
+    ("\\c", ".connect"),
+    ("\\connect", ".connect"),
+    ("\\?", ".help"),
+    ("\\h", ".help"),
+];
+
+/// mongosh's word for the next documents.
+pub const MORE: &str = "it";
+
 const EXITS: [&str; 5] = ["exit", "quit", ".exit", ".quit", "\\q"];
 
 const EXAMPLES: &str = "\
@@ -54,6 +75,7 @@ Ask in plain language, or type SQL or mongosh, which needs no model:
 - Add an index on orders by customer and date
 - `SELECT status, count(*) FROM orders GROUP BY status`
 
+psql’s `\\dt`, `\\d`, `\\x` and `\\timing`, MySQL’s `\\G` and mongosh’s `it` work too.
 Tab completes, Alt-Enter adds a line, Ctrl-R searches the history, and Ctrl-C cancels.";
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -64,8 +86,43 @@ pub fn is_exit(entry: &str) -> bool {
     EXITS.iter().any(|word| entry.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
 }
 
+pub fn is_more(entry: &str) -> bool {
+    entry.trim_end_matches(';').eq_ignore_ascii_case(MORE)
+}
+
+/// Whether the entry is meant for the shell itself, even if it is mistyped.
 pub fn is_command(entry: &str) -> bool {
-    entry.starts_with('.') || entry.eq_ignore_ascii_case("help")
+    entry.starts_with(['.', '\\'])
+        || (entry.starts_with('/') && !entry.starts_with("/*") && !entry.starts_with("//"))
+        || is_known(entry)
+}
+
+/// Whether the entry is one of the shell's commands, and so cannot be a line of a statement.
+pub fn is_known(entry: &str) -> bool {
+    is_exit(entry)
+        || is_more(entry)
+        || entry.eq_ignore_ascii_case("help")
+        || (entry.starts_with(['.', '\\']) && find(entry).is_ok())
+}
+
+/// The command and its argument.
+fn find(entry: &str) -> Result<(&'static Command, &str)> {
+    let entry = entry.trim_end_matches(';');
+    let (typed, argument) = entry.split_once(char::is_whitespace).unwrap_or((entry, ""));
+    let alias = ALIASES.iter().find(|(alias, _)| *alias == typed.trim_end_matches('+'));
+    let name = match alias {
+        Some(("\\d", _)) if argument.trim().is_empty() => ".tables".to_owned(),
+        Some((_, name)) => (*name).to_owned(),
+        None => format!(".{}", typed.trim_start_matches(['.', '/']).to_lowercase()),
+    };
+    let command = COMMANDS.iter().find(|command| command.names.contains(&name.as_str())).ok_or_else(|| {
+        let hint = match typed {
+            "\\l" | "\\list" => "`.connect` lists the saved databases",
+            _ => "`.help` lists the commands",
+        };
+        Failure::usage(format_args!("unknown command `{typed}`")).hint(hint)
+    })?;
+    Ok((command, argument.trim()))
 }
 
 fn help() -> Result<()> {
@@ -94,12 +151,8 @@ fn clear() -> Result<()> {
 
 impl Shell<'_> {
     pub(super) fn command(&mut self, entry: &str) -> Result<()> {
-        let (name, argument) = entry.split_once(char::is_whitespace).unwrap_or((entry, ""));
-        let name = format!(".{}", name.trim_matches(['.', ';']).to_lowercase());
-        let command = COMMANDS.iter().find(|command| command.names.contains(&name.as_str())).ok_or_else(|| {
-            Failure::usage(format_args!("unknown command `{name}`")).hint("`.help` lists the commands")
-        })?;
-        (command.run)(self, argument.trim())
+        let (command, argument) = find(entry)?;
+        (command.run)(self, argument)
     }
 
     pub(super) fn refresh(&mut self) -> Result<()> {
@@ -115,11 +168,11 @@ impl Shell<'_> {
 
     fn tables(&mut self) -> Result<()> {
         self.refresh()?;
-        screen::say(schema::overview(&self.link.schema))
+        screen::page(&schema::overview(&self.link.schema))
     }
 
     fn schema(&self, name: &str) -> Result<()> {
         let names: Vec<_> = Some(name.trim_end_matches(';')).filter(|name| !name.is_empty()).into_iter().collect();
-        screen::say(schema::details(&schema::select(&self.link.schema, &names)?))
+        screen::page(&schema::details(&schema::select(&self.link.schema, &names)?))
     }
 }

@@ -1,4 +1,4 @@
-//! Line editing: history, multi-line input, and completion of commands and table names.
+//! Line editing: history, multi-line input, and completion of commands, tables and columns.
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
@@ -10,8 +10,10 @@ use reedline::{
     Suggestion, ValidationResult, Validator, default_emacs_keybindings,
 };
 
+use sandal_adapters::{Guard, Schema};
+
 use super::history::PrivateHistory;
-use super::{dot, intent};
+use super::{Link, dot, intent};
 use crate::environment;
 use crate::person;
 use crate::render::screen;
@@ -21,7 +23,17 @@ const MENU: &str = "completions";
 
 pub struct Editor {
     line: Reedline,
-    tables: Arc<Mutex<Vec<String>>>,
+    database: InUse,
+}
+
+/// The database at the prompt, which the editor's helpers share since `.connect` changes it.
+#[derive(Clone)]
+pub struct InUse(Arc<Mutex<(Guard, Arc<Schema>)>>);
+
+impl InUse {
+    pub fn get(&self) -> (Guard, Arc<Schema>) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 /// Whether the terminal can move its cursor, as editing needs.
@@ -54,11 +66,11 @@ pub fn edit(query: &str) -> Option<String> {
 }
 
 /// The next entry on a terminal that cannot be edited on, or `None` at the end of its input.
-pub fn read_plain(label: &str) -> io::Result<Option<String>> {
+pub fn read_plain(label: &str, guard: &Guard) -> io::Result<Option<String>> {
     let mut entry = String::new();
     write!(io::stderr(), "{label}> ")?;
     while io::stdin().read_line(&mut entry)? > 0 {
-        if !intent::is_unfinished(entry.strip_suffix('\n').unwrap_or(&entry)) {
+        if !intent::is_unfinished(entry.strip_suffix('\n').unwrap_or(&entry), guard) {
             return Ok(Some(entry));
         }
     }
@@ -66,22 +78,23 @@ pub fn read_plain(label: &str) -> io::Result<Option<String>> {
 }
 
 impl Editor {
-    pub fn new(secrets: Secrets) -> Self {
-        let tables = Arc::default();
+    pub fn new(secrets: Secrets, link: &Link) -> Self {
+        let database = InUse(Arc::new(Mutex::new((link.lexer.clone(), Arc::clone(&link.schema)))));
         let menu = ColumnarMenu::default().with_name(MENU).with_marker("> ");
         let line = plain_editor()
-            .with_history(Box::new(PrivateHistory::open(secrets)))
-            .with_validator(Box::new(Continuation))
-            .with_completer(Box::new(Names(Arc::clone(&tables))))
+            .with_history(Box::new(PrivateHistory::open(secrets, database.clone())))
+            .with_validator(Box::new(Continuation(database.clone())))
+            .with_completer(Box::new(Names(database.clone())))
             .with_menu(ReedlineMenu::EngineCompleter(Box::new(menu)))
             .with_quick_completions(true)
             .with_partial_completions(true);
-        Self { line, tables }
+        Self { line, database }
     }
 
     /// The next entry, which is empty after Ctrl-C, or `None` after Ctrl-D.
-    pub fn read(&mut self, label: &str, tables: Vec<String>) -> io::Result<Option<String>> {
-        *self.tables.lock().unwrap_or_else(PoisonError::into_inner) = tables;
+    pub fn read(&mut self, label: &str, link: &Link) -> io::Result<Option<String>> {
+        *self.database.0.lock().unwrap_or_else(PoisonError::into_inner) =
+            (link.lexer.clone(), Arc::clone(&link.schema));
         let signal = self.line.read_line(&Label(label))?;
         // History is a convenience, and a full disk must not end the shell.
         let _ = self.line.sync_history();
@@ -117,29 +130,48 @@ impl Prompt for Label<'_> {
     }
 }
 
-struct Continuation;
+struct Continuation(InUse);
 
 impl Validator for Continuation {
     fn validate(&self, line: &str) -> ValidationResult {
-        if intent::is_unfinished(line) { ValidationResult::Incomplete } else { ValidationResult::Complete }
+        if intent::is_unfinished(line, &self.0.get().0) {
+            ValidationResult::Incomplete
+        } else {
+            ValidationResult::Complete
+        }
     }
 }
 
-struct Names(Arc<Mutex<Vec<String>>>);
+struct Names(InUse);
 
 impl Completer for Names {
     fn complete(&mut self, line: &str, position: usize) -> CompletionResult {
         let before = line.get(..position).unwrap_or(line);
-        let word = before.rsplit(|c: char| c.is_whitespace() || "(,'".contains(c)).next().unwrap_or_default();
-        let word = word.strip_prefix("db.").unwrap_or(word);
-        let tables = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let candidates: Vec<&str> = match before == word && word.starts_with('.') {
-            true => dot::names().collect(),
-            false => tables.iter().map(String::as_str).collect(),
+        let word = before.rsplit(|c: char| c.is_whitespace() || "(,'{=<>".contains(c)).next().unwrap_or(before);
+        let (_, schema) = self.0.get();
+        let tables = || schema.tables.iter().map(|table| table.reference.as_str());
+        // The columns of the tables that the line names, or of all while it names none.
+        let columns = || {
+            let words: Vec<_> = line.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+            let named =
+                || schema.tables.iter().filter(|table| words.iter().any(|word| word.eq_ignore_ascii_case(&table.name)));
+            let sources: Vec<_> =
+                if named().next().is_some() { named().collect() } else { schema.tables.iter().collect() };
+            sources.into_iter().flat_map(|table| &table.columns).map(|column| column.name.as_str())
         };
-        let (span, typed) = (Span::new(before.len() - word.len(), before.len()), word.to_lowercase());
-        let matches = candidates.into_iter().filter(|name| name.to_lowercase().starts_with(&typed));
+        let begins = |name: &&str, start: &str| name.to_lowercase().starts_with(&start.to_lowercase());
+        let (word, mut names): (_, Vec<_>) = match word.rsplit_once('.') {
+            Some(("", _)) if before == word => (word, dot::names().collect()),
+            Some(("db", start)) => (start, tables().collect()),
+            Some((_, start)) if !tables().any(|table| begins(&table, word)) => (start, columns().collect()),
+            _ if line.starts_with(['.', '\\']) => (word, tables().collect()),
+            _ => (word, tables().chain(columns()).collect()),
+        };
+        names.retain(|name| begins(name, word));
+        names.sort_unstable();
+        names.dedup();
+        let span = Span::new(before.len() - word.len(), before.len());
         let suggest = |name| Suggestion { value: screen::one_line(name).into_owned(), span, ..Suggestion::default() };
-        CompletionResult::fresh(matches.map(suggest).collect::<Vec<_>>())
+        CompletionResult::fresh(names.into_iter().map(suggest).collect::<Vec<_>>())
     }
 }

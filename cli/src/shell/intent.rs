@@ -1,10 +1,14 @@
 //! Tells a typed query from a question. Either way, nothing runs but through the guard.
 
-const STATEMENTS: [&str; 44] = [
+use sandal_adapters::{Ending, Guard, Rule, Schema, Tier};
+
+#[rustfmt::skip]
+const STATEMENTS: &[&str] = &[
     "select", "with", "insert", "update", "delete", "merge", "replace", "create", "alter", "drop", "truncate",
     "explain", "show", "describe", "desc", "pragma", "values", "table", "grant", "revoke", "vacuum", "analyze",
     "reindex", "comment", "begin", "start", "commit", "rollback", "set", "reset", "use", "call", "do", "copy",
-    "attach", "lock", "rename", "refresh", "optimize", "kill", "flush", "load", "prepare", "execute",
+    "attach", "lock", "rename", "refresh", "optimize", "kill", "flush", "load", "prepare", "execute", "end", "abort",
+    "savepoint", "release", "checkpoint", "cluster", "discard", "declare", "detach", "unlock", "reassign", "repair",
 ];
 
 /// What follows SHOW in a statement, as against "show me" and "show users".
@@ -28,7 +32,30 @@ const SHOWN: [&str; 17] = [
     "timezone",
 ];
 
-fn first_word(text: &str) -> &str {
+/// What the shell knows that helps to tell the two apart.
+pub struct Reader<'a> {
+    /// A guard with no rules, for its lexer and parser.
+    pub guard: &'a Guard,
+    pub schema: &'a Schema,
+    pub has_model: bool,
+}
+
+impl Reader<'_> {
+    /// Whether the entry goes straight to the guard.
+    pub fn is_typed(&self, entry: &str) -> bool {
+        if is_plainly_a_query(entry) || !opens_like_a_query(entry) {
+            return is_plainly_a_query(entry);
+        }
+        let verdict = self.guard.check(entry);
+        if verdict.tier == Tier::Invalid {
+            return !self.has_model && entry.contains(['*', '=', '(']);
+        }
+        let names_a_table = verdict.tables().iter().any(|name| self.schema.table(name).is_some());
+        !self.has_model || !reads_as_prose(entry, names_a_table)
+    }
+}
+
+pub fn first_word(text: &str) -> &str {
     text.trim_start_matches(['(', ' ', '\n', '\t']).split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default()
 }
 
@@ -44,12 +71,12 @@ fn is_code(text: &str) -> bool {
 /// Whether it is meant as a query even if it does not parse: code, a keyword in capitals, or a closing semicolon.
 pub fn is_plainly_a_query(text: &str) -> bool {
     let shouted = !first_word(text).chars().any(char::is_lowercase) && !text.ends_with('?');
-    is_code(text) || (opens_like_a_query(text) && (shouted || text.ends_with(';')))
+    is_code(text) || (opens_like_a_query(text) && (shouted || text.ends_with(';') || text.ends_with("\\G")))
 }
 
 /// Whether text that parses is still more likely English, as "Select all users" and "show revenue" are.
 /// `names_a_table` says whether the statement that it parses as uses a table that exists.
-pub fn reads_as_prose(text: &str, names_a_table: bool) -> bool {
+fn reads_as_prose(text: &str, names_a_table: bool) -> bool {
     let lower = text.to_lowercase();
     if !lower.chars().all(|c| c.is_alphabetic() || c.is_whitespace() || c == '?') {
         return false;
@@ -63,82 +90,89 @@ pub fn reads_as_prose(text: &str, names_a_table: bool) -> bool {
     }
 }
 
-/// Whether a query has an open quote or bracket, or stops where it cannot end, so that Enter should add a line.
-/// An empty line always ends it.
-pub fn is_unfinished(text: &str) -> bool {
+/// Whether a query stops where it cannot end, so that Enter should add a line. An empty line always ends it.
+pub fn is_unfinished(text: &str, guard: &Guard) -> bool {
     let query = text.trim();
-    if text.trim_end_matches(' ').ends_with('\n') || query.starts_with('.') {
+    if text.trim_end_matches(' ').ends_with('\n') || query.starts_with(['.', '\\']) || query.ends_with("\\G") {
         return false;
     }
     if query.ends_with('\\') {
         return true;
     }
     let is_sentence = query.starts_with(char::is_uppercase) && !is_plainly_a_query(query);
-    if is_sentence || !opens_like_a_query(query) || (query.ends_with(';') && !query.contains('\'')) {
+    if is_sentence || !opens_like_a_query(query) || query.ends_with(['?', '.']) && !is_code(query) {
         return false;
     }
-    let (mut quote, mut depth, mut previous) = (None, 0, ' ');
-    for c in query.chars() {
-        match (quote, c) {
-            (Some(open), _) if c == open && !(previous == '\\' && is_code(query)) => quote = None,
-            // An apostrophe within a word is English.
-            (None, '\'' | '"') if !previous.is_alphanumeric() => quote = Some(c),
-            (None, '(' | '[' | '{') => depth += 1,
-            (None, ')' | ']' | '}') => depth -= 1,
-            _ => {}
-        }
-        previous = c;
+    match guard.split(query).last().map(|last| last.ending) {
+        None | Some(Ending::Terminated) => false,
+        // An apostrophe within a word is English.
+        Some(Ending::Unfinished) => is_plainly_a_query(query) || query.contains(['(', '=']) || !query.contains("'s "),
+        // Once a statement spans lines, a line that could end it may well be followed by its WHERE.
+        Some(Ending::Bare) => !is_code(query) && (query.contains('\n') || lacks_a_clause(query, guard)),
     }
-    let last_word = query.rsplit(char::is_whitespace).next().unwrap_or_default();
-    let dangling = ["select", "where", "and", "or", "join"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
-        || ["FROM", "BY", "ON", "SET", "VALUES"].contains(&last_word);
-    // Once a statement spans lines, a line that could end it may well be followed by its WHERE.
-    let awaits_semicolon = query.contains('\n') && !is_code(query) && !query.ends_with([';', '?', '.']);
-    let only_names = query.chars().all(|c| c.is_alphabetic() || c.is_whitespace() || "*,._".contains(c));
-    let lacks = |word: &str| !query.split_whitespace().any(|typed| typed.eq_ignore_ascii_case(word));
-    let awaits_table = first_word(query).eq_ignore_ascii_case("select") && lacks("from") && query.ends_with('*');
-    let awaits_clause = only_names
-        && ((query.starts_with("SELECT ") && query.contains(',') && lacks("from"))
-            || (query.starts_with("UPDATE ") && lacks("set")));
-    quote.is_some()
-        || depth > 0
-        || dangling
-        || query.ends_with(',')
-        || awaits_semicolon
-        || awaits_table
-        || awaits_clause
 }
 
-/// In a script, whether `next` belongs to the statement before it, which has no semicolon yet.
-pub fn continues(next: &str) -> bool {
-    const CLAUSES: [&str; 19] = [
-        "from",
-        "where",
-        "and",
-        "or",
-        "join",
-        "left",
-        "right",
-        "inner",
-        "cross",
-        "on",
-        "using",
-        "group",
-        "order",
-        "having",
-        "limit",
-        "union",
-        "set",
-        "values",
-        "returning",
-    ];
+/// Whether one line of SQL is only the start of a statement.
+fn lacks_a_clause(query: &str, guard: &Guard) -> bool {
+    let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
+    let has = |word: &str| words.iter().any(|typed| typed == word);
+    let is_last = |word: &&str| words.last().is_some_and(|last| last == word);
+    if query.ends_with(',') || ["select", "from", "where", "and", "or", "join", "set", "values"].iter().any(is_last) {
+        return true;
+    }
+    // `SELECT name, age` parses, and can only fail. `SELECT current_user` is whole.
+    let is_valid = || guard.check(query).tier != Tier::Invalid;
+    let only_names = query.chars().all(|c| c.is_alphabetic() || c.is_whitespace() || "*,._".contains(c));
+    if first_word(query).eq_ignore_ascii_case("select") && only_names && !has("from") && is_valid() {
+        let is_a_value = |word: &String| word.starts_with("current_") || ["user", "true", "null"].contains(&&**word);
+        return (is_plainly_a_query(query) || query.contains(['*', ','])) && !words.iter().any(is_a_value);
+    }
+    let runs_out = |finding: &sandal_adapters::Finding| {
+        finding.rule == Rule::SyntaxError && finding.message.contains("ends too soon")
+    };
+    is_plainly_a_query(query) && guard.check(query).findings.iter().any(runs_out)
+}
+
+const CLAUSES: &[&str] = &[
+    "from",
+    "where",
+    "and",
+    "or",
+    "join",
+    "left",
+    "right",
+    "inner",
+    "cross",
+    "on",
+    "using",
+    "group",
+    "order",
+    "having",
+    "limit",
+    "union",
+    "set",
+    "values",
+    "returning",
+];
+
+/// Whether these lines read as the rest of a statement.
+pub fn continues(lines: &str) -> bool {
+    let Some(next) = lines.lines().find(|line| !line.trim().is_empty()) else { return false };
     let is_clause = CLAUSES.iter().any(|word| first_word(next).eq_ignore_ascii_case(word)) && !next.ends_with('?');
-    let is_method = next.starts_with('.') && next.contains('(');
-    !next.trim().is_empty() && (is_clause || is_method || next.starts_with([' ', '\t', ')', ',', ';']))
+    is_clause || next.starts_with([' ', '\t', '(', ')', ',', ';']) || next.starts_with("--") || next.starts_with("/*")
+}
+
+/// Whether a line is a question, or opens with a word that cannot go on with a whole read.
+pub fn starts_afresh(line: &str) -> bool {
+    const OPENERS: [&str; 9] = ["select", "insert", "update", "delete", "create", "alter", "drop", "explain", "show"];
+    let is_question = line.ends_with('?') && line.starts_with(char::is_alphabetic) && !line.contains("--");
+    is_question || (!line.starts_with('(') && OPENERS.iter().any(|word| first_word(line).eq_ignore_ascii_case(word)))
 }
 
 #[cfg(test)]
 mod tests {
+    use sandal_adapters::{Dialect, Policy};
+
     use super::*;
 
     #[test]
@@ -163,19 +197,36 @@ mod tests {
 
     #[test]
     fn enter_continues_only_what_cannot_be_finished() {
-        for text in ["SELECT id,", "select * from t where", "SELECT 'a", "db.t.find({", "SELECT a,\nb FROM t", "a \\"] {
-            assert!(is_unfinished(text), "{text}");
-        }
-        for text in [
-            "SELECT 1",
-            "Show orders from the '90s",
-            r"SELECT 'C:\'",
-            "SELECT 'it''s'",
-            "SELECT (\n",
-            "SELECT a,\nb;",
-            "who (else",
-        ] {
-            assert!(!is_unfinished(text), "{text}");
+        let is_open = |dialect, text| is_unfinished(text, &Guard::new(dialect, Policy::default()));
+        assert!(is_open(Dialect::Mongodb, "db.t.find({") && !is_open(Dialect::Mongodb, "db.t.find({\n})"));
+        assert!(is_open(Dialect::Postgres, "DO $$ BEGIN PERFORM 1;") && !is_open(Dialect::Postgres, r"SELECT 'C:\'"));
+        for dialect in [Dialect::Postgres, Dialect::Mysql, Dialect::Sqlite] {
+            for text in [
+                "SELECT id,",
+                "SELECT name",
+                "select * from t where",
+                "SELECT 'a;",
+                "SELECT a,\nb FROM t",
+                "UPDATE users",
+                "INSERT INTO t (a, b)",
+                "SELECT a FROM t ORDER BY",
+                "a \\",
+            ] {
+                assert!(is_open(dialect, text), "{dialect}: {text}");
+            }
+            for text in [
+                "SELECT 1",
+                "SELECT current_date",
+                "SELECT * FORM users",
+                "Show orders from the '90s",
+                "show ana's orders",
+                "SELECT 'it''s'",
+                "SELECT (\n",
+                "SELECT a,\nb; -- done",
+                "who (else",
+            ] {
+                assert!(!is_open(dialect, text), "{dialect}: {text}");
+            }
         }
     }
 }

@@ -8,27 +8,32 @@ mod editor;
 mod history;
 pub mod intent;
 mod models;
+mod more;
 pub mod pipeline;
 mod scope;
 mod script;
 mod statistics;
+pub mod view;
 
 use std::sync::Arc;
 
-use sandal_adapters::{Database, Dialect, Mode, Policy, Schema};
+use sandal_adapters::{Database, Dialect, Ending, Guard, Mode, Policy, Schema};
 
 use self::connections::Opener;
 use self::editor::Editor;
 pub use self::editor::edit;
-use self::pipeline::Pipeline;
-use self::script::Script;
+use self::intent::Reader;
+use self::pipeline::{Pipeline, Turn};
+use self::script::{Entry, Script};
+use self::view::View;
 use crate::args::{Consent, ModelFlags, Shared, ShellArgs};
 use crate::environment::Environment;
 use crate::failure::{Exit, Failure, Result};
 use crate::model::Assistant;
-use crate::operation::Runner;
+use crate::operation::{Operation, Runner};
 use crate::person;
 use crate::render::screen::{self, BOLD, DIM, counted, one_line, paint};
+use crate::render::sheet::Layout;
 use crate::store::chats::Chat;
 use crate::store::config::Config;
 use crate::wait::Waiter;
@@ -45,12 +50,17 @@ struct Shell<'a> {
     /// The URLs of this run, with the passwords that were not saved.
     visited: Vec<String>,
     waiter: Waiter,
+    view: View,
+    /// The read that `it` runs.
+    more: Option<Operation>,
 }
 
 /// The database in use.
 struct Link {
     url: String,
     database: Database,
+    /// A guard with no rules, which reads what is typed.
+    lexer: Guard,
     schema: Arc<Schema>,
 }
 
@@ -78,7 +88,20 @@ fn start(
     let opener = Opener { shared, policy: &policy, waiter: &waiter, secrets: &assistant.secrets };
     let (link, was_prompted) = open(opener, &environment, &config)?;
     let (chat, visited) = (Chat::default(), vec![link.url.clone()]);
-    let mut shell = Shell { flags, auto_read, shared, policy, environment, assistant, chat, link, visited, waiter };
+    let mut shell = Shell {
+        flags,
+        auto_read,
+        shared,
+        policy,
+        environment,
+        assistant,
+        chat,
+        link,
+        visited,
+        waiter,
+        view: View::default(),
+        more: None,
+    };
     if was_prompted && !shell.assistant.model.is_ready() {
         shell.offer_key().unwrap_or_else(|failure| failure.report());
     }
@@ -90,16 +113,15 @@ fn start(
 impl Shell<'_> {
     fn converse(&mut self) -> Result<Exit> {
         self.greet()?;
-        let mut editor = editor::is_possible().then(|| Editor::new(self.assistant.secrets.clone()));
+        let mut editor = editor::is_possible().then(|| Editor::new(self.assistant.secrets.clone(), &self.link));
         loop {
             let label = format!("sandal [{}]", self.link.database.dialect());
-            let tables = self.link.schema.tables.iter().map(|table| table.reference.clone());
-            let entry = match editor.as_mut().map(|editor| editor.read(&label, tables.collect())) {
+            let entry = match editor.as_mut().map(|editor| editor.read(&label, &self.link)) {
                 Some(Ok(entry)) => entry,
                 // Where the editor cannot drive the terminal, plain lines still work.
                 _ => {
                     editor = None;
-                    editor::read_plain(&label)?
+                    editor::read_plain(&label, &self.link.lexer)?
                 }
             };
             let Some(entry) = entry.filter(|entry| !dot::is_exit(entry)) else { return Ok(Exit::Done) };
@@ -108,6 +130,7 @@ impl Shell<'_> {
                     screen::aside("\rCancelled.");
                     failure.hint.iter().for_each(|hint| screen::aside(paint(DIM, hint)));
                 }
+                Err(failure) if failure.exit == Exit::Terminated => return Err(failure),
                 Err(failure) => failure.report(),
                 Ok(_) => {}
             }
@@ -117,22 +140,23 @@ impl Shell<'_> {
         }
     }
 
-    /// Goes on after a refusal or a fault, and exits with the code of the last one.
+    /// Stops at the first entry that is refused or fails, since a later one may count on it.
     fn follow_script(&mut self) -> Result<Exit> {
-        let (mut script, mut last_fault) = (Script::from_stdin()?, Exit::Done);
-        while let Some(entry) = script.next(&self.waiter)?.filter(|entry| !dot::is_exit(entry)) {
-            match self.handle(&entry) {
-                Ok(Exit::Done) => {}
-                Ok(Exit::Interrupted) => return Ok(Exit::Interrupted),
-                Ok(exit) => last_fault = exit,
-                Err(failure) if matches!(failure.exit, Exit::Interrupted | Exit::ClosedPipe) => return Err(failure),
-                Err(failure) => {
-                    failure.report();
-                    last_fault = failure.exit;
-                }
+        let mut script = Script::from_stdin()?;
+        loop {
+            let exit = match self.waiter.quietly(script.next(&self.reader()))?? {
+                Some(Entry::Statement(statement)) => self.statement(&statement)?,
+                Some(Entry::Line(line)) if !dot::is_exit(&line) => self.handle(&line)?,
+                _ => return Ok(Exit::Done),
+            };
+            if exit != Exit::Done {
+                return Ok(exit);
             }
         }
-        Ok(last_fault)
+    }
+
+    fn reader(&self) -> Reader<'_> {
+        Reader { guard: &self.link.lexer, schema: &self.link.schema, has_model: self.assistant.model.is_ready() }
     }
 
     fn greet(&self) -> Result<()> {
@@ -161,6 +185,12 @@ impl Shell<'_> {
         if entry.is_empty() {
             return Ok(Exit::Done);
         }
+        if dot::is_more(entry) {
+            let Some(operation) = self.more.take() else {
+                return screen::say("There is no more to show. In SQL, add an OFFSET.").map(|()| Exit::Done);
+            };
+            return self.take_turn(self.view, false, |pipeline| pipeline.typed(operation));
+        }
         if dot::is_command(entry) {
             return self.command(entry).map(|()| Exit::Done);
         }
@@ -171,22 +201,57 @@ impl Shell<'_> {
         if let Ok(schema) = self.waiter.on("Reading the schema", self.link.database.schema())? {
             self.link.schema = schema;
         }
-        let typed =
-            pipeline::is_typed(entry, self.link.database.dialect(), &self.link.schema, self.assistant.model.is_ready());
-        if !typed && !self.assistant.model.is_ready() && pipeline::in_scope(entry, &self.link.schema) {
-            self.offer_key()?;
+        if self.reader().is_typed(entry) {
+            return self.statements(entry);
         }
+        // One word is more likely a mistyped command than a question, and must not open a prompt that hides typing.
+        let is_a_sentence = entry.split_whitespace().nth(1).is_some();
+        if !self.assistant.model.is_ready() && is_a_sentence && pipeline::in_scope(entry, &self.link.schema) {
+            self.offer_key_for_a_question()?;
+        }
+        self.take_turn(self.view, !self.auto_read, |pipeline| pipeline.question(&entry.replace("\\\n", "\n")))
+    }
+
+    /// Runs typed or pasted statements in turn, as a script does.
+    fn statements(&mut self, entry: &str) -> Result<Exit> {
+        let statements = self.link.lexer.split(entry);
+        if statements.len() < 2 || statements.iter().any(|statement| statement.ending == Ending::Unfinished) {
+            return self.statement(entry);
+        }
+        for statement in statements.iter().filter_map(|each| entry.get(each.span.start..each.span.end)) {
+            let exit = self.statement(statement)?;
+            if exit != Exit::Done {
+                return Ok(exit);
+            }
+        }
+        Ok(Exit::Done)
+    }
+
+    fn statement(&mut self, text: &str) -> Result<Exit> {
+        let (query, view) = match view::without_vertical_mark(text) {
+            Some(query) => (query, View { layout: Layout::Expanded, ..self.view }),
+            None => (text, self.view),
+        };
+        self.take_turn(view, false, |pipeline| pipeline.typed(Operation::of(query)))
+    }
+
+    fn take_turn(
+        &mut self,
+        view: View,
+        confirm_reads: bool,
+        take: impl FnOnce(&Pipeline) -> Result<Turn>,
+    ) -> Result<Exit> {
         let runner = Runner {
             database: &self.link.database,
             waiter: &self.waiter,
             consent: &Consent::default(),
             may_ask: person::is_present(),
-            confirm_reads: !typed && !self.auto_read,
+            confirm_reads,
             dry_run: false,
         };
         let (assistant, schema, memory) = (&self.assistant, &self.link.schema, &self.chat.messages);
-        let pipeline = Pipeline { assistant, runner, schema, memory, json: self.shared.wants_json() };
-        let turn = if typed { pipeline.typed(entry)? } else { pipeline.question(&entry.replace("\\\n", "\n"))? };
+        let turn = take(&Pipeline { assistant, runner, schema, memory, view, json: self.shared.wants_json() })?;
+        self.more = turn.more;
         if let Some(exchange) = &turn.exchange {
             self.chat
                 .append(exchange, &sandal_adapters::mask_url(&self.link.url))

@@ -14,8 +14,10 @@ use crate::store::config::Config;
 impl Shell<'_> {
     pub(super) fn model_line(&self) -> String {
         let Model { name, provider, base_url, .. } = &self.assistant.model;
-        let place =
-            base_url.as_ref().map(|url| format!(" at {}", self.assistant.secrets.mask(url))).unwrap_or_default();
+        let place = base_url
+            .as_ref()
+            .map(|url| format!(" at {}", self.assistant.secrets.mask(url.as_str())))
+            .unwrap_or_default();
         one_line(&format!("{name} ({}{place})", provider.name())).into_owned()
     }
 
@@ -71,7 +73,13 @@ impl Shell<'_> {
             ("remove", "") => {
                 let mut note = String::new();
                 Config::update(|stored| {
-                    note = config::remove_key(stored, provider);
+                    note = match self.assistant.model.other_server() {
+                        Some(server) if stored.server_keys.remove(&server).is_some() => {
+                            format!("Removed the stored key of {server}.")
+                        }
+                        Some(server) => format!("No key was stored for {server}."),
+                        None => config::remove_key(stored, provider),
+                    };
                     Ok(())
                 })?;
                 self.assistant.model.key = self.settled(provider)?.key;
@@ -93,12 +101,23 @@ impl Shell<'_> {
         self.set_key(person::secret("API key for Gemini, OpenAI or Anthropic (Enter to skip):").as_deref())
     }
 
+    /// Asks before it opens that prompt, since what was typed may have been meant as a query.
+    pub(super) fn offer_key_for_a_question(&mut self) -> Result<()> {
+        if person::confirm("That reads as a question, which needs a model. Enter an API key now?", false) {
+            self.offer_key()?;
+        }
+        Ok(())
+    }
+
     /// Uses the key from now on, with the provider that it belongs to, and offers to save it.
     fn set_key(&mut self, key: Option<&str>) -> Result<()> {
         let Some(key) = key else { return Ok(()) };
         self.assistant.secrets.learn(key);
         let current = self.assistant.model.provider;
-        let provider = Provider::of_key(key).filter(|_| self.flags.base_url.is_none()).unwrap_or(current);
+        let provider = match self.assistant.model.other_server() {
+            Some(_) => current,
+            None => Provider::of_key(key).unwrap_or(current),
+        };
         self.switch(provider)?;
         self.assistant.model.key = Some(key.into());
         if provider != current {
@@ -106,7 +125,10 @@ impl Shell<'_> {
         }
         if person::confirm("Save the key in ~/.sandal/config.json?", false) {
             Config::update(|config| {
-                config.set_key(provider, Some(key));
+                match self.assistant.model.other_server() {
+                    Some(server) => _ = config.server_keys.insert(server, key.to_owned()),
+                    None => config.set_key(provider, Some(key)),
+                }
                 Ok(())
             })?;
         }

@@ -1,21 +1,24 @@
 //! From a request to its answer, in stages: scope guard, schema, generate, then verdict, dry run, confirm and run
 //! (in [`Runner`]), then statistics and answer.
 
-use sandal_adapters::{Answer, Context, Dialect, ErrorCode, Guard, Policy, Schema, Tier};
+use sandal_adapters::{Answer, Context, ErrorCode, Schema, Tier};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::statistics::{self, Summary};
-use super::{answer, intent, scope};
+use super::view::View;
+use super::{answer, more, scope};
 use crate::failure::{Exit, Failure, Result};
 use crate::model::Assistant;
 use crate::model::prompt::{self, Attempt};
 use crate::model::reply::{self, Plan};
 use crate::operation::{Operation, Report, Runner};
+use crate::params;
 use crate::render::panel::Panel;
 use crate::render::screen::{self, DIM, YELLOW, paint};
 use crate::render::sheet::Sheet;
 use crate::render::{chart, outcome};
+use crate::secrets::speaks_of_a_secret;
 use crate::store::chats::Message;
 
 const MOST_REPAIRS: usize = 2;
@@ -23,19 +26,6 @@ const SCHEMA_BYTES: usize = 48 * 1024;
 /// A server of one's own often has a short context, and reads slowly.
 const SCHEMA_BYTES_ON_OWN_SERVER: usize = 12 * 1024;
 const REMEMBERED_ROWS: usize = 5;
-
-/// Whether the entry goes straight to the guard.
-pub fn is_typed(entry: &str, dialect: Dialect, schema: &Schema, has_model: bool) -> bool {
-    if intent::is_plainly_a_query(entry) || !intent::opens_like_a_query(entry) {
-        return intent::is_plainly_a_query(entry);
-    }
-    let verdict = Guard::new(dialect, Policy::default()).check(entry);
-    if verdict.tier == Tier::Invalid {
-        return !has_model && entry.contains(['*', '=', '(']);
-    }
-    let names_a_table = verdict.tables().iter().any(|name| schema.table(name).is_some());
-    !has_model || !intent::reads_as_prose(entry, names_a_table)
-}
 
 fn off_topic(request: &str, schema: &Schema) -> Option<&'static str> {
     let columns = schema.tables.iter().flat_map(|table| &table.columns).map(|column| column.name.as_str());
@@ -51,16 +41,20 @@ pub struct Pipeline<'a> {
     pub runner: Runner<'a>,
     pub schema: &'a Schema,
     pub memory: &'a [Message],
+    pub view: View,
     /// Print one JSON object, and nothing else.
     pub json: bool,
 }
 
 /// What became of one request.
+#[derive(Default)]
 pub struct Turn {
     pub exit: Exit,
     /// The request and its outcome, to remember. It holds no secret.
     pub exchange: Option<[Message; 2]>,
     pub changed_schema: bool,
+    /// The read of the documents that did not fit.
+    pub more: Option<Operation>,
 }
 
 #[derive(Serialize)]
@@ -75,9 +69,9 @@ struct JsonTurn<'a> {
 
 impl Pipeline<'_> {
     /// Runs a typed query, with no model.
-    pub fn typed(&self, query: &str) -> Result<Turn> {
-        let report = self.runner.run(Operation { query: query.to_owned(), params: Vec::new() })?;
-        self.conclude(query, &report, false)
+    pub fn typed(&self, operation: Operation) -> Result<Turn> {
+        let request = operation.query.clone();
+        self.conclude(&request, &self.runner.run(operation)?, false)
     }
 
     /// Answers a question, with one model call for the query and one for the answer if the query works.
@@ -101,9 +95,18 @@ impl Pipeline<'_> {
         loop {
             let reply = self.generate(question, &attempts)?;
             let operation = match reply::read(&reply) {
-                Some(Plan::Query { text, params }) => Operation::from_json(text, params),
+                Some(Plan::Query { text, params }) => {
+                    Operation { query: text, params: params::parse_list(params.as_deref().unwrap_or("[]"))? }
+                }
                 Some(Plan::Answer(text)) => return self.reply_in_words(question, &text, refused.as_ref()),
                 Some(Plan::OutOfScope(reason)) => return self.refuse(&reason),
+                None if attempts.len() < MOST_REPAIRS => {
+                    attempts.push(Attempt {
+                        reply: self.assistant.secrets.mask(&reply),
+                        problem: prompt::UNREADABLE.to_owned(),
+                    });
+                    continue;
+                }
                 None => {
                     return Err(Failure::new(Exit::Failed, "the model's reply holds neither a query nor an answer")
                         .hint("ask again, or choose a stronger model"));
@@ -114,7 +117,7 @@ impl Pipeline<'_> {
                 return self.conclude(question, &report, true);
             };
             if !self.json {
-                outcome::show(&report)?;
+                outcome::show(&report, self.view.layout)?;
                 screen::aside(paint(DIM, "Asking the model to repair the query."));
             }
             let mask = |text: &str| self.assistant.secrets.mask(text);
@@ -131,7 +134,15 @@ impl Pipeline<'_> {
         let topic = [question].into_iter().chain(recent).chain(problems).collect::<Vec<_>>().join(" ");
         let room = if model.base_url.is_some() { SCHEMA_BYTES_ON_OWN_SERVER } else { SCHEMA_BYTES };
         let schema = self.schema.prompt(&topic, room);
-        let question = secrets.mask(&prompt::with_memory(question, self.memory, *shares_rows));
+        let memory: Vec<_> = self
+            .memory
+            .iter()
+            .rev()
+            .take(prompt::REMEMBERED_MESSAGES)
+            .rev()
+            .map(|message| message.masked(secrets))
+            .collect();
+        let question = prompt::with_memory(&secrets.mask_entry(database.dialect(), question), &memory, *shares_rows);
         let request = prompt::for_query(database.dialect(), database.policy(), &schema, &question, attempts);
         self.runner
             .waiter
@@ -162,16 +173,12 @@ impl Pipeline<'_> {
         let rows = (report.ran() == Some(Tier::Read)).then_some(&report.answer.rows);
         let sheet = rows.map(Sheet::from);
         let summaries = sheet.as_ref().map(statistics::summarise).unwrap_or_default();
+        let more = more::continuation(report, self.runner.database.dialect());
         if !self.json {
             if was_asked && !report.was_shown {
                 screen::aside(paint(DIM, outcome::statement(&report.operation)));
             }
-            outcome::show(report)?;
-            let chart = sheet.as_ref().and_then(|sheet| chart::draw(sheet, screen::terminal_width()?));
-            chart.iter().try_for_each(|chart| screen::say(format_args!("\n{chart}")))?;
-            if let Some(rows) = rows.filter(|_| !summaries.is_empty()) {
-                screen::say(statistics::draw(&summaries, rows, screen::terminal_width()))?;
-            }
+            self.show(report, sheet.as_ref(), &summaries, more.is_some())?;
         }
         let (mut exit, mut said) = (report.exit(), None);
         if let Some(rows) = rows.filter(|_| was_asked && self.assistant.shares_rows) {
@@ -196,10 +203,28 @@ impl Pipeline<'_> {
             result_sample: rows
                 .filter(|_| self.assistant.shares_rows)
                 .map(|rows| answer::sample(rows, REMEMBERED_ROWS)),
-            ..Message::new("assistant", said.unwrap_or_else(|| outcome::summary(report)))
+            ..Message::new("assistant", said.unwrap_or_else(|| remembered_summary(report)))
         };
         let changed_schema = report.ran().is_some_and(|tier| tier != Tier::Read && tier != Tier::Mutation);
-        Ok(Turn { exit, exchange: Some(self.exchange(request, outcome)), changed_schema })
+        Ok(Turn { exit, exchange: Some(self.exchange(request, &outcome)), changed_schema, more })
+    }
+
+    fn show(&self, report: &Report, sheet: Option<&Sheet>, summaries: &[Summary], has_more: bool) -> Result<()> {
+        outcome::show(report, self.view.layout)?;
+        if has_more {
+            screen::say(paint(DIM, "Type `it` for more."))?;
+        }
+        if self.view.timing && report.ran().is_some() {
+            screen::say(paint(DIM, format_args!("Time: {:.3} ms", report.took.as_secs_f64() * 1000.0)))?;
+        }
+        let Some(sheet) = sheet.filter(|_| self.view.statistics) else { return Ok(()) };
+        if let Some(chart) = screen::terminal_width().and_then(|width| chart::draw(sheet, width)) {
+            screen::say(format_args!("\n{chart}"))?;
+        }
+        if !summaries.is_empty() {
+            screen::say(statistics::draw(summaries, &report.answer.rows, screen::terminal_width()))?;
+        }
+        Ok(())
     }
 
     /// The model needs no query, or has given up on one that was refused.
@@ -210,8 +235,8 @@ impl Pipeline<'_> {
             }
             false => answer::show(text, self.assistant.markdown)?,
         }
-        let exchange = Some(self.exchange(question, Message::new("assistant", text)));
-        Ok(Turn { exit: refused.map_or(Exit::Done, Report::exit), exchange, changed_schema: false })
+        let exchange = Some(self.exchange(question, &Message::new("assistant", text)));
+        Ok(Turn { exit: refused.map_or(Exit::Done, Report::exit), exchange, ..Turn::default() })
     }
 
     fn refuse(&self, reason: &str) -> Result<Turn> {
@@ -222,18 +247,27 @@ impl Pipeline<'_> {
             let (mut panel, plain) = (Panel::new("OUT OF SCOPE", YELLOW), anstyle::Style::new());
             screen::aside(panel.gap().text(plain, scope).gap().text(DIM, &format!("Reason: {reason}")));
         }
-        Ok(Turn { exit: Exit::Blocked, exchange: None, changed_schema: false })
+        Ok(Turn { exit: Exit::Blocked, ..Turn::default() })
     }
 
     fn json_without_query(&self, answer: Option<&str>, error: Value) -> Result<()> {
         screen::say_json(&json!({"answer": answer, "query": null, "rows": null, "error": error}))
     }
 
-    fn exchange(&self, request: &str, mut outcome: Message) -> [Message; 2] {
-        let secrets = &self.assistant.secrets;
-        outcome.content = secrets.mask(&outcome.content);
-        outcome.query = outcome.query.map(|query| secrets.mask(&query));
-        outcome.params.iter_mut().chain(&mut outcome.result_sample).for_each(|value| secrets.mask_json(value));
-        [Message::new("user", secrets.mask(request)), outcome]
+    fn exchange(&self, request: &str, outcome: &Message) -> [Message; 2] {
+        let masked = outcome.masked(&self.assistant.secrets);
+        let request = match &masked.query {
+            Some(query) if outcome.query.as_deref() == Some(request) => query.clone(),
+            _ => self.assistant.secrets.mask_entry(self.runner.database.dialect(), request),
+        };
+        [Message::new("user", request), masked]
+    }
+}
+
+/// An error can quote the query's values, so where one may be a secret only its code is kept.
+fn remembered_summary(report: &Report) -> String {
+    match &report.answer.error {
+        Some(error) if speaks_of_a_secret(&report.operation.query) => format!("Not run: {}.", error.code().as_str()),
+        _ => outcome::summary(report),
     }
 }

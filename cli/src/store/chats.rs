@@ -5,10 +5,12 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use sandal_adapters::Dialect;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::failure::{Failure, Result};
+use crate::secrets::Secrets;
 
 const TITLE_LENGTH: usize = 45;
 
@@ -60,6 +62,19 @@ pub struct Message {
 impl Message {
     pub fn new(role: &str, content: impl Into<String>) -> Self {
         Self { role: role.to_owned(), content: content.into(), timestamp: now(), ..Self::default() }
+    }
+
+    /// The message as it may be kept, shown or sent. Earlier releases stored some secrets, so stored ones need this too.
+    pub fn masked(&self, secrets: &Secrets) -> Self {
+        let mut masked = self.clone();
+        let dialect = self.dialect.as_deref().and_then(|name| name.parse().ok()).unwrap_or(Dialect::Postgres);
+        masked.content = secrets.mask_entry(dialect, &self.content);
+        if let Some(query) = &self.query {
+            masked.query = Some(secrets.mask_query(dialect, query));
+            masked.params = masked.params.map(|params| secrets.mask_params(query, params));
+        }
+        masked.result_sample.iter_mut().for_each(|sample| secrets.mask_json(sample));
+        masked
     }
 
     pub fn is_user(&self) -> bool {

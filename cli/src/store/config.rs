@@ -1,5 +1,6 @@
 //! `~/.sandal/config.json`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,9 @@ pub struct Config {
     openai_api_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     anthropic_api_key: Option<String>,
+    /// The keys of servers other than the providers' own, by origin.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub server_keys: BTreeMap<String, String>,
     #[serde(flatten)]
     other: Map<String, Value>,
 }
@@ -82,6 +86,10 @@ impl Config {
             Provider::Anthropic => &self.anthropic_api_key,
         };
         stored.as_deref().map(str::trim).filter(|key| !key.is_empty())
+    }
+
+    pub fn server_key(&self, origin: &str) -> Option<&str> {
+        self.server_keys.get(origin).map(String::as_str)
     }
 
     /// Stores the provider's key, or removes it.

@@ -99,7 +99,7 @@ fn a_schema_of_2000_tables_is_narrowed_to_the_question() {
 }
 
 #[test]
-pub fn markdown_is_rendered_unless_a_flag_or_the_config_says_not_to() {
+fn markdown_is_rendered_unless_a_flag_or_the_config_says_not_to() {
     let (server, database) = (Provider::start((0..4).map(|_| text(r#"{"answer": "a **b**"}"#))), sqlite());
     let home = server.home();
     let answer = |flags: &[&str]| home.pipe(&[&[database.url()], flags].concat(), "well?").out.trim().to_owned();

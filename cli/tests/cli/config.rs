@@ -20,7 +20,7 @@ pub fn mode(home: &Home, name: &str) -> u32 {
 }
 
 #[test]
-pub fn each_setter_stores_its_key() {
+fn each_setter_stores_its_key() {
     let home = Home::new();
     let url = "postgresql://ana:hunter2@127.0.0.1/shop";
     home.run(&["config", "--set-db", url]).exits(0).never_says("hunter2");
@@ -44,7 +44,7 @@ pub fn each_setter_stores_its_key() {
 }
 
 #[test]
-pub fn shows_everything_but_secrets() {
+fn shows_everything_but_secrets() {
     let home = configured();
     for args in [&["config", "--show"][..], &["config"]] {
         home.run(args).says("analyst:***@127.0.0.1:5432/shop").says("gpt-4o").says("openai").never_says("made-up");
@@ -55,7 +55,7 @@ pub fn shows_everything_but_secrets() {
 }
 
 #[test]
-pub fn removes_keys_and_connections() {
+fn removes_keys_and_connections() {
     let home = configured();
     let keys = || ["gemini", "openai", "anthropic"].map(|name| home.config()[format!("{name}ApiKey")].is_string());
     home.run(&["config", "--remove-key", "google"]).exits(0);
@@ -112,7 +112,7 @@ fn writers_at_the_same_time_lose_nothing_and_twenty_connections_are_kept() {
 }
 
 #[test]
-pub fn lists_and_selects_models() {
+fn lists_and_selects_models() {
     Home::new().run(&["--models"]).exits(0).says("gemini-").says("gpt-").says("claude-");
     let server = Provider::start([]);
     let home = server.home();

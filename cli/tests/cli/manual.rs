@@ -1,47 +1,57 @@
-//! Every flag, config option and dot command of the Node `sandal-db`, with the test that shows it at work here.
+//! The manual and the command agree: each names every command and option that the other has.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 
 use crate::support::Home;
 use crate::support::shop::sqlite;
-use crate::{ask, config, markdown, session, shell};
 
-/// Naming a test here does not compile unless it exists.
-macro_rules! covered {
-    ($($file:ident :: $test:ident => [$($item:literal),*],)*) => {
-        [$((&[$($item),*] as &[&str], include_str!(concat!(stringify!($file), ".rs")), $file::$test as fn())),*]
-    };
+const PAGES: [&str; 3] = ["cli.md", "shell.md", "mcp.md"];
+
+fn manual() -> String {
+    PAGES
+        .map(|page| fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").join(page)).unwrap())
+        .concat()
+}
+
+/// The words that start with `prefix` and a letter.
+fn words(text: &str, prefix: &str) -> BTreeSet<String> {
+    let words =
+        text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '.').map(|word| word.trim_end_matches('.'));
+    let is_one = |word: &&str| word.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_lowercase));
+    words.filter(is_one).map(str::to_owned).collect()
+}
+
+/// The help of a command and of all below it, each after its name.
+fn helps(home: &Home, command: &[&str]) -> Vec<(String, String)> {
+    let help = home.run(&[command, &["--help"]].concat()).exits(0).out;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+    let mut all: Vec<_> = names.flat_map(|name| helps(home, &[command, &[name]].concat())).collect();
+    all.push((command.join(" "), help));
+    all
 }
 
 #[test]
-fn each_item_is_in_the_help_and_in_its_test() {
-    let table = covered! {
-        session::settings_come_from_flags_then_the_environment_then_dotenv_then_the_config => ["DATABASE_URL"],
-        session::provider_model_and_key_change_live => ["-p", "-m", "-k", ".model", ".provider", ".key"],
-        session::memory_resolves_follow_ups_and_survives_a_change_of_database => [".connect", ".switch"],
-        session::the_files_of_the_node_tool_open_whole => [".chats", ".chat", ".history"],
-        session::chats_can_be_started_reopened_and_cleared => [".new", ".clear-chat"],
-        shell::wipes_and_admin_tasks_are_blocked_until_unlocked => ["--strict", "--no-strict", "--allow-full-wipe"],
-        shell::the_threshold_marks_a_write_and_asks_for_the_phrase_when_it_takes_every_row => ["--threshold"],
-        shell::the_dot_commands_describe_the_database =>
-            [".tables", ".collections", ".schema", ".refresh", ".md", ".clear", ".help"],
-        shell::every_way_out_closes_the_shell => ["exit", "quit", ".exit", ".quit"],
-        ask::markdown_is_rendered_unless_a_flag_or_the_config_says_not_to => ["--markdown", "--no-markdown"],
-        config::each_setter_stores_its_key => [
-            "--set-db", "--set-gemini", "--set-openai", "--set-anthropic", "--set-key", "--set-provider", "--set-model",
-            "--set-markdown"
-        ],
-        config::shows_everything_but_secrets => ["--show", "--path", "--connections"],
-        config::removes_keys_and_connections => ["--remove-key", "--remove-connection"],
-        config::lists_and_selects_models => ["--models", "--select-model"],
-        markdown::renders_a_file_text_or_a_pipe => ["md", "markdown", "-w", "--width"],
-        session::long_flags_version_and_help_work => ["--provider", "--model", "--key", "-V", "--version", "-h", "--help"],
-    };
-    let (home, database) = (Home::new(), sqlite());
-    let mut help = home.pipe(&[database.url()], ".help").out;
-    help.extend([&["--help"][..], &["config", "--help"], &["md", "--help"]].map(|args| home.run(args).out));
-    for (items, source, _) in table {
-        for item in items {
-            assert!(help.contains(item), "`{item}` is not in the help");
-            assert!(source.contains(item), "`{item}` is not in its test");
-        }
+fn the_manual_has_every_command_and_option_and_no_other() {
+    let (manual, helps) = (manual(), helps(&Home::new(), &[]));
+    for (command, _) in &helps {
+        assert!(manual.contains(&format!("`{command}")), "the manual lacks `{command}`");
     }
+    let offered: BTreeSet<_> = helps.iter().flat_map(|(_, help)| words(help, "--")).collect();
+    let differences: Vec<_> = offered.symmetric_difference(&words(&manual, "--")).cloned().collect();
+    assert!(helps.len() > 10 && differences.is_empty(), "only the manual or only the help has {differences:?}");
+}
+
+#[test]
+fn the_shell_takes_every_dot_command_of_its_manual_and_help() {
+    let (home, database, manual) = (Home::new(), sqlite(), manual());
+    let table = manual.lines().filter(|line| line.starts_with("| `.") || line.starts_with("| `exit"));
+    let documented = words(&table.collect::<String>(), ".");
+    assert_eq!(documented, words(&home.pipe(&[database.url()], ".help").out, "."));
+    for command in documented {
+        home.pipe(&[database.url()], &command).never_says("unknown command");
+    }
+    home.pipe(&[database.url()], ".nope").exits(2).says("unknown command");
 }

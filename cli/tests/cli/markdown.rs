@@ -6,7 +6,7 @@ const PAGE: &str = "# Title\n\nSome **bold** words, `code` and a [link](https://
     - one\n  1. nested\n- [x] done\n\n> quoted\n\n| name | total |\n|---|--:|\n| 東京 | 12 |\n\n```sql\nSELECT 1;\n```\n";
 
 #[test]
-pub fn renders_a_file_text_or_a_pipe() {
+fn renders_a_file_text_or_a_pipe() {
     let home = Home::new();
     home.write("page.md", PAGE);
     let output = home.run(&["md", "page.md", "-w", "40"]).exits(0).says("│ 東京 │    12 │").never_says("**");

@@ -1,12 +1,10 @@
 //! `sandal-db mcp` and `sandal-db tool`. The official clients' tests are in `tests/mcp`.
 
-use std::time::Duration;
-
 use sandal_tests::{Database, Engine, PrivateServer};
 use serde_json::json;
 
-use crate::support::Home;
 use crate::support::shop::{ENDLESS, ENGINES, RUNNING_ENDLESS, by_status, delete_gone, shop, sqlite, users};
+use crate::support::{Home, eventually};
 
 const POLICY: &str = include_str!("../mcp/policy.toml");
 
@@ -45,6 +43,48 @@ fn a_long_number_in_a_json_column_stays_exact() {
         2,
         "in the text and the structured content"
     );
+}
+
+#[test]
+fn a_long_number_in_a_parameter_stays_exact() {
+    let (home, database) = (Home::new(), Database::empty(Engine::Postgres));
+    let mut session = home.mcp(&["mcp", database.url()]);
+    let arguments = r#"{"query": "SELECT $1::numeric::text", "params": [123456789012345678901]}"#;
+    let params = format!(r#"{{"name": "db_query", "arguments": {arguments}}}"#);
+    session.send(&format!(r#"{{"jsonrpc": "2.0", "id": 9, "method": "tools/call", "params": {params}}}"#));
+    assert!(session.line().contains(r#""rows":[["123456789012345678901"]]"#));
+}
+
+#[test]
+fn a_write_names_its_connection_and_an_approval_holds_only_for_its_call() {
+    let (first, second, home) = (sqlite(), sqlite(), Home::new());
+    home.write("c.toml", format!("[first]\nurl = '{}'\n[second]\nurl = '{}'", first.url(), second.url()));
+    let mut session = home.modern_mcp(&["mcp", "--connections", "c.toml", "--mode", "read-write"]);
+    session.call("db_connect", json!({"name": "second"}));
+    assert_eq!(session.call("db_query", json!({"query": "SELECT 1"}))["connection"], "second");
+    let unnamed = session.call("db_execute", json!({"query": delete_gone(&first)}));
+    assert!(unnamed["error"]["message"].as_str().unwrap().contains("needs `connection`"));
+
+    let mut call = json!({"name": "db_execute", "arguments": {"query": delete_gone(&first), "connection": "first"}});
+    call["requestState"] = session.request("tools/call", call.clone())["requestState"].clone();
+    call["inputResponses"] = json!({"approval": {"action": "accept", "content": {"approve": true}}});
+    let mut other = call.clone();
+    other["arguments"]["connection"] = json!("second");
+    assert_eq!(session.request("tools/call", other)["structuredContent"]["error"]["code"], "preview_mismatch");
+    assert_eq!(session.request("tools/call", call)["structuredContent"]["connection"], "first");
+    assert_eq!((users(&first), users(&second)), (3, 5));
+}
+
+#[test]
+fn a_result_fits_a_context_and_says_how_to_go_on() {
+    let (home, database) = (Home::new(), sqlite());
+    let wide = json!({"query": "SELECT hex(zeroblob(1000)) FROM users a, users b, users c LIMIT 50"});
+    let page = home.mcp(&["mcp", database.url()]).call("db_query", wide.clone());
+    assert!(page["truncated"] == true && page.to_string().len() < 61_000);
+    let advice = format!("add {} to the OFFSET", page["rows"].as_array().unwrap().len());
+    assert!(page["notice"].as_str().unwrap().contains(&advice), "{}", page["notice"]);
+    home.write("p.toml", "[limits]\nmax_bytes = 200000");
+    assert_eq!(home.mcp(&["mcp", database.url(), "--policy", "p.toml"]).call("db_query", wide)["truncated"], false);
 }
 
 #[test]
@@ -123,11 +163,7 @@ fn cancelling_a_request_or_leaving_cancels_the_query() {
     let (home, database) = (Home::new(), shop(Engine::Postgres));
     home.write("p.toml", "[limits]\ntimeout = \"10min\"");
     let mut session = home.mcp(&["mcp", database.url(), "--policy", "p.toml"]);
-    let running = |count| {
-        let seen =
-            |_| database.count(RUNNING_ENDLESS) == count || (std::thread::sleep(Duration::from_millis(50)), false).1;
-        assert!((0..1200).any(seen), "never {count} running");
-    };
+    let running = |count| eventually("the query to start or end", || database.count(RUNNING_ENDLESS) == count);
     let call = json!({"name": "db_query", "arguments": {"query": ENDLESS}});
     let id = session.start("tools/call", call.clone());
     running(1);

@@ -58,7 +58,6 @@ fn each_fault_is_one_clear_line_and_the_shell_goes_on() {
             (Reply::Cut(r#"{"query": "SELECT 1"}"#), "was cut off"),
             (Reply::Garbage, "cannot be read"),
             (Reply::Broken("the sky fell"), "the sky fell"),
-            (text("I would rather chat."), "neither a query nor an answer"),
         ];
         let (replies, lines): (Vec<_>, Vec<_>) = faults.into_iter().unzip();
         let server = Provider::start(replies);
@@ -110,4 +109,49 @@ fn an_answer_is_shown_as_it_arrives_and_a_cut_one_keeps_its_rows() {
     let mut shell = home.shell(&[database.url(), "--auto-read"]);
     shell.enter("how many?").expect("First part.").expect("Still typing").press("\x03").prompt();
     shell.enter("how many?").shows("42").shows("Half an").shows("was cut off");
+}
+
+#[test]
+fn a_reply_that_cannot_be_read_is_asked_for_again_twice() {
+    let database = sqlite();
+    let server = Provider::start([text(r#"{"query": "SELECT 1",}"#), text("select name from users"), text("Five.")]);
+    server.home().run(&["ask", database.url(), "who?"]).exits(0).says("Ada").says("Five.");
+    let server = Provider::start((0..9).map(|_| text("I would rather chat.")));
+    server.home().run(&["ask", database.url(), "who?"]).exits(4).says("neither a query nor an answer");
+    assert_eq!(server.requests().len(), 3);
+}
+
+#[test]
+fn a_passing_failure_is_retried() {
+    let database = sqlite();
+    let server =
+        Provider::start([408, 500, 504].map(Reply::Status).into_iter().chain([text(r#"{"answer": "Five."}"#)]));
+    server.home().run(&["ask", database.url(), "how many?"]).exits(0).says("Five.");
+}
+
+#[test]
+fn a_model_is_asked_for_by_its_whole_name_at_the_gateways_own_path() {
+    let database = sqlite();
+    for (provider, base, path) in [
+        ("openai", "/gateway/v1", "/gateway/v1/chat/completions"),
+        ("anthropic", "/gateway", "/gateway/v1/messages"),
+        ("google", "/gateway", "/gateway/v1beta/models/mistral-medium:streamGenerateContent?alt=sse"),
+    ] {
+        let server = Provider::start([text(r#"{"answer": "Five."}"#)]);
+        let url = format!("{}{base}", server.url);
+        Home::new()
+            .run(&["ask", database.url(), "who?", "-p", provider, "-m", "mistral-medium", "--base-url", &url])
+            .exits(0);
+        let request = &server.requests()[0];
+        assert_eq!(request.path, path);
+        assert!(provider == "google" || request.body.contains(r#""model":"mistral-medium""#), "{request:?}");
+    }
+}
+
+#[test]
+fn every_page_of_models_is_listed() {
+    let server = Provider::start([]);
+    for provider in PROVIDERS {
+        server.home().run(&["--models", provider]).exits(0).says("listed-model").says("later-model");
+    }
 }

@@ -81,6 +81,11 @@ fn data_stays_text_in_a_spreadsheet_and_on_a_terminal() {
     let cells = r#"SELECT '=1+1' AS "@a", -5 AS b, ' +x' AS c, 'a;=b' AS d, '' AS e, NULL AS f, 'say "hi"' AS g"#;
     let csv = home.run(&["query", database.url(), cells, "--csv"]).out;
     assert_eq!(csv, "'@a,b,c,d,e,f,g\n'=1+1,-5,' +x,\"a;=b\",\"\",,\"say \"\"hi\"\"\"\n");
+    let phones = "SELECT '+1 (555) 010-0199' AS a, '+49301234' AS b, '+1+A1' AS c, '-2+3' AS d";
+    assert_eq!(
+        home.run(&["query", database.url(), phones, "--csv"]).out,
+        "a,b,c,d\n+1 (555) 010-0199,+49301234,'+1+A1,'-2+3\n"
+    );
     for format in [&[][..], &["--csv"], &["--json"]] {
         let args = [&["query", database.url(), "SELECT char(27, 93, 7, 155, 8238) || 'end' AS x"], format].concat();
         let mut terminal = home.terminal(&args);
@@ -96,8 +101,21 @@ fn a_cut_result_says_so_in_every_format() {
     home.write("p.toml", "[limits]\ndefault_rows = 2");
     let args = ["query", database.url(), "SELECT * FROM users", "--policy", "p.toml"];
     home.run(&args).exits(0).says("more exist");
-    assert!(home.run(&[&args[..], &["--csv"]].concat()).err.contains("more exist"));
+    assert!(home.run(&[&args[..], &["--csv"]].concat()).exits(5).err.contains("more exist"));
     assert_eq!(home.run(&[&args[..], &["--json"]].concat()).json()["truncated"], true);
+}
+
+#[test]
+fn a_servers_warning_reaches_people_and_models() {
+    let (home, database) = (Home::new(), shop(Engine::Mysql));
+    let query = "SELECT CAST('12abc' AS SIGNED) AS n";
+    for format in [&[][..], &["--csv"]] {
+        assert!(home.run(&[&["query", database.url(), query], format].concat()).exits(0).err.contains("warning 1292"));
+    }
+    assert_eq!(
+        home.mcp(&["mcp", database.url()]).call("db_query", json!({"query": query}))["warnings"][0]["code"],
+        "1292"
+    );
 }
 
 #[test]

@@ -15,25 +15,23 @@ fn said(answer: &str) -> crate::support::provider::Reply {
 }
 
 #[test]
-pub fn settings_come_from_flags_then_the_environment_then_dotenv_then_the_config() {
-    let server = Provider::start((0..4).map(|_| said("fine")));
+fn settings_come_from_flags_then_the_environment_then_dotenv_then_the_config() {
     let databases = [(); 4].map(|()| sqlite());
     let [flag, variable, dotenv, stored] = [0, 1, 2, 3].map(|index| databases[index].url());
     let check = |home: &Home, args: &[&str], url: &str, key: &str| {
-        home.shell(args).expect(url).enter("anything new?").shows("fine");
-        assert!(server.requests().pop().unwrap().headers.contains(&format!("Bearer {key}")), "{key}");
+        home.shell(args).expect(url).enter(".key").shows(&format!("OpenAI key is ***{key}."));
     };
-    let home = server.keyless_home();
-    home.write(".sandal/config.json", json!({"dbUrl": stored, "openaiApiKey": "stored"}).to_string());
-    check(&home, &[], stored, "stored");
+    let home = Home::new();
+    home.write(".sandal/config.json", json!({"dbUrl": stored, "openaiApiKey": "a-made-up-key-file"}).to_string());
+    check(&home, &[], stored, "file");
     home.write(
         ".env",
-        format!("\u{feff}OTHER=it's odd\r\nexport DB_URL=\"{dotenv}\"\r\nOPENAI_API_KEY=dot$HOME # mine\r\n"),
+        format!("\u{feff}OTHER=it's odd\r\nexport DB_URL=\"{dotenv}\"\r\nOPENAI_API_KEY=a-made-up-key$HOME # mine\r\n"),
     );
-    check(&home, &[], dotenv, "dot$HOME");
-    let home = home.with("DATABASE_URL", variable).with("OPENAI_API_KEY", "variable");
-    check(&home, &[], variable, "variable");
-    check(&home, &[flag, "-k", "flag"], flag, "flag");
+    check(&home, &[], dotenv, "HOME");
+    let home = home.with("DATABASE_URL", variable).with("OPENAI_API_KEY", "a-made-up-key-vars");
+    check(&home, &[], variable, "vars");
+    check(&home, &[flag, "-k", "a-made-up-key-flag"], flag, "flag");
 }
 
 #[test]
@@ -50,8 +48,7 @@ fn dotenv_is_read_only_here_and_never_names_a_server() {
 
 #[test]
 fn a_new_user_is_asked_for_a_database_and_a_key() {
-    let (server, database) = (Provider::start([said("Hello.")]), sqlite());
-    let home = Home::new();
+    let (home, database) = (Home::new(), sqlite());
     let mut first = home.terminal(&[]);
     first.answer("Database URL", "absent.db").expect("error: ").answer("Database URL", database.url());
     first
@@ -60,9 +57,7 @@ fn a_new_user_is_asked_for_a_database_and_a_key() {
         .answer("Save the key", "y")
         .prompt();
     assert!(!first.raw().contains("typed-at-the-prompt"));
-    let home = home.with("ANTHROPIC_BASE_URL", &server.url);
-    home.shell(&[]).enter("anything new?").shows("Hello.");
-    assert!(server.requests()[0].headers.contains("x-api-key: sk-ant-typed-at-the-prompt"));
+    home.shell(&[]).enter(".key").shows("Anthropic Claude key is ***ompt");
 }
 
 #[test]
@@ -97,7 +92,7 @@ fn a_password_is_stored_only_after_asking_and_reaches_nothing_else() {
 }
 
 #[test]
-pub fn memory_resolves_follow_ups_and_survives_a_change_of_database() {
+fn memory_resolves_follow_ups_and_survives_a_change_of_database() {
     let (first, second) = (sqlite(), shop(Engine::Mongodb));
     let server =
         Provider::start([plan("SELECT name FROM users WHERE id = ?", json!([3])), text("It is Cy."), said("Yes.")]);
@@ -116,7 +111,7 @@ pub fn memory_resolves_follow_ups_and_survives_a_change_of_database() {
 }
 
 #[test]
-pub fn the_files_of_the_node_tool_open_whole() {
+fn the_files_of_the_node_tool_open_whole() {
     let (server, database) = (Provider::start([said("Nine hundred.")]), sqlite());
     let home = server.keyless_home();
     home.write(".sandal/config.json", CONFIG);
@@ -126,11 +121,8 @@ pub fn the_files_of_the_node_tool_open_whole() {
     let output = home.pipe(&[database.url()], script).says("chat-1.json` does not parse").says("Count users by status");
     output.says("900 users are active").says("GROUP BY status").says("app:***@127.0.0.1:27017").never_says("made-up");
     let request = &server.requests()[0];
-    assert!(
-        request.headers.contains("made-up-openai-key")
-            && request.body.contains("gpt-4o")
-            && request.body.contains("churned")
-    );
+    assert!(request.body.contains("gpt-4o") && request.body.contains("churned"));
+    home.run(&["config"]).says("openai key     ***");
 
     let chat: Value = serde_json::from_str(&home.read(".sandal/chats/chat-1790000000000.json")).unwrap();
     let original: Value = serde_json::from_str(CHAT).unwrap();
@@ -140,7 +132,7 @@ pub fn the_files_of_the_node_tool_open_whole() {
 }
 
 #[test]
-pub fn chats_can_be_started_reopened_and_cleared() {
+fn chats_can_be_started_reopened_and_cleared() {
     let (home, database) = (Home::new(), sqlite());
     let long = "SELECT 'a request that is longer than forty-five characters'";
     home.pipe(&[database.url()], format!("{long}\n.new\nSELECT 2\n.chat new\n.history")).says("no messages");
@@ -167,7 +159,7 @@ fn two_shells_in_one_chat_lose_nothing() {
 }
 
 #[test]
-pub fn provider_model_and_key_change_live() {
+fn provider_model_and_key_change_live() {
     let (server, database) = (Provider::start((0..4).map(|_| said("fine"))), sqlite());
     let home = server.home();
     let mut shell = home.shell(&[database.url(), "-p", "openai", "-m", "first", "-k", "only-for-openai"]);
@@ -186,13 +178,13 @@ pub fn provider_model_and_key_change_live() {
     assert!(after(".key set a-brand-new-key-1234", Some(("Save the key", "y"))).contains("a-brand-new-key-1234"));
     shell.enter(".model").answer("Model [", "third").shows("The model is third");
     shell.enter(".provider gogle").shows("unknown provider").enter(".key").shows("***1234");
-    assert_eq!(home.config()["geminiApiKey"], "a-brand-new-key-1234");
-    shell.enter(".key remove").shows("Removed the stored Google Gemini key");
-    assert_eq!(home.config()["geminiApiKey"], Value::Null);
+    assert_eq!(home.config()["serverKeys"][&server.url], "a-brand-new-key-1234");
+    shell.enter(".key remove").shows("Removed the stored key of http");
+    assert_eq!(home.config()["serverKeys"], Value::Null);
 }
 
 #[test]
-pub fn long_flags_version_and_help_work() {
+fn long_flags_version_and_help_work() {
     let (server, database) = (Provider::start([said("fine")]), sqlite());
     let home = server.home();
     home.pipe(&[database.url(), "--provider", "anthropic", "--model", "m1", "--key", "k1"], "well?").exits(0);

@@ -95,7 +95,7 @@ fn a_models_query_is_edited_with_its_parameters() {
 }
 
 #[test]
-pub fn wipes_and_admin_tasks_are_blocked_until_unlocked() {
+fn wipes_and_admin_tasks_are_blocked_until_unlocked() {
     let (home, database) = (Home::new(), shop(Engine::Postgres));
     for strict in [&[database.url()][..], &[database.url(), "--strict"]] {
         home.shell(strict).enter("TRUNCATE users, orders").shows("BLOCKED").shows("--allow-full-wipe");
@@ -108,7 +108,7 @@ pub fn wipes_and_admin_tasks_are_blocked_until_unlocked() {
 }
 
 #[test]
-pub fn the_threshold_marks_a_write_and_asks_for_the_phrase_when_it_takes_every_row() {
+fn the_threshold_marks_a_write_and_asks_for_the_phrase_when_it_takes_every_row() {
     let (home, database) = (Home::new(), sqlite());
     let update = "UPDATE users SET age = 1 WHERE id > 0";
     home.shell(&[database.url()]).enter(update).answer("(y/N", "n").prompt();
@@ -163,6 +163,7 @@ fn lines_can_be_completed_continued_and_recalled() {
     let (home, database) = (Home::new(), sqlite());
     let mut shell = home.shell(&[database.url()]);
     shell.press(".sche\t").expect("> .schema").press(" ord\t").expect("> .schema orders").enter("").shows("user_id");
+    shell.press("SELECT * FROM users u WHERE u.sta\t").expect("u.status").enter(" = 'gone'").shows("2 rows");
     shell
         .enter("SELECT name,")
         .expect("…")
@@ -188,23 +189,66 @@ fn a_narrow_terminal_without_colour_gets_everything_within_its_width() {
 }
 
 #[test]
-fn a_piped_shell_runs_reads_and_refuses_whatever_needs_approval() {
-    let database = sqlite();
-    let server = Provider::start([plan("SELECT 6 * 7", json!([])), text("Quite a lot.")]);
-    let script =
-        "\u{feff}-- a note\r\nSELECT name\r\nFROM users\r\nWHERE id = 2\r\nDELETE FROM users WHERE id = 1\ny\n";
-    Home::new().pipe(&[database.url()], script).says("│ Bo   │").never_says("Ada  │\n").says("Affected rows: 1");
-    server
-        .home()
-        .pipe(&[database.url()], "DROP TABLE users\nhow many?\nexit\nSELECT 'late'")
-        .exits(3)
-        .says("Quite a lot.")
-        .never_says("late");
-    assert_eq!(users(&database), 5);
+fn the_habits_of_other_shells_work_and_reach_no_model() {
+    let (server, database) = (Provider::start([]), shop(Engine::Postgres));
+    let home = server.home();
+    let mut shell = home.shell(&[database.url()]);
+    shell.enter(r"\dt").shows("│ orders").enter(r"\d+ users").shows("character varying");
+    shell.enter(r"\l").shows("`.connect` lists").enter("/tabels").shows("unknown command").enter("it").shows("no more");
+    shell.enter(r"SELECT name, age FROM users WHERE id = 1\G").shows("name  Ada");
+    shell
+        .enter(r"\x")
+        .shows("is on")
+        .enter(r"\timing")
+        .shows("is on")
+        .enter("SELECT 7 AS n")
+        .shows("n  7")
+        .shows(" ms");
+    shell.enter(r"\x off").prompt().enter(".stats off").prompt().enter("SELECT age FROM users").shows("│   70 │");
+    assert!(!shell.recent().contains("Statistics"));
+    shell.enter("EXPLAIN SELECT * FROM users WHERE age > 1").shows("\n  Filter: (age > 1)");
+    shell.enter(r"SELECT E'a\n  b' AS text").shows("text  a\n        b");
+    shell.enter("SELECT 'one'; SELECT nope; SELECT 'thr' || 'ee'").shows("one").shows("nope");
+    assert!(!shell.recent().contains("three") && server.requests().is_empty());
 }
 
 #[test]
-pub fn the_dot_commands_describe_the_database() {
+fn it_pages_through_documents() {
+    let (home, database) = (Home::new(), shop(Engine::Mongodb));
+    home.write("p.toml", "[limits]\ndefault_rows = 2\nmax_rows = 2");
+    let names = |script: &str| {
+        let lines = home.pipe(&[database.url(), "--policy", "p.toml", "--json"], script).exits(0).json_lines();
+        let pages = lines.iter().map(|answer| answer["rows"].as_array().unwrap().clone());
+        pages.flatten().map(|user| user["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(names("db.users.find().sort({_id: 1})\nit\nit\n"), "Ada Bo Cy Di Ed");
+    assert_eq!(names("db.users.find().sort({_id: 1}).skip(1).limit(3)\nit\n"), "Bo Cy Di");
+    assert_eq!(names("db.users.aggregate([{$sort: {_id: -1}}])\nit\nit\n"), "Ed Di Cy Bo Ada");
+    assert_eq!(names("db.users.aggregate([{$sort: {_id: -1}}, {$limit: 3}])\nit\n"), "Ed Di Cy");
+}
+
+#[test]
+fn output_taller_than_the_terminal_goes_to_the_pager() {
+    let (home, database) = (Home::new().with("PAGER", "tee paged.txt"), sqlite());
+    let mut shell = home.shell(&[database.url()]);
+    shell.enter("SELECT 1").shows("1 row");
+    assert!(!home.path("paged.txt").exists());
+    shell.enter("SELECT a.id FROM users a, users b, users c, users d LIMIT 625");
+    shell.until("the rows", |shell| shell.raw().contains("625 rows"));
+    assert_eq!(home.read("paged.txt").lines().count(), 629);
+}
+
+#[test]
+fn a_mistyped_word_opens_no_prompt_for_a_key() {
+    let (home, database) = (Home::new(), sqlite());
+    let mut shell = home.shell(&[database.url()]);
+    shell.enter("tables").shows("needs a model");
+    shell.enter("selct * from users").answer("Enter an API key now?", "").shows("needs a model");
+    assert!(!shell.screen().contains("Enter to skip"));
+}
+
+#[test]
+fn the_dot_commands_describe_the_database() {
     let (home, database) = (Home::new(), sqlite());
     let mut shell = home.shell(&[database.url()]);
     shell.enter(".tables").shows("│ users  │ table │ 5").enter(".collections").shows("orders");
@@ -217,7 +261,7 @@ pub fn the_dot_commands_describe_the_database() {
 }
 
 #[test]
-pub fn every_way_out_closes_the_shell() {
+fn every_way_out_closes_the_shell() {
     let database = sqlite();
     for word in ["exit", "quit", ".exit", ".quit"] {
         Home::new().pipe(&[database.url()], format!("{word}\nSELECT 'late'")).exits(0).never_says("late");

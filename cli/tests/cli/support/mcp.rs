@@ -81,6 +81,20 @@ impl Session {
         tools.as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap().to_owned()).collect()
     }
 
+    pub fn signal(&self, name: &str) {
+        assert!(
+            std::process::Command::new("kill")
+                .args(["-s", name, &self.child.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    pub fn wait(&mut self) -> Option<i32> {
+        self.child.wait().unwrap().code()
+    }
+
     /// Closes the server's input, and gives its exit code.
     pub fn close(&mut self) -> Option<i32> {
         drop(self.child.stdin.take());

@@ -24,6 +24,10 @@ pub enum Reply {
     UnknownModel,
     /// Asks for a wait of this many seconds.
     RateLimit(u64),
+    /// This HTTP status, with no wait.
+    Status(u16),
+    /// A redirect to this URL.
+    Redirect(String),
 }
 
 pub fn text(text: &str) -> Reply {
@@ -58,10 +62,11 @@ impl Provider {
             for mut stream in listener.incoming().flatten() {
                 let request = read(&stream);
                 requests.lock().unwrap().push(request.clone());
-                let reply = (!request.path.ends_with("/models")).then(|| script.lock().unwrap().pop_front());
+                let reply = (!request.path.split('?').next().unwrap().ends_with("/models"))
+                    .then(|| script.lock().unwrap().pop_front());
                 std::thread::spawn(move || match reply {
                     Some(reply) => respond(&mut stream, &request, reply.unwrap_or(Reply::Garbage)),
-                    None => list_models(&mut stream),
+                    None => list_models(&mut stream, &request),
                 });
             }
         });
@@ -103,7 +108,7 @@ enum Format {
 }
 
 fn respond(stream: &mut TcpStream, request: &Request, reply: Reply) -> std::io::Result<()> {
-    let format = match request.path.as_str() {
+    let format = match request.path.trim_start_matches("/gateway") {
         "/v1/chat/completions" => Format::ChatCompletions,
         "/v1/responses" => Format::Responses,
         "/v1/messages" => Format::Messages,
@@ -117,6 +122,10 @@ fn respond(stream: &mut TcpStream, request: &Request, reply: Reply) -> std::io::
         Reply::BadKey => return refuse(stream, format, 401, &format!("bad key in {}", request.headers), None),
         Reply::UnknownModel => return refuse(stream, format, 404, "model not found", None),
         Reply::RateLimit(seconds) => return refuse(stream, format, 429, "slow down", Some(*seconds)),
+        Reply::Status(status) => return send_json(stream, *status, "retry-after: 0\r\n", &json!({})),
+        Reply::Redirect(url) => {
+            return send_json(stream, 307, &format!("location: {url}{}\r\n", request.path), &json!({}));
+        }
         Reply::Text(text) => text.as_str(),
         Reply::Cut(text) | Reply::Stall(text) => text,
         Reply::Garbage | Reply::Broken(_) => "",
@@ -205,8 +214,14 @@ fn refuse(
     send_json(stream, status, &header, &json!({"error": error}))
 }
 
-fn list_models(stream: &mut TcpStream) -> std::io::Result<()> {
-    send_json(stream, 200, "", &json!({"data": [{"id": "listed-model"}], "models": [{"name": "models/listed-model"}]}))
+/// Two pages, in every format at once.
+fn list_models(stream: &mut TcpStream, request: &Request) -> std::io::Result<()> {
+    let (name, token) = if request.path.contains('?') { ("later-model", "") } else { ("listed-model", "next") };
+    let page = json!({
+        "data": [{"id": name}], "has_more": !token.is_empty(),
+        "models": [{"name": format!("models/{name}")}], "nextPageToken": token,
+    });
+    send_json(stream, 200, "", &page)
 }
 
 fn send_json(stream: &mut TcpStream, status: u16, headers: &str, body: &Value) -> std::io::Result<()> {

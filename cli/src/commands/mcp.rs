@@ -1,14 +1,16 @@
-//! The connections that the operator named. A model chooses among them, and can never supply one.
+//! `sandal-db mcp`, on the connections that the operator named. A model chooses among them, and can never supply one.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use sandal_adapters::{Database, Mode, Toolkit, has_password};
 use serde::Deserialize;
 use toml::Spanned;
 
 use crate::args::{McpArgs, Shared};
-use crate::failure::{Failure, Result};
+use crate::failure::{Exit, Failure, Result};
+use crate::wait::Waiter;
 use crate::{input, target};
 
 /// One table of the `--connections` file. Its paths are relative to that file.
@@ -19,8 +21,17 @@ struct Connection {
     policy: Option<PathBuf>,
 }
 
+pub fn run(args: &McpArgs, shared: &Shared) -> Result<Exit> {
+    let waiter = Waiter::single_threaded()?;
+    let toolkit = Arc::new(waiter.quietly(async { toolkit(args, shared) })??);
+    let served = waiter.quietly(sandal_server::serve_stdio(Arc::clone(&toolkit)));
+    waiter.finish(toolkit.close());
+    served??;
+    Ok(Exit::Done)
+}
+
 /// No database is reached yet, so the server starts at once, and also while one is down.
-pub fn toolkit(args: &McpArgs, shared: &Shared) -> Result<Toolkit> {
+fn toolkit(args: &McpArgs, shared: &Shared) -> Result<Toolkit> {
     let options = args.caller.options(shared, "mcp")?;
     let open = |url: &str, policy: Option<&Path>| -> Result<Database> {
         let policy = shared.policy_from(policy.or(shared.policy.as_deref()), Mode::ReadOnly)?;

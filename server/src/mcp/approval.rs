@@ -24,7 +24,7 @@ pub fn form(pending: &Pending) -> Result<ElicitRequestParams, ErrorData> {
     let schema = serde_json::from_value(json!({"type": "object", "properties": properties, "required": [name]}));
     Ok(ElicitRequestParams::FormElicitationParams {
         meta: None,
-        message: format!("{}\n\n{question}", pending.message),
+        message: format!("Connection: {}\n\n{}\n\n{question}", pending.connection, pending.message),
         requested_schema: schema.map_err(|error| ErrorData::internal_error(error.to_string(), None))?,
     })
 }

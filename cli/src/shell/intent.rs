@@ -117,7 +117,9 @@ fn lacks_a_clause(query: &str, guard: &Guard) -> bool {
     let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
     let has = |word: &str| words.iter().any(|typed| typed == word);
     let is_last = |word: &&str| words.last().is_some_and(|last| last == word);
-    if query.ends_with(',') || ["select", "from", "where", "and", "or", "join", "set", "values"].iter().any(is_last) {
+    if query.ends_with(',')
+        || ["select", "from", "where", "and", "or", "join", "set", "values", "by"].iter().any(is_last)
+    {
         return true;
     }
     // `SELECT name, age` parses, and can only fail. `SELECT current_user` is whole.

@@ -2,9 +2,10 @@
 
 use std::time::SystemTime;
 
-use sandal_core::{Decision, Tier, Verdict};
+use sandal_core::Verdict;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use crate::read::Checked;
 use crate::{Approval, Database, Error, Outcome, Preview, QueryResult, Result, Rows, Status, TableRows, Value};
 
 /// What [`Database::submit`] did with a statement.
@@ -77,10 +78,10 @@ impl Database {
     /// A write that `will_execute` at once gets one audit record, for both steps.
     async fn step(&self, query: &str, params: &[Value], will_execute: bool) -> Result<Step> {
         let now = SystemTime::now();
-        let verdict = self.verdict("query", query, params, now).await?;
-        if matches!((verdict.decision, verdict.tier), (Decision::Allow, Tier::Read) | (Decision::Block, _)) {
-            return self.query_checked(verdict, params).await.map(Step::Read);
-        }
+        let verdict = match self.read_or_verdict(query, params, now).await? {
+            Checked::Read(result) => return Ok(Step::Read(result)),
+            Checked::Other(verdict) => verdict,
+        };
         Box::pin(self.preview_checked(verdict, query, params, now, will_execute)).await.map(Step::Write)
     }
 }

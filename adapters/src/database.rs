@@ -1,15 +1,16 @@
 //! A guarded database: the engine, the guard that stands before it, and who is calling.
 
 use std::fmt;
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use sandal_core::{Decision, Dialect, Guard, Inputs, Placeholders, Policy, Verdict};
+use sandal_core::{Decision, Dialect, Guard, Placeholders, Plan, Policy, Verdict};
 
-use crate::audit::{Entry, Origin};
-use crate::catalog::Knowledge;
+use crate::audit::Origin;
 use crate::engine::{self, Engine, Settings};
-use crate::{Audit, Context, Error, ErrorCode, Options, Result, Value, dialect_of};
+use crate::knowledge::Knowledge;
+use crate::masks::{Masker, holds_a_mask};
+use crate::{Audit, Context, Error, ErrorCode, Key, Options, Result, Rows, Schema, Value, dialect_of};
 
 /// Connects to a database, with the default [`Options`].
 ///
@@ -29,7 +30,7 @@ pub async fn connect(url: &str, policy: Policy) -> Result<Database> {
 /// If the URL, the policy or an option is bad, or the database cannot be reached.
 pub async fn connect_with(url: &str, policy: Policy, options: Options) -> Result<Database> {
     let database = Database::lazy(url, policy, options)?;
-    database.guard().await?;
+    database.inquire().known().await?;
     Ok(database)
 }
 
@@ -40,14 +41,22 @@ pub async fn connect_with(url: &str, policy: Policy, options: Options) -> Result
 pub struct Database {
     pub(crate) shared: Arc<Shared>,
     pub(crate) context: Arc<Context>,
+    /// The context as it was before it had a tenant. Another tenant's starts from this one.
+    untenanted: Arc<Context>,
 }
 
 pub(crate) struct Shared {
-    pub engine: Box<dyn Engine>,
+    pub engine: Arc<dyn Engine>,
     /// The guard before it knows the catalog.
     pub guard: Guard,
     pub knowledge: Knowledge,
+    pub schema: Mutex<Option<(String, Instant, Arc<Schema>)>>,
     pub audit: Option<Audit>,
+    pub key: Option<Key>,
+    pub options: Options,
+    masker: Arc<Masker>,
+    /// It may hold a password.
+    url: String,
 }
 
 impl Database {
@@ -60,20 +69,77 @@ impl Database {
         if !(1..=10_000).contains(&options.pool_size) {
             return Err(Error::config("`pool_size` must be between 1 and 10000"));
         }
-        policy.validate().map_err(|error| Error::config(error.to_string()))?;
-        let dialect = dialect_of(url)?;
-        let engine = engine::open(dialect, url.trim(), Settings::new(&policy, &options))?;
-        // The other styles are for applications that bring their own driver.
-        let guard = Guard::new(dialect, Policy { placeholders: Placeholders::Native, ..policy });
-        guard.validate_tools().map_err(|error| Error::config(error.to_string()))?;
-        let shared = Shared { engine, guard, knowledge: Knowledge::new(options.schema_ttl), audit: options.audit };
-        Ok(Self { shared: Arc::new(shared), context: Arc::new(options.context) })
+        let (dialect, key) = (dialect_of(url)?, options.key_or_variable()?);
+        let guard = guard_of(dialect, policy)?;
+        let engine = engine::open(dialect, url.trim(), Settings::new(guard.policy(), &options))?;
+        let context = options.context.clone();
+        let untenanted = match context.tenant {
+            // The role stays, since without it a call would have the login's own power.
+            Some(_) => Context { role: context.role.clone(), ..Context::default() },
+            None => context.clone(),
+        };
+        let shared = Shared {
+            engine: engine.into(),
+            knowledge: Knowledge::new(guard.clone(), options.schema_ttl),
+            guard,
+            schema: Mutex::default(),
+            audit: options.audit.clone(),
+            masker: Masker::new(key.as_ref()).into(),
+            key,
+            options,
+            url: url.trim().to_owned(),
+        };
+        Ok(Self::assemble(shared.into(), context, untenanted.into()))
     }
 
-    /// The same database for another caller. Whatever `context` leaves unset stays as it is here.
+    /// Gives PostgreSQL's row-level security the tenant too, if the policy names a setting for it.
+    fn assemble(shared: Arc<Shared>, mut context: Context, untenanted: Arc<Context>) -> Self {
+        let setting = shared.guard.policy().tenancy.as_ref().and_then(|tenancy| tenancy.setting.as_ref());
+        if let (Dialect::Postgres, Some(setting), Some(tenant)) = (shared.guard.dialect(), setting, &context.tenant) {
+            context.settings.retain(|name, _| !name.eq_ignore_ascii_case(setting));
+            context.settings.insert(setting.clone(), tenant.clone());
+        }
+        Self { shared, context: Arc::new(context), untenanted }
+    }
+
+    /// The same database for another caller. Whatever `context` leaves unset stays as it is here, except that another
+    /// tenant keeps nothing that came with this one.
     #[must_use]
     pub fn with_context(&self, context: Context) -> Self {
-        Self { shared: Arc::clone(&self.shared), context: Arc::new(context.over(&self.context)) }
+        let changes_tenant = context.tenant.is_some() && context.tenant != self.context.tenant;
+        let context = context.over(if changes_tenant { &self.untenanted } else { &self.context });
+        let untenanted = match context.tenant {
+            Some(_) => Arc::clone(&self.untenanted),
+            None => Arc::new(context.clone()),
+        };
+        Self::assemble(Arc::clone(&self.shared), context, untenanted)
+    }
+
+    /// The same database and caller under another policy. It shares the pool, unless the policy has other timeouts,
+    /// schemas or data rules to set its connections up for.
+    ///
+    /// # Errors
+    ///
+    /// If the policy is bad.
+    pub fn with_policy(&self, policy: Policy) -> Result<Self> {
+        let (shared, guard) = (&*self.shared, guard_of(self.dialect(), policy)?);
+        let settings = Settings::new(guard.policy(), &shared.options);
+        let engine = match settings == Settings::new(self.policy(), &shared.options) {
+            true => Arc::clone(&shared.engine),
+            false => engine::open(self.dialect(), &shared.url, settings)?.into(),
+        };
+        let shared = Shared {
+            engine,
+            knowledge: Knowledge::new(guard.clone(), shared.options.schema_ttl),
+            guard,
+            schema: Mutex::default(),
+            audit: shared.audit.clone(),
+            masker: Arc::clone(&shared.masker),
+            key: shared.key.clone(),
+            options: shared.options.clone(),
+            url: shared.url.clone(),
+        };
+        Ok(Self::assemble(shared.into(), Context::clone(&self.context), Arc::clone(&self.untenanted)))
     }
 
     /// Its dialect.
@@ -91,16 +157,6 @@ impl Database {
         self.shared.engine.target()
     }
 
-    /// The verdict on a query, from a guard that knows this database's functions and views. Nothing runs.
-    ///
-    /// # Errors
-    ///
-    /// If the catalog cannot be read. A refusal is a verdict, and no error.
-    pub async fn check(&self, query: &str) -> Result<Verdict> {
-        let inputs = Inputs { now: Some(SystemTime::now()), params: None };
-        self.judge(|guard| Ok(guard.check_with(query, inputs)), |verdict| verdict).await
-    }
-
     /// Waits for running calls and for cancellations to reach the server, then closes every connection.
     pub async fn close(&self) {
         self.shared.engine.close().await;
@@ -110,25 +166,41 @@ impl Database {
         self.shared.engine.as_ref()
     }
 
-    /// The verdict on an operation that is about to run. One that cannot be judged is audited here.
-    pub(crate) async fn verdict(
-        &self,
-        operation: &'static str,
-        query: &str,
-        params: &[Value],
-        now: SystemTime,
-    ) -> Result<Verdict> {
-        let check = |guard: &Guard| match self.dialect() {
-            Dialect::Mongodb => {
-                let params = params.iter().map(Value::to_bson).collect::<Result<Vec<_>>>()?;
-                Ok(guard.check_with(query, Inputs { now: Some(now), params: Some(&params) }))
-            }
-            _ => Ok(guard.check(query)),
+    pub(crate) fn masker(&self) -> &Masker {
+        &self.shared.masker
+    }
+
+    /// Makes a result fit to leave, by the plan of the statement that gave it.
+    pub(crate) fn conceal(&self, rows: &mut Rows, plan: &Plan) -> Result<()> {
+        self.masker().apply(rows, &plan.masks)
+    }
+
+    /// Refuses the parameters that the guard would have refused as literals.
+    pub(crate) fn admit_params(&self, verdict: &Verdict, params: &[Value]) -> Result<()> {
+        let plan = verdict.plan();
+        let at =
+            |positions: &[usize]| positions.iter().filter_map(|position| params.get(*position)).collect::<Vec<_>>();
+        let is_tenant = |param: &Value| match param {
+            Value::Int(number) => Some(number.to_string()) == self.context.tenant,
+            Value::Text(text) | Value::Uuid(text) | Value::Decimal(text) => Some(text) == self.context.tenant.as_ref(),
+            _ => false,
         };
-        match self.judge(check, |verdict| verdict).await {
-            Ok(verdict) => Ok(verdict),
-            Err(error) => Entry::new(self, operation, Some(&self.shared.guard.check(query))).finish(Err(error)),
-        }
+        let (problem, hint) = if !self.policy().access.masks.is_empty() && params.iter().any(holds_a_mask) {
+            (
+                "a parameter is a mask, which only stands for a value",
+                "pick the row by its key, or join on the masked column",
+            )
+        } else if !at(&plan.text_parameters).iter().all(|param| matches!(param, Value::Text(_) | Value::Null)) {
+            ("a masked column of text is compared with a parameter that is not text", "pass the value as a string")
+        } else if !at(&plan.tenant_parameters).into_iter().all(is_tenant) {
+            (
+                "a parameter for the tenant column is not the caller's tenant",
+                "leave that column out, and it is filled in",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorCode::Blocked, format!("blocked: {problem}")).with_hint(hint))
     }
 
     /// Refuses what the guard blocks, and a context that this engine would ignore.
@@ -156,6 +228,14 @@ impl<'a> From<&'a Database> for Origin<'a> {
     fn from(database: &'a Database) -> Self {
         Self { audit: database.shared.audit.as_ref(), context: &database.context, target: database.target() }
     }
+}
+
+fn guard_of(dialect: Dialect, policy: Policy) -> Result<Guard> {
+    policy.validate().map_err(|error| Error::config(error.to_string()))?;
+    // The other styles are for applications that bring their own driver.
+    let guard = Guard::new(dialect, Policy { placeholders: Placeholders::Native, ..policy });
+    guard.validate_tools().map_err(|error| Error::config(error.to_string()))?;
+    Ok(guard)
 }
 
 impl fmt::Debug for Database {

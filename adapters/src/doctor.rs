@@ -4,23 +4,11 @@ use sandal_core::{Dialect, Mode};
 use serde::Serialize;
 
 use crate::audit::Entry;
+use crate::engine::Login;
 use crate::{Database, Result};
 
 /// How many names a finding lists.
 const MAX_LISTED: usize = 5;
-
-/// What an engine finds out about its login.
-#[derive(Default)]
-pub(crate) struct Login {
-    pub server: String,
-    pub user: Option<String>,
-    /// What it can change.
-    pub writable: Vec<String>,
-    pub superuser: bool,
-    pub stronger_roles: Vec<String>,
-    /// It ignores row-level security.
-    pub bypasses_row_security: bool,
-}
 
 /// The findings of [`Database::doctor`].
 #[derive(Debug, Clone, Serialize)]

@@ -20,17 +20,21 @@
 
 mod answer;
 mod audit;
-#[expect(hidden_glob_reexports, reason = "the explicit list of exports comes next")]
-mod catalog;
+mod context;
 mod database;
 mod doctor;
 mod engine;
 mod error;
+mod explain;
+mod judge;
+mod knowledge;
+mod masks;
 mod options;
 mod read;
 mod role;
 mod rows;
 mod schema;
+mod stream;
 mod tools;
 mod url;
 mod value;
@@ -43,13 +47,16 @@ pub use sandal_core::{self, *};
 pub use crate::{
     answer::{Answer, Intent, Step},
     audit::{Audit, AuditRecord},
+    context::Context,
     database::{Database, connect, connect_with},
     doctor::{Check, Diagnosis},
     error::{Error, ErrorClass, ErrorCode, Excess, Result},
-    options::{Context, Options},
-    read::{Explanation, QueryResult},
+    explain::Explanation,
+    options::{Key, Options},
+    read::QueryResult,
     rows::{Cell, Column, Cut, Row, Rows, Warning, WarningLevel},
     schema::{Field, ForeignKey, Index, Schema, Table, TableKind},
+    stream::RowStream,
     tools::{Annotations, Pending, Reply, ToolDefinition, ToolOutput, ToolStep, Toolkit},
     url::{dialect_of, has_password, mask_url, without_password},
     value::Value,

@@ -1,12 +1,15 @@
-//! What the host decides: once for a database, and for each call.
+//! What the host decides once for a database.
 
-use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::audit::Audit;
+use crate::context::Context;
+use crate::error::{Error, Result};
 
-use crate::Audit;
+/// Tokens of guessable values would let a shorter key be searched for.
+const LEAST_KEY_BYTES: usize = 16;
 
 /// How a [`Database`](crate::Database) connects and records.
 #[derive(Debug, Clone)]
@@ -21,6 +24,8 @@ pub struct Options {
     pub schema_ttl: Duration,
     /// The context of calls that are given no other.
     pub context: Context,
+    /// The secret behind tokens and sealed undo data. The default is `SANDAL_KEY`, if that is set.
+    pub key: Option<Key>,
 }
 
 impl Default for Options {
@@ -31,51 +36,48 @@ impl Default for Options {
             connect_timeout: Duration::from_secs(10),
             schema_ttl: Duration::from_secs(60),
             context: Context::default(),
+            key: None,
         }
     }
 }
 
-/// Who is asking. It comes from the host, never from the model.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Context {
-    /// The person or service on whose behalf the call is made.
-    pub requester: Option<String>,
-    /// Their tenant.
-    pub tenant: Option<String>,
-    /// The tool or command that makes the call.
-    pub tool: Option<String>,
-    /// The name that the calling program gives itself, such as an MCP client's. Nothing but the audit log uses it.
-    pub client: Option<String>,
-    /// The model that wrote the query.
-    pub model: Option<String>,
-    /// The version of the prompt that it was given.
-    pub prompt_version: Option<String>,
-    /// The version of the host's tool contract. Audit records default it to Sandal's version.
-    pub contract_version: Option<String>,
-    /// The id of the host's trace or request, which ties audit records to its own logs.
-    pub trace_id: Option<String>,
-    /// A PostgreSQL role to take for this transaction only. Other engines refuse a call that names one.
-    pub role: Option<String>,
-    /// PostgreSQL settings for this transaction only, such as the `app.tenant_id` of a row-level security policy.
-    pub settings: BTreeMap<String, String>,
+impl Options {
+    pub(crate) fn key_or_variable(&self) -> Result<Option<Key>> {
+        let variable = || std::env::var_os("SANDAL_KEY").filter(|key| !key.is_empty());
+        match self.key.clone().or_else(|| Some(Key(variable()?.as_encoded_bytes().into()))) {
+            Some(key) if key.bytes().len() < LEAST_KEY_BYTES => Err(Error::config(format!(
+                "`SANDAL_KEY`, or the option `key`, needs at least {LEAST_KEY_BYTES} characters"
+            ))
+            .with_hint("make one with `openssl rand -hex 32`")),
+            key => Ok(key),
+        }
+    }
 }
 
-impl Context {
-    /// This context, with whatever it leaves unset taken from `base`.
-    pub(crate) fn over(self, base: &Self) -> Self {
-        let or = |own: Option<String>, base: &Option<String>| own.or_else(|| base.clone());
-        Self {
-            requester: or(self.requester, &base.requester),
-            tenant: or(self.tenant, &base.tenant),
-            tool: or(self.tool, &base.tool),
-            client: or(self.client, &base.client),
-            model: or(self.model, &base.model),
-            prompt_version: or(self.prompt_version, &base.prompt_version),
-            contract_version: or(self.contract_version, &base.contract_version),
-            trace_id: or(self.trace_id, &base.trace_id),
-            role: or(self.role, &base.role),
-            settings: base.settings.clone().into_iter().chain(self.settings).collect(),
-        }
+/// A secret of at least 16 bytes, made from text. It is never printed.
+#[derive(Clone)]
+pub struct Key(Arc<[u8]>);
+
+impl Key {
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl From<&str> for Key {
+    fn from(text: &str) -> Self {
+        Self(text.as_bytes().into())
+    }
+}
+
+impl From<String> for Key {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Key")
     }
 }

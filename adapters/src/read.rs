@@ -1,17 +1,21 @@
-//! Bounded reads, and plans.
+//! Bounded reads.
 
 use std::borrow::Cow;
 use std::ops::Deref;
 use std::time::SystemTime;
 
 use bson::Document;
-use sandal_core::{Decision, Dialect, Tier, Verdict};
-use serde::Serialize;
+use sandal_core::{Caller, Decision, Dialect, Guard, Tier, Verdict};
 
 use crate::audit::Entry;
 use crate::engine::{Read, Statement};
+use crate::judge::{Proof, is_allowed_read, unsettled};
+use crate::knowledge::Known;
 use crate::rows::Caps;
 use crate::{Database, Error, ErrorCode, Result, Rows, Value};
+
+/// How often a read is judged, when its tables keep changing.
+const MAX_ATTEMPTS: usize = 4;
 
 /// The answer to a read. It dereferences to its [`Rows`].
 #[derive(Debug, Clone)]
@@ -30,15 +34,11 @@ impl Deref for QueryResult {
     }
 }
 
-/// How the engine would run a statement.
-#[derive(Debug, Clone, Serialize)]
-pub struct Explanation {
-    /// The verdict on the statement itself.
-    pub verdict: Verdict,
-    /// The engine's plan.
-    pub plan: serde_json::Value,
-    /// The planner's estimate, in its own units. SQLite and MongoDB have none.
-    pub cost: Option<f64>,
+/// What became of an operation that may be a read.
+pub(crate) enum Checked {
+    Read(QueryResult),
+    /// It is not blocked, but is no read or needs approval. Nothing has run.
+    Other(Verdict),
 }
 
 /// What a verdict says to run, in the form that its engine takes.
@@ -63,89 +63,99 @@ impl Database {
     ///
     /// If the guard blocks it, it is no read, or the database fails. The error carries the verdict.
     pub async fn query(&self, query: &str, params: &[Value]) -> Result<QueryResult> {
-        let verdict = self.verdict("query", query, params, SystemTime::now()).await?;
-        self.query_checked(verdict, params).await
-    }
-
-    pub(crate) async fn query_checked(&self, verdict: Verdict, params: &[Value]) -> Result<QueryResult> {
-        let mut entry = Entry::new(self, "query", Some(&verdict));
-        let rows = match (verdict.decision, verdict.tier) {
-            (Decision::Allow, Tier::Read) | (Decision::Block, _) => self.read(&verdict, params, &mut entry).await,
-            (decision, tier) => {
-                let code =
-                    if decision == Decision::Confirm { ErrorCode::NeedsApproval } else { ErrorCode::InvalidArgument };
-                Err(Error::new(code, format!("only reads that need no approval run here, and this is `{tier}`"))
-                    .with_hint("preview it, and then execute the preview"))
-            }
-        };
-        let rows = entry.finish(rows)?;
-        Ok(QueryResult { verdict, rows })
-    }
-
-    pub(crate) async fn read(&self, verdict: &Verdict, params: &[Value], entry: &mut Entry<'_>) -> Result<Rows> {
-        self.admit(verdict)?;
-        let runnable = self.runnable(verdict, params);
-        if self.policy().limits.max_cost.is_some() {
-            self.check_cost(verdict, runnable.statement()).await?;
+        match self.read_or_verdict(query, params, SystemTime::now()).await? {
+            Checked::Read(result) => Ok(result),
+            Checked::Other(verdict) => Entry::new(self, "query", Some(&verdict)).finish(Err(no_read(&verdict))),
         }
-        let (caps, explains_write) = (self.caps(verdict), verdict.plan().explains_write);
-        let rows = self.engine().read(Read { caps, explains_write, ..self.plain_read(runnable.statement()) }).await?;
-        (entry.rows, entry.truncated) = (Some(rows.len() as u64), rows.truncated());
-        Ok(rows)
     }
 
-    /// The plan of a read or a change to rows, with its cost. Nothing runs, so a write can be explained in read-only mode.
+    /// The rows of `result` as a caller who is not `unmasked` would have got them for that query. Nothing runs.
     ///
     /// # Errors
     ///
-    /// If the guard blocks it, it has no plan, or the database fails.
-    pub async fn explain(&self, query: &str, params: &[Value]) -> Result<Explanation> {
-        let verdict = self.verdict("explain", query, params, SystemTime::now()).await?;
-        let entry = Entry::new(self, "explain", Some(&verdict));
-        let (plan, cost) = entry.finish(self.plan_of(query, params, &verdict).await)?;
-        Ok(Explanation { verdict, plan, cost })
-    }
-
-    async fn plan_of(
-        &self,
-        query: &str,
-        params: &[Value],
-        verdict: &Verdict,
-    ) -> Result<(serde_json::Value, Option<f64>)> {
-        let changes_rows = matches!(verdict.tier, Tier::Write | Tier::Mutation | Tier::Destructive);
-        let runnable = if verdict.decision == Decision::Block && changes_rows && self.dialect() != Dialect::Mongodb {
-            self.admit(&self.check(&format!("EXPLAIN {query}")).await?)?;
-            Runnable::Sql(query.into(), params)
-        } else {
-            self.admit(verdict)?;
-            self.runnable(verdict, params)
-        };
-        if !verdict.plan().explainable {
-            return Err(Error::argument("only a query or a change to rows has a plan")
-                .with_hint("pass the statement itself, without EXPLAIN"));
+    /// If such a caller's query would have been blocked, or the catalog cannot be read.
+    pub async fn masked_rows(&self, query: &str, params: &[Value], result: &QueryResult) -> Result<Rows> {
+        let mut rows = result.rows.clone();
+        if self.context.unmasked && !self.policy().access.masks.is_empty() {
+            let (inquiry, caller) = (self.inquire(), Caller { unmasked: false, ..self.caller() });
+            let check = |guard: &Guard| self.check_bound(guard, query, params, SystemTime::now());
+            let (verdict, _) = self.settle(&inquiry, caller, Proof::Included, check, |verdict| verdict).await?;
+            self.admit(&verdict)?;
+            self.conceal(&mut rows, verdict.plan())?;
         }
-        self.plan_statement(verdict, runnable.statement()).await
+        Ok(rows)
     }
 
-    async fn plan_statement(
-        &self,
-        verdict: &Verdict,
-        statement: Statement<'_>,
-    ) -> Result<(serde_json::Value, Option<f64>)> {
-        self.engine().explain(Read { explains_write: verdict.tier != Tier::Read, ..self.plain_read(statement) }).await
-    }
-
-    pub(crate) async fn check_cost(&self, verdict: &Verdict, statement: Statement<'_>) -> Result<()> {
-        let has_costs = matches!(self.dialect(), Dialect::Postgres | Dialect::Mysql) && verdict.plan().explainable;
-        let Some(most) = self.policy().limits.max_cost.filter(|_| has_costs) else { return Ok(()) };
-        match self.plan_statement(verdict, statement).await? {
-            (_, Some(cost)) if cost > most => {
-                let message = format!("blocked: the planner's estimate of {cost} is above the `max_cost` of {most}");
-                Err(Error::new(ErrorCode::TooCostly, message)
-                    .with_hint("filter on an indexed column, or join and sort fewer rows"))
+    /// Judges an operation, and runs it if it is an allowed read. If a table has changed under its verdict, what the
+    /// server said is thrown away unseen, and it is judged again.
+    pub(crate) async fn read_or_verdict(&self, query: &str, params: &[Value], now: SystemTime) -> Result<Checked> {
+        let (inquiry, check) = (self.inquire(), |guard: &Guard| self.check_bound(guard, query, params, now));
+        let mut proof = Proof::WithTheRead;
+        for _ in 0..MAX_ATTEMPTS {
+            let settled = self.settle(&inquiry, self.caller(), proof, check, |verdict| verdict).await;
+            let (verdict, known) = settled.or_else(|error| self.fail_unjudged("query", query, error))?;
+            if verdict.decision != Decision::Block && !is_allowed_read(&verdict) {
+                return Ok(Checked::Other(verdict));
             }
-            _ => Ok(()),
+            let mut entry = Entry::new(self, "query", Some(&verdict));
+            let rows = match self.read_unless_stale(&verdict, params, &known).await {
+                Some(Ok(rows)) => self.deliver(rows, &verdict, &mut entry),
+                Some(Err(error)) => Err(Box::pin(self.with_repairs(error, query)).await),
+                None => {
+                    let names = verdict.consulted();
+                    match Box::pin(inquiry.learn(&known, names, names, false)).await {
+                        Ok(_) => {
+                            entry.defer();
+                            proof = Proof::Included;
+                            continue;
+                        }
+                        Err(error) => Err(error),
+                    }
+                }
+            };
+            let rows = entry.finish(rows)?;
+            return Ok(Checked::Read(QueryResult { verdict, rows }));
         }
+        self.fail_unjudged("query", query, unsettled())
+    }
+
+    /// Gives nothing if the verdict was based on tables that have changed.
+    async fn read_unless_stale(&self, verdict: &Verdict, params: &[Value], known: &Known) -> Option<Result<Rows>> {
+        let runnable = self.runnable(verdict, params);
+        let read = match self.admit_read(verdict, runnable.statement()).await {
+            Ok(read) => read,
+            Err(error) => return Some(Err(error)),
+        };
+        let names = verdict.consulted();
+        if names.is_empty() || !self.policy().restricts_data() {
+            return Some(self.engine().read(read).await);
+        }
+        match self.engine().read_and_stamp(read, names).await {
+            Ok((rows, stamps)) => known.has_stamps(names, &stamps).then_some(rows),
+            Err(error) => Some(Err(error)),
+        }
+    }
+
+    /// Runs a read whose verdict has just been made.
+    pub(crate) async fn read(&self, verdict: &Verdict, params: &[Value], entry: &mut Entry<'_>) -> Result<Rows> {
+        let runnable = self.runnable(verdict, params);
+        let rows = self.engine().read(self.admit_read(verdict, runnable.statement()).await?).await?;
+        self.deliver(rows, verdict, entry)
+    }
+
+    pub(crate) async fn admit_read<'a>(&'a self, verdict: &Verdict, statement: Statement<'a>) -> Result<Read<'a>> {
+        self.admit(verdict)?;
+        if self.policy().limits.max_cost.is_some() {
+            Box::pin(self.check_cost(verdict, statement)).await?;
+        }
+        let (caps, explains_write) = (self.caps(verdict), verdict.plan().explains_write);
+        Ok(Read { caps, explains_write, ..self.plain_read(statement) })
+    }
+
+    fn deliver(&self, mut rows: Rows, verdict: &Verdict, entry: &mut Entry<'_>) -> Result<Rows> {
+        self.conceal(&mut rows, verdict.plan())?;
+        (entry.rows, entry.truncated) = (Some(rows.len() as u64), rows.truncated());
+        Ok(rows)
     }
 
     pub(crate) fn plain_read<'a>(&'a self, statement: Statement<'a>) -> Read<'a> {
@@ -176,4 +186,11 @@ impl Database {
         }
         Runnable::Commands(commands, plan.on_admin)
     }
+}
+
+pub(crate) fn no_read(verdict: &Verdict) -> Error {
+    let code =
+        if verdict.decision == Decision::Confirm { ErrorCode::NeedsApproval } else { ErrorCode::InvalidArgument };
+    Error::new(code, format!("only reads that need no approval run here, and this is `{}`", verdict.tier))
+        .with_hint("preview it, and then execute the preview")
 }

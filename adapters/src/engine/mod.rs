@@ -20,11 +20,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bson::Document;
+use sandal_core::catalog::Table;
 use sandal_core::{Catalog, Dialect, Policy, TableName};
+use tokio::sync::mpsc;
 
 pub(crate) use self::relation::{Event, OnChange, Reference, Relation, Trigger};
 pub(crate) use self::session::{Applied, Change, Job, Mode, Session};
-use crate::doctor::Login;
 use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Options, Result, Rows, Schema, Value};
 
@@ -65,6 +66,32 @@ pub(crate) struct Read<'a> {
     pub explains_write: bool,
 }
 
+/// Which tables to read from the catalog, and how much of each.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Wanted<'a> {
+    /// Those that these names, as written, stand for. What only a write or a listing needs may be left out.
+    Read(&'a [TableName]),
+    /// The same, with their checks, their triggers and the keys that point at them.
+    Written(&'a [TableName]),
+    /// Every table, with at least its name, kind, columns, primary key and foreign keys.
+    Names,
+    /// Everything of every table.
+    All,
+}
+
+/// What an engine finds out about its login.
+#[derive(Default)]
+pub(crate) struct Login {
+    pub server: String,
+    pub user: Option<String>,
+    /// What it can change.
+    pub writable: Vec<String>,
+    pub superuser: bool,
+    pub stronger_roles: Vec<String>,
+    /// It ignores row-level security.
+    pub bypasses_row_security: bool,
+}
+
 #[async_trait]
 pub(crate) trait Engine: Send + Sync {
     /// Names the database, with no secret in it.
@@ -83,7 +110,35 @@ pub(crate) trait Engine: Send + Sync {
 
     async fn begin<'a>(&'a self, mode: Mode, context: &'a Context) -> Result<Box<dyn Session + 'a>>;
 
-    async fn catalog(&self) -> Result<Catalog>;
+    async fn catalog(&self) -> Result<Catalog> {
+        Err(Error::config("this engine reads its catalog in parts"))
+    }
+
+    /// The catalog without its tables. It is the first thing that a new connection is asked.
+    async fn outline(&self, _context: &Context) -> Result<Catalog> {
+        Ok(Catalog { tables: Vec::new(), ..self.catalog().await? })
+    }
+
+    async fn tables(&self, _wanted: Wanted<'_>, _context: &Context) -> Result<Vec<Table>> {
+        Ok(self.catalog().await?.tables)
+    }
+
+    /// For each name, a text that changes when the name comes to mean another table, or that one's columns or
+    /// definition change. It is far cheaper than the table's entry.
+    async fn stamps(&self, names: &[TableName], _context: &Context) -> Result<Vec<String>> {
+        Ok(vec![crate::digest(&self.catalog().await?); names.len()])
+    }
+
+    /// A read's outcome, and the stamps of `names` after it.
+    async fn read_and_stamp(&self, read: Read<'_>, names: &[TableName]) -> Result<(Result<Rows>, Vec<String>)> {
+        stamp_after(self, self.read(read).await, names, read.context).await
+    }
+
+    /// Sends every row of a read, in batches of about its caps. The first has the columns, even if it has no row.
+    async fn stream(&self, read: Read<'_>, batches: &mpsc::Sender<Rows>) -> Result<()> {
+        let _ = batches.send(self.read(Read { caps: Caps::NONE, ..read }).await?).await;
+        Ok(())
+    }
 
     /// Everything that the login can see, before the access rules.
     async fn schema(&self, context: &Context) -> Result<Schema>;
@@ -93,8 +148,21 @@ pub(crate) trait Engine: Send + Sync {
     async fn close(&self);
 }
 
+/// The server's refusal may come of a table that has changed, so it is stamped as rows are. Other failures end the call.
+async fn stamp_after<E: Engine + ?Sized>(
+    engine: &E,
+    outcome: Result<Rows>,
+    names: &[TableName],
+    context: &Context,
+) -> Result<(Result<Rows>, Vec<String>)> {
+    match outcome {
+        Err(error) if error.code() != ErrorCode::Database => Err(error),
+        outcome => Ok((outcome, engine.stamps(names, context).await?)),
+    }
+}
+
 /// The parts of the policy and options that an engine enforces.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Settings {
     pub timeout: Duration,
     pub lock_timeout: Duration,
@@ -117,7 +185,7 @@ impl Settings {
             ddl_timeout: bounded(policy.limits.ddl_timeout),
             max_bytes: policy.limits.max_bytes.try_into().unwrap_or(usize::MAX),
             schemas: policy.access.schemas.clone(),
-            restricted: policy.access.restricts_data(),
+            restricted: policy.restricts_data(),
             pool_size: options.pool_size,
             connect_timeout: options.connect_timeout,
         }

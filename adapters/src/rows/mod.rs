@@ -160,11 +160,18 @@ impl Rows {
 
     /// One sentence that tells a reader that rows were left out, and what to do about it.
     pub fn notice(&self) -> Option<String> {
-        let (cause, advice) = match self.cut? {
-            Cut::Rows => ("row limit", "filter, aggregate or page through the rest"),
-            Cut::Bytes => ("size limit", "select fewer columns, or part of each large value"),
+        let (cause, advice, key) = match self.cut? {
+            Cut::Rows => (
+                "row limit",
+                "filter, aggregate or page through the rest",
+                "`limits.default_rows` and `limits.max_rows` set",
+            ),
+            Cut::Bytes => {
+                ("size limit", "select fewer columns, or part of each large value", "`limits.max_bytes` sets")
+            }
         };
-        Some(format!("the result was cut at the {cause} after {} rows, and more exist: {advice}", self.len))
+        let rows = if self.len == 1 { "1 row".to_owned() } else { format!("{} rows", self.len) };
+        Some(format!("the result was cut at the {cause} after {rows}, and more exist: {advice} ({key} the limit)"))
     }
 
     /// What the server warned of while it ran the statement, such as a value that it cut short.
@@ -180,6 +187,32 @@ impl Rows {
     /// The rows in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
         (0..self.len).map(|index| self.row(index))
+    }
+
+    /// The first `rows` rows, marked as cut by size if there are more.
+    #[must_use]
+    pub fn head(&self, rows: usize) -> Self {
+        let mut head = self.clone();
+        if rows < self.len {
+            head.slots.truncate(rows * self.width);
+            (head.len, head.cut) = (rows, Some(Cut::Bytes));
+        }
+        head
+    }
+
+    /// Makes a column text: each cell becomes what `replacement` gives for it, or NULL.
+    pub(crate) fn replace_column(&mut self, column: usize, replacement: impl Fn(Cell<'_>) -> Option<String>) {
+        for index in (column..self.slots.len()).step_by(self.width.max(1)) {
+            let text = self.slots.get(index).and_then(|slot| replacement(self.cell(*slot)));
+            let start = self.text.len();
+            self.text.extend(text.as_deref());
+            if let Some(slot) = self.slots.get_mut(index) {
+                *slot = if text.is_some() { Slot::Text(TextKind::Text, start, self.text.len()) } else { Slot::Null };
+            }
+        }
+        if let Some(column) = self.columns.get_mut(column) {
+            column.type_name = "text".into();
+        }
     }
 
     fn row(&self, index: usize) -> Row<'_> {

@@ -1,5 +1,6 @@
 //! What a database holds, as far as the access rules let a caller see it.
 
+mod listing;
 mod text;
 
 use serde::Serialize;

@@ -79,7 +79,13 @@ impl Survey {
         let irreversible = plan.is_ddl && matches!(database.dialect(), Dialect::Mysql | Dialect::Mongodb);
         let survey = Self { selected, irreversible, ..Self::default() };
         let truncates = plan.truncates;
-        let mut surveyor = Surveyor { database, guard: database.guard().await?, params, truncates, survey };
+        let mut surveyor = Surveyor {
+            database,
+            guard: database.tables(&[], std::time::Duration::ZERO).await?.guard,
+            params,
+            truncates,
+            survey,
+        };
         for write in &plan.writes {
             surveyor.write(write).await?;
         }

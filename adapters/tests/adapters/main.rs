@@ -23,6 +23,7 @@ mod access;
 mod audit;
 mod cascades;
 mod cases;
+mod catalog;
 mod connections;
 mod ddl;
 mod domain;

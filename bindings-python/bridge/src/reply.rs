@@ -54,7 +54,7 @@ impl From<QueryResult> for Reply {
 }
 
 impl From<Explanation> for Reply {
-    fn from(Explanation { verdict, plan, cost }: Explanation) -> Self {
+    fn from(Explanation { verdict, plan, cost, .. }: Explanation) -> Self {
         Self { details: json!({"plan": plan, "cost": cost}), ..verdict.into() }
     }
 }

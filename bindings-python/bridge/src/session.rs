@@ -34,6 +34,7 @@ impl Settings {
             schema_ttl: time("schema's time to live", self.schema_ttl, usual.schema_ttl)?,
             context: self.context.unwrap_or_default(),
             audit: self.audit_file.map(Audit::file).transpose()?.or(callback),
+            ..usual
         })
     }
 }

@@ -67,6 +67,18 @@ pub struct Table {
     /// Row-level security is switched on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_row_security: bool,
+    /// PostgreSQL rewrites a write to it by a rule.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_rules: bool,
+    /// It may have triggers that MySQL does not show to this login.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_unlisted_triggers: bool,
+    /// Tables of its database may have keys to it that MySQL does not show to this login.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_unlisted_keys: bool,
+    /// A constraint of it says `ON CONFLICT REPLACE`, so that in SQLite a plain insert or update can delete rows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaces_on_conflict: bool,
 }
 
 /// What kind of thing a [`Table`] is.
@@ -134,6 +146,12 @@ pub struct Column {
     /// `*` leaves it out: MySQL's INVISIBLE, or a hidden column of a virtual table.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_hidden: bool,
+    /// Its collation, where PostgreSQL takes different texts for equal under it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub collation: Option<String>,
+    /// The login may not read it, although it may be allowed to write it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unreadable: bool,
     /// The login may not use it. It is left out of listings and hints.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_ungranted: bool,

@@ -5,7 +5,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use sandal_core::{Catalog, Dialect, TableName, catalog};
 
 use super::{Mongodb, documents, fields};
-use crate::doctor::Login;
+use crate::engine::Login;
 use crate::engine::{Engine, Read, Relation, Statement};
 use crate::rows::Caps;
 use crate::{Context, ErrorCode, Index, Result, Schema, Table, TableKind};

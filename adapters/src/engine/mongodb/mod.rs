@@ -14,7 +14,7 @@ use sandal_core::{Catalog, TableName};
 use self::client::{Clients, Turn};
 use super::pool::{Lease, Pool, Purpose};
 use super::{Engine, Mode, Read, Relation, Session, Settings, Statement, within};
-use crate::doctor::Login;
+use crate::engine::Login;
 use crate::rows::{Caps, RowsBuilder};
 use crate::{Cell, Context, Error, ErrorCode, Result, Rows, Schema};
 

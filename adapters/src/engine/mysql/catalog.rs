@@ -1,189 +1,71 @@
-//! What MySQL's information schema says about tables, views and the login.
+//! What MySQL says about itself and its functions, and the stamps of its tables.
 
-use sandal_core::catalog::{Column, Function, Table, TableKind};
+use sandal_core::catalog::{Function, Server};
 use sandal_core::{Catalog, Dialect, TableName};
 
 use super::Mysql;
-use crate::doctor::Login;
-use crate::engine::tables::{SchemaQueries, read_schema};
-use crate::engine::{Reference, Relation, Trigger, look_up};
-use crate::{Context, Result, Rows, Schema, Value};
+use crate::error::{ErrorCode, Result};
 
-const SYSTEM_SCHEMAS: &str = "('mysql', 'sys', 'information_schema', 'performance_schema')";
+pub(super) const SYSTEM_SCHEMAS: &str = "('mysql', 'sys', 'information_schema', 'performance_schema')";
 
-const RELATION: &str = "
-    SELECT t.table_schema, t.table_name, t.table_type = 'VIEW', t.table_type = 'VIEW' OR e.transactions = 'YES'
-    FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine
-    WHERE t.table_schema = ? AND t.table_name = ?";
-
-const COLUMNS: &str = "
-    SELECT column_name, column_key = 'PRI' FROM information_schema.columns
-    WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position";
-
-const TRIGGERS: &str = "
-    SELECT trigger_name, event_manipulation FROM information_schema.triggers
-    WHERE event_object_schema = ? AND event_object_table = ? ORDER BY 1";
-
-/// The keys that point at a table are found in two steps, since a join makes MariaDB open every table twice.
-const RULES: &str = "
-    SELECT DISTINCT constraint_schema, table_name FROM information_schema.referential_constraints
-    WHERE unique_constraint_schema = ? AND referenced_table_name = ? ORDER BY 1, 2";
-
-const KEYS: &str = "
-    SELECT k.constraint_name, k.table_schema, k.table_name, k.column_name, k.referenced_column_name, r.delete_rule, r.update_rule
-    FROM information_schema.key_column_usage k JOIN information_schema.referential_constraints r
-        ON r.constraint_name = k.constraint_name
-    WHERE k.table_schema = ? AND k.table_name = ? AND r.constraint_schema = ? AND r.table_name = ?
-      AND k.referenced_table_schema = ? AND k.referenced_table_name = ?
-    ORDER BY k.constraint_name, k.ordinal_position";
-
-/// The privileges that change nothing.
-const READING: [&str; 9] = [
-    "USAGE",
-    "SELECT",
-    "SHOW VIEW",
-    "SHOW DATABASES",
-    "SHOW_ROUTINE",
-    "PROCESS",
-    "REFERENCES",
-    "REPLICATION CLIENT",
-    "CREATE TEMPORARY TABLES",
-];
-
-async fn query(engine: &Mysql, text: &str, params: &[Value]) -> Result<Rows> {
-    look_up(engine, &Context::default(), text, params).await
-}
-
-pub(super) async fn relation(engine: &Mysql, table: &TableName) -> Result<Option<Relation>> {
-    let database = engine.config.database.as_str();
-    let found =
-        query(engine, RELATION, &[table.schema.as_deref().unwrap_or(database).into(), table.name.as_str().into()])
-            .await?;
-    let Some(row) = found.iter().max_by_key(|row| row.text(1) == table.name) else { return Ok(None) };
-    let (schema, name) = (row.text(0), row.text(1));
-    let params = [Value::from(schema), Value::from(name)];
-    let sql = format!("{}.{}", Dialect::Mysql.quote(schema), Dialect::Mysql.quote(name));
-    let columns = query(engine, COLUMNS, &params).await?;
-    let mut children = Vec::new();
-    for child in query(engine, RULES, &params).await?.iter() {
-        let names = [child.text(0), child.text(1), child.text(0), child.text(1), schema, name];
-        children.extend(Reference::from_rows(&query(engine, KEYS, &names.map(Value::from)).await?));
-    }
-    Ok(Some(Relation {
-        id: sql.clone(),
-        name: TableName::new(Some(schema), name),
-        label: if schema == database { name.into() } else { format!("{schema}.{name}") },
-        is_view: row.flag(2),
-        rolls_back: row.flag(3),
-        columns: columns.iter().map(|column| column.text(0).into()).collect(),
-        primary_key: columns.iter().filter(|column| column.flag(1)).map(|column| column.text(0).into()).collect(),
-        triggers: Trigger::from_rows(&query(engine, TRIGGERS, &params).await?),
-        children,
-        sql_alone: sql.clone(),
-        sql,
-        ..Relation::default()
-    }))
-}
-
-pub(super) async fn catalog(engine: &Mysql) -> Result<Catalog> {
-    let version = query(engine, "SELECT @@version", &[]).await?;
-    let mut catalog = Catalog::new(Dialect::Mysql);
-    catalog.search_path.extend(Some(engine.config.database.clone()).filter(|name| !name.is_empty()));
-    catalog.server.version.extend(version.iter().map(|row| row.text(0)));
+pub(super) async fn outline(engine: &Mysql) -> Result<Catalog> {
     let functions = format!(
-        "SELECT routine_schema, routine_name FROM information_schema.routines
+        "SELECT routine_schema, routine_name, dtd_identifier FROM information_schema.routines
          WHERE routine_type = 'FUNCTION' AND routine_schema NOT IN {SYSTEM_SCHEMAS} ORDER BY 1, 2"
     );
-    catalog.functions.extend(query(engine, &functions, &[]).await?.iter().map(|row| Function {
-        schema: row.text(0).into(),
-        name: row.text(1).into(),
-        from_extension: false,
-        volatile: true,
-        security_definer: true,
-        ..Function::default()
-    }));
-    let views = format!(
-        "SELECT table_schema, table_name, view_definition FROM information_schema.views
-         WHERE table_schema NOT IN {SYSTEM_SCHEMAS} ORDER BY 1, 2"
-    );
-    for row in query(engine, &views, &[]).await?.iter() {
-        // The columns matter only where some are closed.
-        let columns = match engine.settings.restricted {
-            true => query(engine, COLUMNS, &[row.text(0).into(), row.text(1).into()]).await?,
-            false => Rows::default(),
+    let about = "SELECT @@version, @@session.sql_mode, @@lower_case_table_names, DATABASE()".to_owned();
+    let mut listings = engine.ask(&[about, functions]).await?.into_iter();
+    let mut catalog = Catalog::new(Dialect::Mysql);
+    if let Some([version, sql_mode, folding, database]) = listings.next().iter().flatten().next().map(Vec::as_slice) {
+        let version = match version.split_once("-MariaDB") {
+            Some((number, _)) => format!("MariaDB {number}"),
+            None => format!("MySQL {version}"),
         };
-        let columns =
-            columns.iter().map(|column| Column { name: column.text(0).into(), ..Column::default() }).collect();
-        catalog.tables.push(Table {
-            kind: TableKind::View,
-            name: TableName::new(Some(row.text(0)), row.text(1)),
-            columns,
-            definition: row.optional_text(2),
-            ..Table::default()
-        });
+        catalog.server = Server { version, sql_mode: sql_mode.clone(), folds_table_names: folding != "0" };
+        if !database.is_empty() {
+            catalog.search_path.push(database.clone());
+        }
     }
+    let function = |row: Vec<String>| {
+        let [schema, name, returns] = row.try_into().ok()?;
+        // What a stored function declares of itself is not enforced.
+        Some(Function { schema, name, returns, volatile: true, security_definer: true, ..Function::default() })
+    };
+    catalog.functions = listings.flatten().filter_map(function).collect();
     Ok(catalog)
 }
 
-/// The connected database, or every one of the user's if the URL names none.
-pub(super) async fn schema(engine: &Mysql) -> Result<Schema> {
-    let (listed, reference) = match engine.config.database.as_str() {
-        "" => (format!("NOT IN {SYSTEM_SCHEMAS}"), "CONCAT('`', table_schema, '`.`', table_name, '`')"),
-        _ => ("= DATABASE()".to_owned(), "NULL"),
+pub(super) async fn stamps(engine: &Mysql, names: &[TableName]) -> Result<Vec<String>> {
+    let show = |what: &str, name: &TableName| {
+        let parts: Vec<_> = name.schema.iter().chain([&name.name]).map(|part| Dialect::Mysql.quote(part)).collect();
+        format!("SHOW {what} {}", parts.join("."))
     };
-    let tables = &format!(
-        "SELECT CONCAT(table_schema, '.', table_name), table_schema, table_name, {reference}, LOWER(table_type),
-                IF(table_type = 'VIEW', NULL, table_comment), table_rows
-         FROM information_schema.tables WHERE table_schema {listed} ORDER BY 2, 3"
-    );
-    let columns = &format!(
-        "SELECT CONCAT(table_schema, '.', table_name), column_name, column_type, is_nullable = 'YES', column_comment
-         FROM information_schema.columns WHERE table_schema {listed} ORDER BY ordinal_position"
-    );
-    let indexes = &format!(
-        "SELECT CONCAT(table_schema, '.', table_name), index_name, index_name = 'PRIMARY', non_unique = 0, column_name
-         FROM information_schema.statistics WHERE table_schema {listed} ORDER BY 1, 2, seq_in_index"
-    );
-    let foreign_keys = &format!(
-        "SELECT CONCAT(k.table_schema, '.', k.table_name), k.constraint_name, k.column_name,
-                CONCAT(k.referenced_table_schema, '.', k.referenced_table_name), k.referenced_column_name, r.delete_rule
-         FROM information_schema.key_column_usage k JOIN information_schema.referential_constraints r
-             ON r.constraint_schema = k.table_schema AND r.table_name = k.table_name AND r.constraint_name = k.constraint_name
-         WHERE k.table_schema {listed} AND r.constraint_schema {listed} AND k.referenced_table_name IS NOT NULL
-         ORDER BY 1, 2, k.ordinal_position"
-    );
-    read_schema(engine, &Context::default(), SchemaQueries { tables, columns, indexes, foreign_keys }).await
+    let stamps_of = async |queries: &[String]| match engine.ask(queries).await {
+        Ok(listings) => Ok(Some(listings.iter().map(|listing| stamp(listing)).collect::<Vec<_>>())),
+        Err(error) if error.code() == ErrorCode::Database => Ok(None),
+        Err(error) => Err(error),
+    };
+    let definitions: Vec<_> = names.iter().map(|name| show("CREATE TABLE", name)).collect();
+    if let Some(stamps) = stamps_of(&definitions).await? {
+        return Ok(stamps);
+    }
+    // One of them does not exist, or the login has grants on only some of its columns.
+    let mut stamps = Vec::new();
+    for (name, definition) in names.iter().zip(definitions) {
+        let found = match stamps_of(&[definition]).await? {
+            Some(found) => Some(found),
+            None => stamps_of(&[show("COLUMNS FROM", name)]).await?,
+        };
+        stamps.push(found.into_iter().flatten().collect());
+    }
+    Ok(stamps)
 }
 
-/// `SHOW GRANTS` is the one account that every login can get of itself. MariaDB's holds a hash, so none of it is kept
-/// but the names of objects and roles.
-pub(super) async fn login(engine: &Mysql) -> Result<Login> {
-    let about = query(engine, "SELECT @@version, CURRENT_USER()", &[]).await?;
-    let mut login = Login::default();
-    if let Some(row) = about.get(0) {
-        let product = if row.text(0).contains("MariaDB") { "" } else { "MySQL " };
-        (login.server, login.user) = (format!("{product}{}", row.text(0)), row.optional_text(1));
-    }
-    for row in query(engine, "SHOW GRANTS", &[]).await?.iter() {
-        let Some((granted, _)) = row.text(0).strip_prefix("GRANT ").and_then(|rest| rest.split_once(" TO ")) else {
-            continue;
-        };
-        let Some((privileges, object)) = granted.split_once(" ON ") else {
-            // What a role may do cannot be seen without taking it.
-            login.stronger_roles.extend(granted.split(',').map(|role| role.trim().replace('`', "")));
-            continue;
-        };
-        let without_columns: String = privileges.split(['(', ')']).step_by(2).collect();
-        let privileges: Vec<_> = without_columns.split(',').map(str::trim).collect();
-        let is_mighty =
-            |privilege: &&str| ["ALL PRIVILEGES", "SUPER", "CREATE USER", "SYSTEM_USER"].contains(privilege);
-        login.superuser |= object == "*.*" && privileges.iter().any(is_mighty);
-        let object = object.replace('`', "");
-        if privileges == ["PROXY"] {
-            login.stronger_roles.push(format!("proxy for {object}"));
-        } else if privileges.iter().any(|privilege| !READING.contains(privilege)) && !login.writable.contains(&object) {
-            login.writable.push(object);
-        }
-    }
-    Ok(login)
+/// A table's options are left out, since `) ENGINE=InnoDB AUTO_INCREMENT=8` changes with each insert.
+fn stamp(listing: &[Vec<String>]) -> String {
+    let without_options = |text: &str| match text.rsplit_once("\n)") {
+        Some((columns, _)) if text.starts_with("CREATE TABLE") => columns.to_owned(),
+        _ => text.to_owned(),
+    };
+    listing.iter().flatten().map(|text| without_options(text) + "\0").collect()
 }

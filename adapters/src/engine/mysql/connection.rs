@@ -38,6 +38,9 @@ const MAX_SKIPPED_ROWS: usize = 16;
 /// The note in which EXPLAIN repeats the query as it was optimised.
 const REWRITTEN_QUERY: u32 = 1003;
 
+/// The rows of a catalog query as text, in which NULL is empty.
+pub(super) type Listing = Vec<Vec<String>>;
+
 pub(super) struct Link {
     conn: Conn,
     /// Of a named lock that the session holds, by which another connection finds it. Empty on a cluster that has none.
@@ -119,6 +122,25 @@ impl Link {
         self.busy = true;
         let done = self.conn.query_drop(command).await;
         self.settle(done)
+    }
+
+    /// Runs queries of our own, and gives the result of each.
+    pub async fn list(&mut self, queries: &str) -> Result<Vec<Listing>> {
+        self.busy = true;
+        let mut listings = Vec::new();
+        let text = |value| match value {
+            mysql_async::Value::Bytes(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+            _ => String::new(),
+        };
+        let done = async {
+            let mut result = self.conn.query_iter(queries).await?;
+            while !result.is_empty() {
+                listings.push(result.map(|row| row.unwrap().into_iter().map(text).collect()).await?);
+            }
+            Ok(())
+        }
+        .await;
+        self.settle(done).map(|()| listings)
     }
 
     /// Runs one prepared statement. Unless it must run `to_the_end`, a result that has been cut may leave it busy.

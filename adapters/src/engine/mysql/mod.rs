@@ -3,21 +3,28 @@
 mod catalog;
 mod config;
 mod connection;
+mod grants;
+mod login;
+mod relation;
 mod session;
+mod tables;
 mod values;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
+use sandal_core::catalog::Table;
 use sandal_core::{Catalog, TableName};
 use serde_json::Value as Json;
 
 use self::config::Config;
-use self::connection::Link;
+use self::connection::{Link, Listing};
 use super::cancel::CANCEL_WITHIN;
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, GRACE, Job, Mode, Read, Relation, Session, Settings, Statement, timed_out, unanswered};
-use crate::doctor::Login;
+use super::{
+    Engine, GRACE, Job, Mode, Read, Relation, Session, Settings, Statement, Wanted, timed_out, unanswered, within,
+};
+use crate::engine::Login;
 use crate::{Context, Error, ErrorCode, Result, Rows, Schema};
 
 pub(super) struct Mysql {
@@ -33,6 +40,27 @@ impl Mysql {
 
     async fn lease(&self, purpose: Purpose) -> Result<Lease<Link>> {
         self.pool.lease(purpose, || Link::open(&self.config, &self.settings, purpose)).await
+    }
+
+    async fn is_mariadb(&self) -> Result<bool> {
+        let mut lease = self.lease(Purpose::Read).await?;
+        let is_mariadb = lease.connection()?.is_mariadb;
+        lease.release();
+        Ok(is_mariadb)
+    }
+
+    /// Runs catalog queries of our own in one round trip, and gives the result of each.
+    async fn ask(&self, queries: &[String]) -> Result<Vec<Listing>> {
+        loop {
+            let mut lease = self.lease(Purpose::Read).await?;
+            let listings = within(self.settings.timeout, lease.connection()?.list(&queries.join("; "))).await;
+            match &listings {
+                Err(error) if lease.was_stale(error) => continue,
+                _ if lease.connection()?.busy => {}
+                _ => lease.release(),
+            }
+            return listings;
+        }
     }
 
     /// The read-only lock refuses even to plan a write, so that happens in a transaction that is never committed.
@@ -124,23 +152,31 @@ impl Engine for Mysql {
     }
 
     async fn relation(&self, table: &TableName, _: &Context) -> Result<Option<Relation>> {
-        catalog::relation(self, table).await
+        relation::relation(self, table).await
     }
 
     async fn begin<'a>(&'a self, mode: Mode, _: &'a Context) -> Result<Box<dyn Session + 'a>> {
         Ok(Box::new(session::Transaction::begin(self, mode).await?))
     }
 
-    async fn catalog(&self) -> Result<Catalog> {
-        catalog::catalog(self).await
+    async fn outline(&self, _: &Context) -> Result<Catalog> {
+        catalog::outline(self).await
+    }
+
+    async fn tables(&self, wanted: Wanted<'_>, _: &Context) -> Result<Vec<Table>> {
+        tables::read(self, wanted).await
+    }
+
+    async fn stamps(&self, names: &[TableName], _: &Context) -> Result<Vec<String>> {
+        catalog::stamps(self, names).await
     }
 
     async fn schema(&self, _: &Context) -> Result<Schema> {
-        catalog::schema(self).await
+        relation::schema(self).await
     }
 
     async fn login(&self, _: &Context) -> Result<Login> {
-        catalog::login(self).await
+        login::login(self).await
     }
 
     async fn close(&self) {

@@ -6,7 +6,9 @@ mod config;
 mod connect;
 mod decode;
 mod failure;
+mod login;
 mod passfile;
+mod relation;
 mod session;
 mod tls;
 mod wire;
@@ -16,6 +18,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
 
 use async_trait::async_trait;
+use sandal_core::catalog::Table;
 use sandal_core::{Catalog, Dialect, TableName};
 
 use self::batch::Batch;
@@ -23,8 +26,8 @@ use self::config::Config;
 use self::decode::Decoder;
 use self::wire::{Reply, Status, Wire};
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Mode, Read, Relation, Session, Settings, Statement, within};
-use crate::doctor::Login;
+use super::{Engine, Mode, Read, Relation, Session, Settings, Statement, Wanted, within};
+use crate::engine::Login;
 use crate::rows::Caps;
 use crate::{Context, Error, Result, Rows, Schema, Value, locked};
 
@@ -39,7 +42,8 @@ const INHERITED: &str = "
     SELECT pg_catalog.current_setting('search_path'),
            pg_catalog.current_setting('datestyle') LIKE 'ISO%' AND pg_catalog.current_setting('bytea_output') = 'hex'
                AND pg_catalog.current_setting('extra_float_digits')::int > 0
-               AND pg_catalog.current_setting('standard_conforming_strings')::bool";
+               AND pg_catalog.current_setting('standard_conforming_strings')::bool,
+           pg_catalog.current_setting('server_version_num')::int";
 
 /// The other settings that a context cannot change.
 const RESERVED: [&str; 6] =
@@ -56,6 +60,7 @@ pub(super) struct Postgres {
 }
 
 struct Pins {
+    version: u64,
     search_path: String,
     /// Starts a read.
     read: Batch,
@@ -84,7 +89,12 @@ impl Postgres {
                 self.start("BEGIN READ ONLY", Mode::Rows, &search_path, if is_usual { spared } else { &[] })
             };
             let (read, plain_read) = (start(&PRINTING)?, start(&[&PRINTING[..], &READING].concat())?);
-            self.pins.get_or_init(|| Pins { search_path, read, plain_read });
+            self.pins.get_or_init(|| Pins {
+                version: rows.get(0).and_then(|row| row.count(2)).unwrap_or(0),
+                search_path,
+                read,
+                plain_read,
+            });
         }
         Ok(wire)
     }
@@ -99,6 +109,14 @@ impl Postgres {
             !["pg_catalog", "pg_temp", ""].contains(&&*schema.trim().trim_matches('"').to_lowercase())
         };
         schemas.iter().filter(kept).map(String::as_str).chain(["pg_temp"]).collect::<Vec<_>>().join(",")
+    }
+
+    /// The server's `server_version_num`.
+    async fn version(&self) -> Result<u64> {
+        if self.pins.get().is_none() {
+            self.lease().await?.release();
+        }
+        Ok(self.pins()?.version)
     }
 
     fn pins(&self) -> Result<&Pins> {
@@ -249,24 +267,32 @@ impl Engine for Postgres {
     }
 
     async fn relation(&self, table: &TableName, context: &Context) -> Result<Option<Relation>> {
-        catalog::relation(self, table, context).await
+        relation::relation(self, table, context).await
     }
 
     async fn begin<'a>(&'a self, mode: Mode, context: &'a Context) -> Result<Box<dyn Session + 'a>> {
         Ok(Box::new(session::Transaction::begin(self, mode, context).await?))
     }
 
-    async fn catalog(&self) -> Result<Catalog> {
+    async fn outline(&self, context: &Context) -> Result<Catalog> {
         locked(&self.types).clear();
-        catalog::catalog(self).await
+        catalog::outline(self, context).await
+    }
+
+    async fn tables(&self, wanted: Wanted<'_>, context: &Context) -> Result<Vec<Table>> {
+        catalog::tables(self, wanted, context).await
+    }
+
+    async fn stamps(&self, names: &[TableName], context: &Context) -> Result<Vec<String>> {
+        catalog::stamps(self, names, context).await
     }
 
     async fn schema(&self, context: &Context) -> Result<Schema> {
-        catalog::schema(self, context).await
+        relation::schema(self, context).await
     }
 
     async fn login(&self, _: &Context) -> Result<Login> {
-        catalog::login(self).await
+        login::login(self).await
     }
 
     async fn close(&self) {

@@ -15,7 +15,7 @@ use serde_json::json;
 use self::connection::Handle;
 use super::pool::{Lease, Pool, Purpose};
 use super::{Engine, Mode, Read, Relation, Session, Settings, Statement};
-use crate::doctor::Login;
+use crate::engine::Login;
 use crate::{Context, Error, Result, Rows, Schema};
 
 pub(super) struct Sqlite {

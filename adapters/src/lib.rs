@@ -54,7 +54,7 @@ pub use crate::{
     explain::Explanation,
     options::{Key, Options},
     read::QueryResult,
-    rows::{Cell, Column, Cut, Row, Rows, Warning, WarningLevel},
+    rows::{Cell, Column, Cut, PackedRows, Row, Rows, Warning, WarningLevel},
     schema::{Field, ForeignKey, Index, Schema, Table, TableKind},
     stream::RowStream,
     tools::{Annotations, Pending, Reply, ToolDefinition, ToolOutput, ToolStep, Toolkit},

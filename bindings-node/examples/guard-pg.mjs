@@ -5,19 +5,23 @@
 import { createInterface } from 'node:readline/promises'
 
 import pg from 'pg'
-import { BlockedError, Guard } from 'sandal-db'
+import { Guard } from 'sandal-db'
 
 const guard = new Guard('postgres', { mode: 'read-write' })
 
 /**
- * Runs a read with its limit. Anything else throws an error whose message can go back to the model.
+ * The rows of a read, and whether its limit left any out. A refusal's message can go back to the model.
  *
  * @param {pg.Client} client
  * @param {string} sql
  * @param {unknown[]} params
  */
 async function read(client, sql, params) {
-  return (await client.query(guard.enforce(sql), params)).rows
+  const verdict = guard.check(sql)
+  if (verdict.queryPlusOne === null) throw new Error(String(verdict))
+  const { rows } = await client.query(verdict.queryPlusOne, params)
+  const kept = rows.slice(0, verdict.rowLimit ?? undefined)
+  return { rows: kept, wasCut: kept.length < rows.length }
 }
 
 /**
@@ -64,11 +68,9 @@ async function ask(rows) {
 const client = new pg.Client(process.argv[2])
 await client.connect()
 try {
-  console.log((await read(client, 'SELECT id FROM users WHERE status = $1', ['active'])).length, 'rows')
-  await read(client, 'SELECT pg_read_file($1)', ['postgresql.conf']).catch((error) => {
-    if (!(error instanceof BlockedError)) throw error
-    console.log(error.message)
-  })
+  const { rows, wasCut } = await read(client, 'SELECT id FROM users WHERE status = $1', ['active'])
+  console.log(rows.length, wasCut ? 'rows, and more exist' : 'rows')
+  await read(client, 'SELECT pg_read_file($1)', ['postgresql.conf']).catch((error) => console.log(error.message))
   console.log(await write(client, 'UPDATE users SET status = $1 WHERE id <= $2', ['dormant', 3], ask), 'changed')
 } finally {
   await client.end()

@@ -6,7 +6,7 @@ use std::time::Duration;
 use napi::Status;
 use napi::bindgen_prelude::{FnArgs, Function};
 use napi::threadsafe_function::{ThreadsafeCallContext, ThreadsafeFunctionCallMode};
-use sandal_adapters::Audit;
+use sandal_bridge::Sink;
 
 /// A write holds its locks while it waits, so a callback that never answers must not hold them for ever.
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
@@ -28,13 +28,13 @@ impl Receipt {
     }
 }
 
-pub fn sink(callback: Callback<'_>) -> napi::Result<Audit> {
+pub fn sink(callback: Callback<'_>) -> napi::Result<Sink> {
     // Weak, so that an idle connection does not keep the process alive.
     let callback = callback
         .build_threadsafe_function()
         .weak::<true>()
         .build_callback(|call: ThreadsafeCallContext<(String, Receipt)>| Ok(FnArgs::from(call.value)))?;
-    Ok(sandal_bridge::audit(move |record| {
+    Ok(Sink::new(move |record| {
         let (sender, answer) = mpsc::channel();
         if callback.call((record, Receipt(sender)), ThreadsafeFunctionCallMode::NonBlocking) != Status::Ok {
             return Err("the callback's thread has ended".into());

@@ -5,7 +5,8 @@ use napi_derive::napi;
 use sandal_adapters::{Count, Verdict};
 use sandal_bridge::{Checker, Failure, Indexing};
 
-use crate::{thrown, verdict};
+use crate::thrown;
+use crate::verdict::{self, Extras};
 
 /// What a dry run found.
 #[napi(object)]
@@ -20,14 +21,14 @@ pub struct Counted {
 
 /// Checks operations. Each method that gives a verdict gives it as text.
 #[napi]
-pub struct Guard(pub(crate) Checker);
+pub struct Guard(Checker);
 
 #[napi]
 impl Guard {
     /// See `Checker::new`.
     #[napi(constructor, catch_unwind)]
-    pub fn new(dialect: String, policy: String) -> Result<Self> {
-        Checker::new(&dialect, &policy, Indexing::Utf16).map(Self).map_err(thrown)
+    pub fn new(dialect: String, policy: String, knowledge: String) -> Result<Self> {
+        Checker::new(&dialect, &policy, &knowledge, Indexing::Utf16).map(Self).map_err(thrown)
     }
 
     /// The name of its dialect.
@@ -38,8 +39,8 @@ impl Guard {
 
     /// The verdict on a text, in brief if it is a plain read.
     #[napi(catch_unwind)]
-    pub fn check(&self, query: String) -> String {
-        verdict::brief(&self.0.check(&query), self.0.dialect())
+    pub fn check(&self, query: String, tenant: Option<String>) -> String {
+        verdict::brief(&self.0.check(&query, tenant), self.0.dialect(), Extras::Later)
     }
 
     /// The whole verdict, with the threshold applied if its rows have been counted.
@@ -49,30 +50,44 @@ impl Guard {
         query: String,
         params: Option<String>,
         written: bool,
+        tenant: Option<String>,
         count: Option<Counted>,
     ) -> Result<String> {
-        let verdict = self.judge(&query, params, written)?;
-        Ok(verdict::whole(&match count {
+        let verdict = self.judge(&query, params, written, tenant)?;
+        let verdict = match count {
             Some(Counted { rows, cascaded, table_rows }) => verdict.counted(Count {
                 rows: rows.unsigned_abs(),
                 cascaded: cascaded.unsigned_abs(),
                 table_rows: table_rows.map(i64::unsigned_abs),
             }),
             None => verdict,
-        }))
+        };
+        Ok(verdict::whole(&verdict, Extras::Now))
     }
 
     /// The query to run, or else the refusal.
     #[napi(catch_unwind)]
-    pub fn enforce(&self, query: String, params: Option<String>, written: bool) -> Result<String> {
-        let mut verdict = self.judge(&query, params, written)?;
+    pub fn enforce(
+        &self,
+        query: String,
+        params: Option<String>,
+        written: bool,
+        tenant: Option<String>,
+    ) -> Result<String> {
+        let mut verdict = self.judge(&query, params, written, tenant)?;
         verdict.query.take().ok_or_else(|| thrown(Failure::refusal(&verdict)))
     }
 
-    fn judge(&self, query: &str, params: Option<String>, written: bool) -> Result<Verdict> {
+    /// The statements of a script, as JSON.
+    #[napi(catch_unwind)]
+    pub fn split(&self, script: String) -> String {
+        self.0.split(&script)
+    }
+
+    fn judge(&self, query: &str, params: Option<String>, written: bool, tenant: Option<String>) -> Result<Verdict> {
         match (params, written) {
-            (None, true) => Ok(self.0.check(query)),
-            (params, _) => self.0.check_operation(query, params.as_deref(), written).map_err(thrown),
+            (None, true) => Ok(self.0.check(query, tenant)),
+            (params, _) => self.0.check_operation(query, params.as_deref(), written, tenant).map_err(thrown),
         }
     }
 }

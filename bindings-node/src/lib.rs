@@ -14,7 +14,8 @@ use serde_json::json;
 
 /// An error whose message is JSON, which `ts/errors.ts` reads.
 fn thrown(Failure { details, verdict }: Failure) -> napi::Error {
-    let failure = json!({"details": details, "verdict": verdict.as_deref().map(verdict::whole)});
+    let verdict = verdict.map(|verdict| verdict::whole(&verdict, verdict::Extras::Now));
+    let failure = json!({"details": details, "verdict": verdict});
     napi::Error::new(napi::Status::Unknown, failure.to_string())
 }
 
@@ -22,6 +23,12 @@ fn thrown(Failure { details, verdict }: Failure) -> napi::Error {
 #[napi(catch_unwind)]
 pub fn idempotency_table(dialect: String) -> napi::Result<String> {
     sandal_bridge::idempotency_table(&dialect).map_err(thrown)
+}
+
+/// Serves one SQLite connection for the parent process, until that closes it.
+#[napi(catch_unwind)]
+pub fn serve_sqlite() {
+    sandal_bridge::serve_sqlite();
 }
 
 /// Runs the command line, whose first item is the program's name, and returns the exit code.

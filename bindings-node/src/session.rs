@@ -6,9 +6,9 @@ use napi_derive::napi;
 use sandal_adapters::Dialect;
 use sandal_bridge::{Canceller, Indexing, Reply};
 
-use crate::guard::Guard;
 use crate::rows::Tape;
-use crate::{audit, thrown, verdict};
+use crate::verdict::{self, Extras};
+use crate::{audit, thrown};
 
 /// A database, or the agent tools over several.
 #[napi]
@@ -41,10 +41,10 @@ impl Session {
         Ok(Self { inner: self.inner.with_context(&context).map_err(thrown)?, dialect: self.dialect })
     }
 
-    /// A guard with this database's dialect and policy.
+    /// The whole policy, as JSON.
     #[napi(catch_unwind)]
-    pub fn guard(&self) -> Result<Guard> {
-        self.inner.checker().map(Guard).map_err(thrown)
+    pub fn policy(&self) -> Result<String> {
+        self.inner.policy().map_err(thrown)
     }
 
     /// See `Session::describe`.
@@ -89,11 +89,11 @@ impl Call {
 }
 
 /// The `Packed` of `ts/request.ts`, and the rows.
-fn pack(Reply { details, rows, verdict }: &Reply, dialect: Option<Dialect>) -> (String, Tape) {
+fn pack(Reply { details, rows, verdict, token }: &Reply, dialect: Option<Dialect>) -> (String, Tape) {
     let verdict = verdict.as_ref().map(|verdict| match dialect {
-        Some(dialect) if details.is_null() => verdict::brief(verdict, dialect),
-        _ => verdict::whole(verdict),
+        Some(dialect) if details.is_none() => verdict::brief(verdict, dialect, Extras::Now),
+        _ => verdict::whole(verdict, Extras::Now),
     });
-    let reply = (details, verdict, rows.columns(), rows.notice());
-    (serde_json::to_string(&reply).unwrap_or_default(), Tape::of(rows))
+    let reply = (details, verdict, rows.columns(), rows.notice(), rows.warnings(), token);
+    (sandal_bridge::to_json(&reply), Tape::of(rows))
 }

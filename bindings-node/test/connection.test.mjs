@@ -138,3 +138,13 @@ test('a write that cannot be recorded does not happen', async (t) => {
   assert.equal(JSON.parse(readFileSync(log, 'utf8')).rows, 1)
   assert.deepEqual((await db.query('SELECT id FROM users WHERE id = 1')).rows, [[1]])
 })
+
+test('an audit function may await another connection, however many calls wait for it', async (t) => {
+  const url = await shop(t, 'postgres')
+  const log = await open(t, url, { audit: () => {} })
+  for (const audited of [url, await shop(t, 'sqlite')]) {
+    const db = await open(t, audited, { audit: () => log.query('SELECT 1') })
+    const results = await Promise.all(Array.from({ length: 700 }, (_, n) => db.query(`SELECT ${n}`)))
+    assert.ok(results.every(({ rows }, n) => rows[0][0] === n))
+  }
+})

@@ -26,7 +26,7 @@ test('the manual', async (t) => {
 test('pg', async (t) => {
   const args = ['bindings-node/examples/guard-pg.mjs', await shop(t, 'postgres')]
   const { stdout, stderr } = run(t, process.execPath, args, { input: 'y\n' })
-  assert.match(stdout, /^100 rows\nblocked \(forbidden\).*Change 3 rows\? 3 changed\n$/s, stderr)
+  assert.match(stdout, /^100 rows, and more exist\nblocked \(forbidden\).*Change 3 rows\? 3 changed\n$/s, stderr)
 })
 
 test('the Vercel AI SDK', async (t) => {

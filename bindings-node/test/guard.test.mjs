@@ -130,3 +130,29 @@ test('a verdict prints whole', () => {
   assert.equal(String(verdict), 'allowed (read)')
   assert.match(inspect(verdict), /^Verdict {.*rowLimit: 100.*tables: \[ 'users' \]/s)
 })
+
+test('one row more shows whether the limit cut a result', () => {
+  const guard = new Guard('postgres', { mode: 'read-write', limits: { maxRows: 200 } })
+  for (const [query, ...expected] of [
+    ['SELECT a FROM t', true, 'SELECT a FROM t LIMIT 101'],
+    ['SELECT a FROM t LIMIT 500', true, 'SELECT a FROM t LIMIT 201'],
+    ['SELECT a FROM t LIMIT 5', false, 'SELECT a FROM t LIMIT 5'],
+    ['DELETE FROM t WHERE a = 1', false, null],
+  ]) {
+    const { limited, queryPlusOne } = guard.check(query)
+    assert.deepEqual([limited, queryPlusOne], expected)
+  }
+})
+
+test('a script is split where the engine would', () => {
+  const script = "SELECT '😀;'; -- one;\nDO $$ BEGIN NULL; END $$;\n\nSELECT 'é"
+  const statements = new Guard('postgres').split(script)
+  assert.deepEqual(
+    statements.map(({ text, span, complete }) => [text, script.slice(span.start, span.end) === text, complete]),
+    [
+      ["SELECT '😀;'", true, true],
+      ['DO $$ BEGIN NULL; END $$', true, true],
+      ["SELECT 'é", true, false],
+    ],
+  )
+})

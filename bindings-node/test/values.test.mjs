@@ -102,3 +102,28 @@ test('a guard takes documents', () => {
     assert.throws(() => guard.check({ delete: 'users', deletes: [{ q: { n }, limit: 0 }] }), UsageError)
   }
 })
+
+test('a date that is passed back finds its row, to the microsecond', async (t) => {
+  const db = await open(t, await shop(t, 'postgres'))
+  for (const text of ['2024-01-31 13:45:00.123456+05:30', '1969-12-31 23:59:58.0001Z', '2024-01-31 13:45:00.12Z']) {
+    const [[date]] = (await db.query('SELECT $1::timestamptz', [text])).rows
+    assert.deepEqual(date, new Date(date.getTime()))
+    const same = `SELECT $1 = timestamptz '${text}', timestamptz '${text}' = ANY ($2)`
+    assert.deepEqual((await db.query(same, [date, [date]])).rows, [[true, true]], text)
+    date.setTime(0)
+    assert.deepEqual((await db.query("SELECT $1 = timestamptz 'epoch'", [date])).rows, [[true]])
+  }
+})
+
+test('a connection takes parameters by name', async (t) => {
+  const db = await open(t, await shop(t, 'mysql'))
+  const query = 'SELECT id FROM users WHERE id IN (:b, :a, :b + 1) ORDER BY id'
+  assert.deepEqual((await db.query(query, { a: 1, b: 5 })).rows, [[1], [5], [6]])
+  await assert.rejects(db.query(query, { a: 1 }), /`b`/)
+})
+
+test("a server's warning reaches the caller", async (t) => {
+  const db = await open(t, await shop(t, 'mysql'))
+  const [{ level, code, message }] = (await db.query('SELECT GROUP_CONCAT(email) FROM users')).warnings
+  assert.deepEqual([level, code, message.includes('cut')], ['warning', '1260', true])
+})

@@ -2,14 +2,14 @@
 
 import { type AuditRecord, Auditor } from './audit.js'
 import { ConfigError, attempt, badArgument, typeOf } from './errors.js'
-import { type NativeGuard, type Session, native } from './native.js'
-import { type Param, type Query, isPlain, statement, toJson } from './params.js'
+import { type NativeGuard, type Session, native, sqliteProcess } from './native.js'
+import { type Params, type Query, isPlain, statement, toJson } from './params.js'
 import { Preview } from './preview.js'
 import { type Reply, send } from './request.js'
 import { type Explanation, type Outcome, type QueryResult, type Schema, camelKeys } from './results.js'
 import type { Row } from './rows.js'
 import { type Approval, type Context, type Policy, type PolicySource } from './settings.js'
-import { consent, pathOf, policyJson, snakeKeys } from './settings.js'
+import { consent, contextKeys, pathOf, policyJson } from './settings.js'
 import { type Dialect, Verdict } from './verdict.js'
 
 /** What every call takes. */
@@ -44,10 +44,11 @@ export async function connect(url: string, options: ConnectOptions = {}): Promis
   const auditor = typeof audit === 'function' ? new Auditor(audit) : undefined
   const settings = toJson({
     audit_file: typeof audit === 'function' ? undefined : audit && pathOf(audit),
-    context: snakeKeys(context),
+    context: contextKeys(context),
     pool_size: poolSize,
     connect_timeout: seconds(connectTimeoutMs),
     schema_ttl: seconds(schemaTtlMs),
+    sqlite_process: sqliteProcess,
   })
   const source = policyJson(policy, keys)
   const session = attempt(() => new native.Session(url, source, settings, auditor?.sink))
@@ -73,7 +74,6 @@ export class Connection {
   readonly #session: Session
   /** What closing must let go of. A view of another connection has none. */
   readonly #owned: { auditor?: Auditor } | undefined
-  #guard: NativeGuard | undefined
 
   /** @internal */
   constructor(session: Session, owned?: { auditor?: Auditor }) {
@@ -91,25 +91,25 @@ export class Connection {
   }
 
   /** Runs a read, bounded in rows, bytes and time. Rejects with `BlockedError` if the guard refuses it. */
-  async query<R = Row>(query: Query, params: readonly Param[] = [], options?: CallOptions): Promise<QueryResult<R>> {
-    const reply = await this.#send(statement('query', this.dialect, query, params), options)
-    return Object.assign(reply.rows, { verdict: this.#verdict(reply, query) }) as QueryResult<R>
+  async query<R = Row>(query: Query, params: Params = [], options?: CallOptions): Promise<QueryResult<R>> {
+    const reply = await this.#send({ query: statement(this.dialect, query, params) }, options)
+    return Object.assign(reply.rows, { verdict: this.#verdict(reply) }) as QueryResult<R>
   }
 
   /** The verdict of a guard that knows this database's functions and views. Nothing runs. */
   async check(query: Query, options?: CallOptions): Promise<Verdict> {
-    return this.#verdict(await this.#send(statement('check', this.dialect, query, []), options), query)
+    return this.#verdict(await this.#send({ check: statement(this.dialect, query, []) }, options))
   }
 
   /** The plan and cost of a read or a change to rows. Nothing runs. */
-  async explain(query: Query, params: readonly Param[] = [], options?: CallOptions): Promise<Explanation> {
-    const { details, verdict } = await this.#send(statement('explain', this.dialect, query, params), options)
+  async explain(query: Query, params: Params = [], options?: CallOptions): Promise<Explanation> {
+    const { details, verdict } = await this.#send({ explain: statement(this.dialect, query, params) }, options)
     return { ...(details as Explanation), verdict: new Verdict(verdict) }
   }
 
   /** Counts what a write would change, with reads alone. */
-  async preview<R = Row>(query: Query, params: readonly Param[] = [], options?: CallOptions): Promise<Preview<R>> {
-    return new Preview(await this.#send(statement('preview', this.dialect, query, params), options))
+  async preview<R = Row>(query: Query, params: Params = [], options?: CallOptions): Promise<Preview<R>> {
+    return new Preview(await this.#send({ preview: statement(this.dialect, query, params) }, options))
   }
 
   /** Reads back `preview.serialize()`. Rejects with `ApprovalError` if it was altered or is for another database. */
@@ -149,7 +149,7 @@ export class Connection {
 
   /** The same database for another caller. It shares this connection's pool, and closing it does nothing. */
   withContext(context: Context): Connection {
-    const json = toJson(snakeKeys(context))
+    const json = toJson(contextKeys(context))
     return new Connection(attempt(() => this.#session.withContext(json)))
   }
 
@@ -174,9 +174,19 @@ export class Connection {
     return send(this.#session, request, options.signal)
   }
 
-  #verdict(reply: Reply, query: Query): Verdict {
-    return new Verdict(reply.verdict, () => (this.#guard ??= this.#session.guard()).whole(`${query}`, undefined, true))
+  #verdict(reply: Reply): Verdict {
+    return new Verdict(reply.verdict, ({ query }) => namer(this.dialect).whole(`${query}`, undefined, true))
   }
+}
+
+const namers = new Map<Dialect, NativeGuard>()
+
+/** A guard that only lists the tables of a plain read, which needed no parse tree when it ran. */
+function namer(dialect: Dialect): NativeGuard {
+  const policy = () => policyJson({ limits: { maxQueryBytes: 2 ** 30 } }, {})
+  const guard = namers.get(dialect) ?? new native.Guard(dialect, policy(), '{}')
+  namers.set(dialect, guard)
+  return guard
 }
 
 function stored(preview: Preview<unknown>): string {

@@ -95,9 +95,12 @@ export function translated(error: unknown): unknown {
   // The addon gives its own failures this status. A panic is a generic failure, and the rest are arguments' types.
   if (code === 'GenericFailure') return new SandalError('internal', 'sandal failed internally')
   if (code !== 'Unknown') return badArgument(`bad argument: ${code}`)
-  const failure: { details: { code: ErrorCode; text: string; message: string }; verdict: string | null } =
-    JSON.parse(message)
-  const { text, message: _, ...fields } = failure.details
+  const failure: { details: string; verdict: string | null } = JSON.parse(message)
+  const {
+    text,
+    message: _,
+    ...fields
+  }: { code: ErrorCode; text: string; message: string } = JSON.parse(failure.details)
   const typed = new (CLASSES[fields.code] ?? SandalError)(fields.code, text)
   return Object.assign(typed, fields, failure.verdict === null ? {} : { verdict: new Verdict(failure.verdict) })
 }

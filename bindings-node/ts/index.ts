@@ -20,8 +20,8 @@ export {
 } from './errors.js'
 export type { ErrorCode } from './errors.js'
 export { Guard } from './guard.js'
-export type { Count } from './guard.js'
-export type { Param, Query } from './params.js'
+export type { CheckOptions, Count, GuardOptions } from './guard.js'
+export type { Param, Params, Query } from './params.js'
 export { Preview } from './preview.js'
 export type {
   Explanation,
@@ -34,10 +34,10 @@ export type {
   Table,
   TableRows,
 } from './results.js'
-export type { Column, Document, Row, Rows, Value } from './rows.js'
+export type { Column, Document, Row, Rows, ServerWarning, Value } from './rows.js'
 export type { Access, Approval, Context, DomainTool, Limits, Policy, PolicySource, ToolArgument } from './settings.js'
 export type { AuditRecord } from './audit.js'
 export { tools } from './tools.js'
 export type { Tool, ToolsOptions } from './tools.js'
 export { Verdict } from './verdict.js'
-export type { Decision, Dialect, DryRun, Finding, Tier, VerdictJson } from './verdict.js'
+export type { Decision, Dialect, DryRun, Finding, ScriptStatement, Tier, VerdictJson } from './verdict.js'

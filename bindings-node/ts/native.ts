@@ -1,22 +1,23 @@
 /** The addon, which `../src` builds. */
 
 import { existsSync } from 'node:fs'
-import { join } from 'node:path'
+import { basename, join } from 'node:path'
 
 import type { Dialect } from './verdict.js'
 
 export interface NativeGuard {
   dialect(): Dialect
-  check(query: string): string
-  whole(query: string, params: string | undefined, written: boolean, count?: object): string
-  enforce(query: string, params: string | undefined, written: boolean): string
+  check(query: string, tenant?: string): string
+  whole(query: string, params: string | undefined, written: boolean, tenant?: string, count?: object): string
+  enforce(query: string, params: string | undefined, written: boolean, tenant?: string): string
+  split(script: string): string
 }
 
 export type Tape = [cells: Float64Array, ascii: string, wide: string, documents: Uint8Array | null]
 
 export interface Session {
   withContext(context: string): Session
-  guard(): NativeGuard
+  policy(): string
   describe(): string
   start(request: string, call: Call): Promise<[reply: string, rows: Tape] | null>
 }
@@ -28,7 +29,7 @@ export interface Call {
 export type Sink = (record: string, receipt: { settle(failure?: string): void }) => void
 
 interface Native {
-  Guard: new (dialect: string, policy: string) => NativeGuard
+  Guard: new (dialect: string, policy: string, knowledge: string) => NativeGuard
   Session: {
     new (url: string, policy: string, settings: string, audit?: Sink): Session
     tools(names: string[], sessions: Session[]): Session
@@ -45,3 +46,14 @@ if (!existsSync(addon)) {
 }
 
 export const native: Native = require(addon)
+
+/** In a single-executable application, `execPath` is the application, which must not be run again. */
+const isRuntime = 'electron' in process.versions || /^(node|bun)/i.test(basename(process.execPath))
+
+/** The child process that opens a SQLite file, so that its locks and those of the host's own SQLite see each other. */
+export const sqliteProcess = {
+  program: isRuntime ? process.execPath : 'node',
+  arguments: ['-e', 'require(process.argv[1]).serveSqlite()', addon],
+  // The host's preloaded modules and debugger are not for the child.
+  environment: { NODE_OPTIONS: '', ELECTRON_RUN_AS_NODE: '1' },
+}

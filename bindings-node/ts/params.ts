@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { types } from 'node:util'
 
 import { SandalError, badArgument, typeOf } from './errors.js'
+import { Precise } from './instants.js'
 import type { Dialect } from './verdict.js'
 
 /** SQL or mongosh text, or a MongoDB command as an object. A `Map` keeps the order of keys that look like numbers. */
@@ -12,14 +13,20 @@ export type Query = string | { readonly [key: string]: unknown } | ReadonlyMap<s
 /** A parameter. An array is a PostgreSQL array, a plain object is JSON, and MongoDB also takes the `bson` types. */
 export type Param = null | boolean | number | bigint | string | Date | Uint8Array | readonly Param[] | object
 
+/** The values in order, or for SQL with `:name` placeholders, by name. */
+export type Params = readonly Param[] | { readonly [name: string]: Param }
+
 /** @internal */
-export function statement(action: string, dialect: Dialect, query: Query, params: readonly Param[]): object {
+export function statement(dialect: Dialect, query: Query, params: Params): object {
   if (dialect !== 'mongodb' && typeof query !== 'string') {
     throw badArgument(`a SQL query must be a string, not ${typeOf(query)}`)
   }
   const encode = (value: unknown) => (dialect === 'mongodb' ? { json: JSON.parse(extended(value)) } : sqlValue(value))
-  const values = Array.from(listed(params), encode)
-  return { statement: { action, query: operation(query), params: values, written: typeof query === 'string' } }
+  const values =
+    isPlain(params) && dialect !== 'mongodb'
+      ? { named: Object.fromEntries(Object.entries(params).map(([name, value]) => [name, encode(value)])) }
+      : { listed: Array.from(listed(params), encode) }
+  return { query: operation(query), params: values, written: typeof query === 'string' }
 }
 
 /** @internal */
@@ -33,7 +40,7 @@ function operation(query: Query): string {
   throw badArgument(`a query must be a string, or for MongoDB an object, not ${typeOf(query)}`)
 }
 
-function listed(params: readonly Param[]): readonly Param[] {
+function listed(params: Params): readonly Param[] {
   if (Array.isArray(params)) return params
   throw badArgument(`\`params\` must be an array with a value for each placeholder, not ${typeOf(params)}`)
 }
@@ -61,7 +68,7 @@ function sqlValue(value: unknown, nested = false): unknown {
   if (typeof value === 'boolean') return { bool: value }
   if (typeof value === 'number') return Number.isSafeInteger(value) ? { int: `${value}` } : { float: `${value}` }
   if (typeof value === 'bigint') return fits64Bits(value) ? { int: `${value}` } : { decimal: `${value}` }
-  if (isDate(value)) return { timestamp: value.toISOString() }
+  if (isDate(value)) return { timestamp: Precise.textOf(value) }
   if (types.isUint8Array(value)) return { bytes: Array.from(value) }
   if (Array.isArray(value)) return { array: Array.from(value, (element) => sqlValue(element, true)) }
   if (isPlain(value)) return nested ? { json: value } : { text: toJson(value) }
@@ -101,7 +108,12 @@ function extended(value: unknown): string {
 /** @internal JSON for the addon, in which a `bigint` is exact and nothing is silently made null or empty. */
 export function toJson(request: unknown): string {
   let mark: string | undefined
-  function replacer(_: string, value: unknown): unknown {
+  function replacer(this: Record<string, unknown>, key: string, value: unknown): unknown {
+    const original = this[key]
+    if (types.isDate(original)) {
+      if (!isDate(original)) throw unfit(original)
+      return Precise.textOf(original)
+    }
     if (typeof value === 'bigint') return `${(mark ??= randomUUID())}${value}`
     if (typeof value === 'number' && !Number.isFinite(value)) throw badArgument(`JSON cannot hold \`${value}\``)
     if (typeof value === 'function' || types.isMap(value) || types.isSet(value)) throw unfit(value)

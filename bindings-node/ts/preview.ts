@@ -38,7 +38,7 @@ export class Preview<R = Row> {
 
   /** @internal */
   constructor({ details, verdict, rows }: Reply) {
-    const { text, stored, token: _, ...fields } = details as { text: string; stored: string; token?: string }
+    const { text, stored, ...fields } = details as { text: string; stored: string }
     Object.assign(this, camelKeys(fields))
     this.verdict = new Verdict(verdict)
     this.sample = rows as Rows<R>

@@ -3,14 +3,23 @@
 import { badArgument, translated, typeOf } from './errors.js'
 import { type Session, native } from './native.js'
 import { toJson } from './params.js'
-import { type Column, Rows, unwind } from './rows.js'
+import { type Column, Rows, type ServerWarning, unwind } from './rows.js'
 
-type Packed = [details: unknown, verdict: string, Column[], notice: string | null]
+type Packed = [
+  details: string | null,
+  verdict: string,
+  Column[],
+  notice: string | null,
+  ServerWarning[],
+  token: string | null,
+]
 
 export interface Reply {
   details: unknown
   verdict: string
   rows: Rows<unknown>
+  /** Resumes a tool's call that waits for a person. */
+  token: string | null
 }
 
 /** A request that ends before its abort arrives keeps its result, so that a committed write is never reported lost. */
@@ -34,6 +43,7 @@ export async function send(session: Session, request: object, signal?: AbortSign
     cancel()
   }
   if (packed === null) throw signal?.reason
-  const [details, verdict, columns, notice]: Packed = JSON.parse(packed[0])
-  return { details, verdict, rows: new Rows<unknown>(columns, unwind(packed[1]), notice) }
+  const [details, verdict, columns, notice, warnings, token]: Packed = JSON.parse(packed[0])
+  const rows = new Rows<unknown>(columns, unwind(packed[1]), notice, warnings)
+  return { details: details && JSON.parse(details), verdict, rows, token }
 }

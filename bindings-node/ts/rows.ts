@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto'
 
 import { ConfigError, badArgument } from './errors.js'
+import { Precise } from './instants.js'
 import type { Tape } from './native.js'
 
 /**
@@ -23,6 +24,15 @@ export interface Column {
   type: string
 }
 
+/** Something that the server said about a statement that did not fail, such as that it cut a value. */
+export interface ServerWarning {
+  level: 'note' | 'warning'
+  /** The SQLSTATE, or MySQL's number. */
+  code: string
+  /** Null under rules that close data, since it may quote a value. */
+  message: string | null
+}
+
 /** Bounded rows. */
 export class Rows<R = Row> {
   /** MongoDB results have none. */
@@ -33,13 +43,16 @@ export class Rows<R = Row> {
   readonly truncated: boolean
   /** A sentence for the reader, if rows were left out. */
   readonly notice: string | null
+  /** What the server warned of. A warning may mean that a value is not the true one. */
+  readonly warnings: ServerWarning[]
 
   /** @internal */
-  constructor(columns: Column[], rows: R[], notice: string | null) {
+  constructor(columns: Column[], rows: R[], notice: string | null, warnings: ServerWarning[]) {
     this.columns = columns
     this.rows = rows
     this.truncated = notice !== null
     this.notice = notice
+    this.warnings = warnings
   }
 
   /** Each row as an object. Throws `UsageError` if two columns share a name, since one would be lost. */
@@ -58,6 +71,7 @@ const enum Kind {
   Bool,
   Number,
   Instant,
+  Microseconds,
   List,
   Text,
   BigInt,
@@ -93,6 +107,8 @@ export function unwind([cells, ascii, wide, bytes]: Tape): Row[] | Document[] {
         return number
       case Kind.Instant:
         return new Date(number)
+      case Kind.Microseconds:
+        return new Precise(next() as Date, number) as unknown as Date
       case Kind.List:
         return list(number | 0)
       case Kind.Text:

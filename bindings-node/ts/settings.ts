@@ -14,7 +14,7 @@ export interface Policy {
   strict?: boolean
   allowFullWipe?: boolean
   allowAdmin?: boolean
-  /** How a `Guard` reads parameters. A connection always takes the engine's own. */
+  /** How parameters are written. A connection also takes the engine's own. */
   placeholders?: 'native' | 'pyformat' | 'format' | 'named'
   decisions?: { [tier in Tier]?: Decision }
   limits?: Limits
@@ -71,19 +71,24 @@ export interface ToolArgument {
 /** A policy, or the path of its TOML file. */
 export type PolicySource = Policy | string | URL
 
+/** The id of a tenant. An `ObjectId` or `UUID` of the `bson` package serves too. */
+export type Tenant = string | number | bigint | { toHexString(): string }
+
 /** Who is asking. It goes into audit records and domain tools, and comes from the host, never from a model. */
 export interface Context {
   requester?: string
-  tenant?: string
+  tenant?: Tenant
   tool?: string
   client?: string
   model?: string
   promptVersion?: string
   contractVersion?: string
+  /** Ties audit records to the host's own traces. */
+  traceId?: string
   /** A PostgreSQL role to take for each transaction. */
   role?: string
   /** PostgreSQL settings for each transaction, such as the `app.tenant_id` of a row-level security policy. */
-  settings?: Record<string, string>
+  settings?: Record<string, string | number | bigint>
 }
 
 /** Consent to execute a preview. Build it from what a person said, never from a model's output. */
@@ -101,7 +106,7 @@ export interface Approval {
 }
 
 /** The keys of these tables are the user's own names. */
-const NAMED = new Set(['tools', 'arguments', 'settings'])
+const NAMED = new Set(['tools', 'arguments', 'settings', 'masks', 'tables'])
 
 /** @internal The same object with a file's keys: `denyTables` becomes `deny_tables`. */
 export function snakeKeys(value: unknown, keepsNames = false): unknown {
@@ -113,6 +118,26 @@ export function snakeKeys(value: unknown, keepsNames = false): unknown {
     entries.set(key, snakeKeys(item, !keepsNames && NAMED.has(key)))
   }
   return Object.fromEntries(entries)
+}
+
+/** The same value with its ids as text. A rounded number is left as it is, to be refused. */
+function withTextIds(value: unknown): unknown {
+  if (typeof value === 'bigint' || Number.isSafeInteger(value)) return String(value)
+  if (typeof (value as { toHexString?: unknown } | undefined)?.toHexString === 'function') return String(value)
+  if (!isPlain(value)) return value
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, withTextIds(item)]))
+}
+
+/** @internal */
+export function tenantText(tenant: unknown): string {
+  const text = withTextIds(tenant)
+  if (typeof text === 'string') return text
+  throw badArgument(`a tenant is a string or a whole number, not ${typeOf(tenant)}`)
+}
+
+/** @internal A context with a file's keys. */
+export function contextKeys(context: Context | undefined): unknown {
+  return withTextIds(snakeKeys(context))
 }
 
 /** @internal */

@@ -33,7 +33,7 @@ export interface ToolsOptions {
   approve?: (preview: Preview, options: CallOptions) => Answer | Promise<Answer>
 }
 
-type Step = { output: string; token?: string }
+type Step = { output: string }
 
 /**
  * `db_connect`, `db_schema`, `db_query`, `db_explain`, `db_execute` in read-write mode, and the domain tools.
@@ -48,8 +48,8 @@ export function tools(connections: Connection | Record<string, Connection>, { ap
 
   async function call(name: string, args: unknown, signal?: AbortSignal): Promise<string> {
     const reply = await send(session, { call: { name, arguments: toJson(args ?? {}) } }, signal)
-    const { output, token } = reply.details as Step
-    if (token === undefined) return output
+    const { token } = reply
+    if (token === null) return (reply.details as Step).output
     let answer: unknown = 'unavailable'
     try {
       if (approve) {

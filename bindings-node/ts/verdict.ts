@@ -50,6 +50,7 @@ export interface VerdictJson {
   phrase: string | null
   query: string | null
   row_limit: number | null
+  limited: boolean
   query_if_approved: string | null
   dry_run: DryRun[]
   tables: string[]
@@ -57,7 +58,34 @@ export interface VerdictJson {
   findings: Finding[]
 }
 
-type Whole = VerdictJson & { text: string }
+/** One statement of a script. */
+export interface ScriptStatement {
+  text: string
+  span: { start: number; end: number }
+  complete: boolean
+}
+
+/** A plain read, as `src/verdict.rs` sends it. What is empty does not apply, or was left for later. */
+type Brief = [rowLimit: string, query: string, queryPlusOne: string, tables: string, fingerprint: string]
+
+/** Any other verdict. The last two are null if they were left for later. */
+type Sent = [
+  decision: Decision,
+  tier: Tier,
+  unbounded: boolean,
+  dangerous: boolean,
+  phrase: string | null,
+  query: string | null,
+  rowLimit: number | null,
+  limited: boolean,
+  queryPlusOne: string | null,
+  queryIfApproved: string | null,
+  dryRun: DryRun[],
+  findings: Finding[],
+  tables: string[],
+  fingerprint: string | null,
+  text: string | null,
+]
 
 /** What an operation is, and whether it may run. `String()` gives the findings and hints, fit to hand to a model. */
 export class Verdict {
@@ -75,6 +103,10 @@ export class Verdict {
   readonly query: string | null
   /** The most rows that the read returns, where a limit fits. */
   readonly rowLimit: number | null
+  /** Sandal added or lowered the limit, so there may be more rows than `query` returns. */
+  readonly limited: boolean
+  /** `query`, asking for one row past `rowLimit` if it is `limited`. If that row comes back, the result was cut. */
+  readonly queryPlusOne: string | null
   /** What to run once a person approves. Null unless the decision is `confirm`. */
   readonly queryIfApproved: string | null = null
   /** Reads whose results add up to the rows that it selects. Empty when none can be built. */
@@ -82,52 +114,80 @@ export class Verdict {
   /** What the guard noticed, the gravest first. */
   readonly findings: Finding[] = []
 
-  #whole: Whole | undefined
-  readonly #recheck: (() => string) | undefined
+  /** The names, or their JSON until they are read. */
+  #tables: string[] | string
+  #fingerprint: string | null
+  #text: string | null = 'allowed (read)'
+  readonly #complete: ((verdict: Verdict) => string) | undefined
 
-  /**
-   * @internal `encoded` is the whole JSON, or for a plain read only its row limit, a space and its query. Then
-   * `recheck` gives the whole.
-   */
-  constructor(encoded: string, recheck?: () => string) {
-    this.#recheck = recheck
-    if (!encoded.startsWith('{')) {
-      this.query = encoded.slice(encoded.indexOf(' ') + 1)
-      this.rowLimit = Number.parseInt(encoded, 10)
+  /** @internal `complete` gives the whole verdict, if `encoded` leaves anything for later. */
+  constructor(encoded: string, complete?: (verdict: Verdict) => string) {
+    this.#complete = complete
+    if (!encoded.startsWith('[')) {
+      const brief = encoded.split('\0') as Brief
+      this.rowLimit = Number(brief[0])
+      this.query = brief[1]
+      this.limited = brief[2] !== ''
+      this.queryPlusOne = brief[2] || brief[1]
+      this.#tables = brief[3]
+      this.#fingerprint = brief[4]
       return
     }
-    const whole: Whole = JSON.parse(encoded)
-    this.#whole = whole
-    this.decision = whole.decision
-    this.tier = whole.tier
-    this.unbounded = whole.unbounded
-    this.dangerous = whole.dangerous
-    this.phrase = whole.phrase
-    this.query = whole.query
-    this.rowLimit = whole.row_limit
-    this.queryIfApproved = whole.query_if_approved
-    this.dryRun = whole.dry_run
-    this.findings = whole.findings
+    ;[
+      this.decision,
+      this.tier,
+      this.unbounded,
+      this.dangerous,
+      this.phrase,
+      this.query,
+      this.rowLimit,
+      this.limited,
+      this.queryPlusOne,
+      this.queryIfApproved,
+      this.dryRun,
+      this.findings,
+      this.#tables,
+      this.#fingerprint,
+      this.#text,
+    ] = JSON.parse(encoded) as Sent
   }
 
   /** The tables and collections that it names, each once. */
   get tables(): string[] {
-    return this.#load().tables
+    if (this.#tables === '') this.#fillIn()
+    if (typeof this.#tables === 'string') this.#tables = JSON.parse(this.#tables) as string[]
+    return this.#tables
   }
 
   /** Sixteen hex digits that are the same for queries that differ only in their values. */
   get fingerprint(): string {
-    return this.#load().fingerprint
+    if (!this.#fingerprint) this.#fillIn()
+    return this.#fingerprint as string
   }
 
   /** The JSON shape that every interface shares. */
   toJSON(): VerdictJson {
-    const { text: _, ...json } = this.#load()
-    return json
+    const { decision, tier, unbounded, dangerous, phrase, query, limited, tables, fingerprint, findings } = this
+    return {
+      decision,
+      tier,
+      unbounded,
+      dangerous,
+      phrase,
+      query,
+      row_limit: this.rowLimit,
+      limited,
+      query_if_approved: this.queryIfApproved,
+      dry_run: this.dryRun,
+      tables,
+      fingerprint,
+      findings,
+    }
   }
 
   toString(): string {
-    return this.#load().text
+    if (this.#text === null) this.#fillIn()
+    return this.#text as string
   }
 
   /** @internal */
@@ -135,13 +195,11 @@ export class Verdict {
     return `Verdict ${inspect({ ...this, tables: this.tables, fingerprint: this.fingerprint }, options)}`
   }
 
-  #load(): Whole {
-    if (this.#whole) return this.#whole
-    // A guard with no connection may refuse an extension's function, so only what cannot differ is taken from it.
-    const { tables, fingerprint }: Whole = JSON.parse(this.#recheck?.() ?? '{}')
-    const { decision, tier, unbounded, dangerous, phrase, query, findings } = this
-    const rest = { row_limit: this.rowLimit, query_if_approved: null, dry_run: [], tables, fingerprint, findings }
-    this.#whole = { decision, tier, unbounded, dangerous, phrase, query, ...rest, text: `allowed (${tier})` }
-    return this.#whole
+  #fillIn(): void {
+    if (!this.#complete) return
+    const whole = new Verdict(this.#complete(this))
+    this.#tables ||= whole.#tables
+    this.#fingerprint ||= whole.#fingerprint
+    this.#text ??= whole.#text
   }
 }

@@ -8,14 +8,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import psycopg
-from sandal_db import BlockedError, Guard
+from sandal_db import Guard
 
 guard = Guard("postgres", mode="read-write", placeholders="pyformat")
 
 
-def read(connection: psycopg.Connection, sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-    """Runs a read with its limit. Anything else raises an error whose text can go back to the model."""
-    return connection.execute(guard.enforce(sql).encode(), params).fetchall()
+def read(connection: psycopg.Connection, sql: str, params: Sequence[Any] = ()) -> tuple[list[tuple[Any, ...]], bool]:
+    """The rows of a read, and whether its limit left any out. A refusal's text can go back to the model."""
+    verdict = guard.check(sql)
+    if verdict.query_plus_one is None:
+        raise PermissionError(str(verdict))
+    rows = connection.execute(verdict.query_plus_one.encode(), params).fetchall()
+    kept = rows[: verdict.row_limit]
+    return kept, len(kept) < len(rows)
 
 
 def write(connection: psycopg.Connection, sql: str, params: Sequence[Any], approve: Callable[[int], bool]) -> int:
@@ -37,10 +42,11 @@ def write(connection: psycopg.Connection, sql: str, params: Sequence[Any], appro
 
 def main(url: str) -> None:
     with psycopg.connect(url, autocommit=True) as connection:
-        print(len(read(connection, "SELECT id FROM users WHERE status = %s", ["active"])), "rows")
+        rows, was_cut = read(connection, "SELECT id FROM users WHERE status = %s", ["active"])
+        print(len(rows), "rows, and more exist" if was_cut else "rows")
         try:
             read(connection, "SELECT pg_read_file(%s)", ["postgresql.conf"])
-        except BlockedError as error:
+        except PermissionError as error:
             print(error)
         sql = "UPDATE users SET status = %s WHERE id <= %s"
         print(write(connection, sql, ["dormant", 3], lambda rows: input(f"Change {rows} rows? ") == "y"), "changed")

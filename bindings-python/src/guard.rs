@@ -1,8 +1,7 @@
 //! The guard. `check` is native from end to end, since a Python frame would be a large part of its time.
 
 use pyo3::prelude::*;
-use pyo3::types::PyString;
-use sandal_adapters::Decision;
+use pyo3::types::{PyInt, PyString};
 use sandal_bridge::{Checker, Failure, Indexing};
 
 use crate::OrRaise;
@@ -18,8 +17,12 @@ pub struct Guard(Checker);
 #[pymethods]
 impl Guard {
     #[new]
-    fn new(py: Python<'_>, dialect: &str, policy: &str) -> PyResult<Self> {
-        Checker::new(dialect, policy, Indexing::Chars).map(Self).or_raise(py)
+    fn new(py: Python<'_>, dialect: &str, policy: &str, knowledge: &str) -> PyResult<Self> {
+        py.detach(|| Checker::new(dialect, policy, knowledge, Indexing::Chars)).map(Self).or_raise(py)
+    }
+
+    fn _knowledge(&self) -> String {
+        self.0.knowledge()
     }
 
     /// `postgres`, `mysql`, `sqlite` or `mongodb`.
@@ -36,28 +39,50 @@ impl Guard {
 
     /// The verdict on one operation. A refusal is a verdict too, and raises nothing.
     ///
-    /// For MongoDB, `query` may be a command as a dict, and `params` fills each `{"$param": n}`.
-    #[pyo3(signature = (query, params=None))]
-    fn check(&self, query: &Bound<'_, PyAny>, params: Option<&Bound<'_, PyAny>>) -> PyResult<Verdict> {
-        let py = query.py();
+    /// For MongoDB, `query` may be a command as a dict, and `params` fills each `{"$param": n}`. Under a policy with
+    /// `tenancy`, `tenant` says whose rows the operation may reach.
+    #[pyo3(signature = (query, params=None, *, tenant=None))]
+    fn check(
+        &self,
+        query: &Bound<'_, PyAny>,
+        params: Option<&Bound<'_, PyAny>>,
+        tenant: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Verdict> {
+        let (py, tenant) = (query.py(), tenant.map(tenant_text).transpose()?);
         if let (Ok(Ok(text)), None) = (query.cast::<PyString>().map(|text| text.to_str()), params) {
             return Ok(Verdict(match text {
-                text if text.len() < DETACH_FROM_BYTES => self.0.check(text),
-                text => py.detach(|| self.0.check(text)),
+                text if text.len() < DETACH_FROM_BYTES => self.0.check(text, tenant),
+                text => py.detach(|| self.0.check(text, tenant)),
             }));
         }
         let encoded = py.import("sandal_db._params")?.call_method1("guard_input", (query, params))?;
         let (operation, params, written): (String, Option<String>, bool) = encoded.extract()?;
-        self.0.check_operation(&operation, params.as_deref(), written).map(Verdict).or_raise(py)
+        self.0.check_operation(&operation, params.as_deref(), written, tenant).map(Verdict).or_raise(py)
     }
 
     /// The query to run in place of `query`.
     ///
     /// Raises `BlockedError` or `ApprovalError`, with the verdict, unless the decision is `allow`.
-    #[pyo3(signature = (query, params=None))]
-    fn enforce(&self, query: &Bound<'_, PyAny>, params: Option<&Bound<'_, PyAny>>) -> PyResult<String> {
-        let Verdict(mut verdict) = self.check(query, params)?;
-        let allowed = verdict.query.take().filter(|_| verdict.decision == Decision::Allow);
-        allowed.ok_or_else(|| Failure::refusal(&verdict)).or_raise(query.py())
+    #[pyo3(signature = (query, params=None, *, tenant=None))]
+    fn enforce(
+        &self,
+        query: &Bound<'_, PyAny>,
+        params: Option<&Bound<'_, PyAny>>,
+        tenant: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<String> {
+        let Verdict(mut verdict) = self.check(query, params, tenant)?;
+        verdict.query.take().ok_or_else(|| Failure::refusal(&verdict)).or_raise(query.py())
     }
+
+    fn _split(&self, py: Python<'_>, script: &str) -> String {
+        py.detach(|| self.0.split(script))
+    }
+}
+
+/// The usual two types are converted here, without a Python frame.
+fn tenant_text(tenant: &Bound<'_, PyAny>) -> PyResult<String> {
+    if tenant.is_exact_instance_of::<PyString>() || tenant.is_exact_instance_of::<PyInt>() {
+        return tenant.str()?.extract();
+    }
+    tenant.py().import("sandal_db._settings")?.call_method1("tenant_text", (tenant,))?.extract()
 }

@@ -20,7 +20,7 @@ trait OrRaise<T> {
 impl<T> OrRaise<T> for Result<T, Failure> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T> {
         self.or_else(|Failure { details, verdict }| {
-            let arguments = (details.to_string(), verdict.map(|verdict| Verdict(*verdict)));
+            let arguments = (details, verdict.map(|verdict| Verdict(*verdict)));
             Err(PyErr::from_value(py.import("sandal_db._errors")?.call_method1("from_failure", arguments)?))
         })
     }
@@ -38,6 +38,12 @@ fn run_cli(py: Python<'_>, args: Vec<OsString>) -> u8 {
     py.detach(|| sandal_cli::run(args))
 }
 
+/// Serves one SQLite connection for the parent process, until that closes it.
+#[pyfunction]
+fn serve_sqlite(py: Python<'_>) {
+    py.detach(sandal_bridge::serve_sqlite);
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -46,5 +52,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<session::Session>()?;
     module.add_class::<session::Call>()?;
     module.add_function(wrap_pyfunction!(idempotency_table, module)?)?;
+    module.add_function(wrap_pyfunction!(serve_sqlite, module)?)?;
     module.add_function(wrap_pyfunction!(run_cli, module)?)
 }

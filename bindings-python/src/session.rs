@@ -1,13 +1,12 @@
 //! Sends requests to a database, blocking or in the background.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use sandal_adapters::Audit;
-use sandal_bridge::{Canceller, Indexing, Reply};
+use sandal_bridge::{Canceller, Indexing, Reply, Sink, locked};
 
 use crate::verdict::Verdict;
 use crate::{OrRaise, rows};
@@ -40,6 +39,10 @@ impl Session {
 
     fn describe(&self) -> String {
         self.0.describe()
+    }
+
+    fn policy(&self, py: Python<'_>) -> PyResult<String> {
+        self.0.policy().or_raise(py)
     }
 
     fn is_inherited(&self) -> bool {
@@ -91,20 +94,17 @@ impl Call {
     }
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The `Reply` of `_native.pyi`.
-fn unpack(py: Python<'_>, Reply { details, rows, verdict }: Reply) -> PyResult<Bound<'_, PyTuple>> {
+/// The `_Reply` of `_native.pyi`.
+fn unpack(py: Python<'_>, Reply { details, rows, verdict, token }: Reply) -> PyResult<Bound<'_, PyTuple>> {
     let columns: Vec<_> = rows.columns().iter().map(|column| (&column.name, &column.type_name)).collect();
-    let details = (!details.is_null()).then(|| details.to_string());
-    (details, verdict.map(Verdict), columns, rows::to_list(py, &rows)?, rows.notice()).into_pyobject(py)
+    let warnings = (!rows.warnings().is_empty()).then(|| serde_json::json!(rows.warnings()).to_string());
+    let values = rows::to_list(py, &rows)?;
+    (details, verdict.map(Verdict), (columns, values, rows.notice(), warnings), token).into_pyobject(py)
 }
 
 /// Only an exception's type is reported, since the error may go on to a model and its text may hold a secret.
-fn sink(callback: Py<PyAny>) -> Audit {
-    sandal_bridge::audit(move |record| {
+fn sink(callback: Py<PyAny>) -> Sink {
+    Sink::new(move |record| {
         let call = |py: Python<'_>| {
             callback.call1(py, (record,)).map(drop).map_err(|error| {
                 let kind = error.get_type(py).name().map(|name| name.to_string()).unwrap_or_default();

@@ -1,5 +1,7 @@
 //! The verdict. Each attribute is converted when it is read.
 
+use std::borrow::Cow;
+
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use sandal_adapters::{Count, Decision};
@@ -56,6 +58,18 @@ impl Verdict {
         self.0.row_limit
     }
 
+    /// Whether Sandal added or lowered the limit, so that there may be more rows than `query` returns.
+    #[getter]
+    fn limited(&self) -> bool {
+        self.0.limited
+    }
+
+    /// `query`, asking for one row past `row_limit` if it is `limited`. If that row comes back, the result was cut.
+    #[getter]
+    fn query_plus_one(&self) -> Option<Cow<'_, str>> {
+        self.0.query.as_ref().and(self.0.query_plus_one())
+    }
+
     /// What to run once a person approves. None unless the decision is `confirm`.
     #[getter]
     fn query_if_approved(&self) -> Option<&str> {
@@ -70,8 +84,8 @@ impl Verdict {
 
     /// The tables and collections that it names, each once.
     #[getter]
-    fn tables(&self) -> Vec<String> {
-        self.0.tables().to_vec()
+    fn tables(&self) -> &[String] {
+        self.0.tables()
     }
 
     /// Sixteen hex digits that are the same for queries that differ only in their values.

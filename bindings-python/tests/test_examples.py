@@ -33,13 +33,13 @@ def test_the_manual(fresh, tmp_path, monkeypatch):
 def test_psycopg(fresh):
     url = fresh("postgres")
     output = subprocess.check_output([sys.executable, EXAMPLES / "guard_psycopg.py", url], input="y\n", text=True)
-    assert output.startswith("100 rows\nblocked (forbidden)")
+    assert output.startswith("100 rows, and more exist\nblocked (forbidden)")
     assert output.endswith("Change 3 rows? 3 changed\n")
 
     example = runpy.run_path(EXAMPLES / "guard_psycopg.py")
     with psycopg.connect(url, autocommit=True) as plain:
         like = "SELECT id FROM users WHERE email LIKE '%%@%%' AND id = %s"
-        assert example["read"](plain, like, [1]) == [(1,)]
+        assert example["read"](plain, like, [1]) == ([(1,)], False)
 
         def approve_as_more_arrive(rows):
             return plain.execute("UPDATE users SET name = 'x' WHERE id = 1")

@@ -135,3 +135,23 @@ def test_reprs():
     assert repr(guard) == "<Guard mysql read-only>"
     assert repr(guard.check("SELECT a FROM t")) == "<Verdict allow read: 'SELECT a FROM t LIMIT 100'>"
     assert repr(guard.check("DROP TABLE t")).startswith("<Verdict block destructive: ")
+
+
+def test_one_row_more_shows_whether_the_limit_cut_a_result():
+    guard = Guard("postgres", mode="read-write", limits={"max_rows": 200})
+    for query, limited, plus_one in [
+        ("SELECT a FROM t", True, "SELECT a FROM t LIMIT 101"),
+        ("SELECT a FROM t LIMIT 500", True, "SELECT a FROM t LIMIT 201"),
+        ("SELECT a FROM t LIMIT 5", False, "SELECT a FROM t LIMIT 5"),
+        ("DELETE FROM t WHERE a = 1", False, None),
+    ]:
+        verdict = guard.check(query)
+        assert (verdict.limited, verdict.query_plus_one) == (limited, plus_one)
+
+
+def test_a_script_is_split_where_the_engine_would():
+    script = "SELECT '😀;'; -- one;\nDO $$ BEGIN NULL; END $$;\n\nSELECT 'é"
+    statements = Guard("postgres").split(script)
+    assert [each.text for each in statements] == ["SELECT '😀;'", "DO $$ BEGIN NULL; END $$", "SELECT 'é"]
+    assert [script[slice(*each.span)] for each in statements] == [each.text for each in statements]
+    assert [each.complete for each in statements] == [True, True, False]

@@ -73,7 +73,10 @@ def test_64_callers(dialect, fresh):
     process, url = psutil.Process(), fresh(dialect)
 
     def handles():
-        return len(process.net_connections("tcp")) + sum(file.path in url for file in process.open_files())
+        # A SQLite file is open only in child processes.
+        children = [child for child in process.children() if child.name().startswith("python")]
+        assert not any(file.path in url for file in process.open_files())
+        return len(process.net_connections("tcp")) + len(children)
 
     async def main(threads):
         with connect(url, POLICY, pool_size=POOL, audit=len) as blocking:

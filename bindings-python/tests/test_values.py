@@ -8,8 +8,10 @@ from decimal import Decimal
 from uuid import UUID
 
 import bson
+import psycopg
 import pytest
 from sandal_db import Approval, BlockedError, Guard, UsageError, connect
+from support import sql
 
 MOMENT = datetime(2024, 1, 31, 13, 45, 0, 250000, timezone(timedelta(hours=5, minutes=30)))
 TOKEN = UUID("00000000-0000-4000-8000-000000000007")
@@ -112,3 +114,53 @@ with connect(sys.argv[1]) as db:
 """
     output = subprocess.check_output([sys.executable, "-c", program, shared("mongodb")], text=True)
     assert output == "{'$oid': '64a000000000000000000042'} 42\n"
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ("1999 / %s", 100.0),
+        ("1999 / %s", Decimal(100)),
+        ("DATE '2020-01-01' < %s", datetime(2020, 1, 1, 12)),
+        ("TIMESTAMP '2024-01-31 10:00' < %s", MOMENT),
+        ("%s + 1", date(2024, 1, 31)),
+        ("DATE '2020-01-01' + %s", timedelta(hours=30)),
+        ("DATE '2020-01-01' + %s", time(13, 45)),
+        ("%s", TOKEN),
+    ],
+)
+def test_a_parameter_keeps_its_type_as_in_psycopg(shared, expression, value):
+    with connect(shared("postgres"), placeholders="pyformat") as db, psycopg.connect(shared("postgres")) as plain:
+        query = f"SELECT {expression}"
+        assert_same(db.query(query, [value]).rows[0][0], plain.execute(query, [value]).fetchone()[0])
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "mysql", "sqlite"])
+def test_a_connection_takes_a_drivers_placeholders(shared, dialect):
+    with connect(shared(dialect), placeholders="pyformat") as db:
+        assert db.query("SELECT '5%%', id %% %s FROM users WHERE id = %s", [4, 7]).rows == [("5%", 3)]
+        assert db.query(sql(dialect, "SELECT '%s' FROM users WHERE id = ?"), [7]).rows == [("%s",)]
+        assert db.query("SELECT '%s'").rows == [("%s",)]
+        for query in ["id IN (%(b)s, %(a)s, %(b)s + 1)", "id IN (:b, :a, :b + 1)"]:
+            found = db.query(f"SELECT id FROM users WHERE {query} ORDER BY id", {"a": 1, "b": 5, "unused": 0})
+            assert found.rows == [(1,), (5,), (6,)]
+        query = "SELECT '😀%%', %(a_long_name)s, load_file_or_sleep(1)"
+        with pytest.raises(BlockedError) as caught:
+            db.query(query, {"a_long_name": 1})
+        assert query[slice(*caught.value.verdict.findings[0].span)].startswith("load_file_or_sleep")
+        for query, params, cause in [
+            ("SELECT id FROM users WHERE name LIKE '%smith' AND id = %s", [1], "%%"),
+            ("SELECT %s, %s", [1], "takes 2 parameters"),
+            ("SELECT :a, :b", {"a": 1}, "`b`"),
+            ("SELECT %s", {"a": 1}, "by name"),
+        ]:
+            with pytest.raises(UsageError, match=cause):
+                db.query(query, params)
+
+
+def test_a_servers_warning_reaches_the_caller(shared):
+    with connect(shared("mysql")) as db:
+        result = db.query("SELECT GROUP_CONCAT(email) FROM users")
+        assert [(warning.level, warning.code) for warning in result.warnings] == [("warning", "1260")]
+        assert "cut" in result.warnings[0].message and "warnings" in repr(result)
+        assert db.query("SELECT 1").warnings == []

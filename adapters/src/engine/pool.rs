@@ -63,10 +63,6 @@ pub(crate) struct Pool<C> {
 }
 
 impl<C: Connection> Pool<C> {
-    pub fn new(size: usize) -> Self {
-        Self { size, patience: Duration::from_secs(40), permits: Arc::new(Semaphore::new(size)), idle: Arc::default() }
-    }
-
     pub fn sized_by(settings: &Settings) -> Self {
         // By then any one read that held a connection has ended.
         let (size, patience) = (settings.pool_size, settings.timeout.saturating_add(settings.connect_timeout));

@@ -2,6 +2,7 @@
 
 mod builder;
 mod json;
+mod packed;
 mod warning;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use builder::{Caps, RowsBuilder};
 pub(crate) use json::{Hex, non_finite_name};
+pub use packed::PackedRows;
 pub use warning::{Warning, WarningLevel};
 
 /// A column of a result.

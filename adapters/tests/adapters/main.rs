@@ -33,6 +33,7 @@ mod manual;
 mod proxy;
 mod reads;
 mod schema;
+mod sqlite;
 mod support;
 mod toolkit;
 mod values;

@@ -22,10 +22,10 @@ from ._errors import (
     SandalError,
     UsageError,
 )
-from ._findings import Decision, Dialect, DryRun, Finding, Lock, Span, Tier
+from ._findings import Decision, Dialect, DryRun, Finding, Lock, ScriptStatement, Span, Tier
 from ._guard import Guard
 from ._native import Verdict, __version__, idempotency_table
-from ._results import Column, Explanation, Outcome, Preview, QueryResult, Rows, TableRows
+from ._results import Column, Explanation, Outcome, Preview, QueryResult, Rows, ServerWarning, TableRows
 from ._schema import Field, ForeignKey, Index, Schema, Table
 from ._settings import Approval, Context, Policy
 from ._tools import AsyncTool, Tool, async_tools, tools
@@ -64,6 +64,8 @@ __all__ = [
     "Rows",
     "SandalError",
     "Schema",
+    "ScriptStatement",
+    "ServerWarning",
     "Span",
     "Table",
     "TableRows",

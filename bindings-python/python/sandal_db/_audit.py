@@ -29,12 +29,14 @@ class AuditRecord(TypedDict):
     model: str | None
     prompt_version: str | None
     contract_version: str
+    trace_id: str | None
     role: str | None
     target: str
     fingerprint: str | None
     query: str | None
     tier: Tier | None
     decision: Decision | None
+    rule: str | None
     preview: str | None
     approver: str | None
     rows: int | None

@@ -9,13 +9,13 @@ import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from . import _params
+from . import _params, _sqlite
 from ._audit import AuditRecord, Sink
 from ._errors import ConfigError, UsageError
 from ._findings import Dialect
 from ._native import Session
 from ._results import Preview
-from ._settings import Approval, Context, Policy, PolicySource, policy_json, settings_json
+from ._settings import Approval, Context, Policy, PolicySource, policy_json, settings_json, with_text_values
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -50,6 +50,8 @@ class Base:
         audit = keywords.pop("audit", None)
         self._sink = Sink(audit) if callable(audit) else None
         settings["audit_file"] = None if self._sink else audit
+        settings["context"] = with_text_values(settings["context"])
+        settings["sqlite_process"] = _sqlite.launcher()
         self._session = Session(os.fspath(url), policy_json(policy, keywords), settings_json(settings), self._sink)
         self._owner: Base | None = None
         self._was_interrupted = False
@@ -58,14 +60,15 @@ class Base:
     def with_context(self, **context: Unpack[Context]) -> Self:
         """The same database for another caller. It shares this connection's pool, and closing it does nothing."""
         view = copy.copy(self)
-        view._session, view._owner = self._session.with_context(settings_json(context)), self._owner or self
+        view._session = self._session.with_context(settings_json(with_text_values(context)))
+        view._owner = self._owner or self
         return view
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.dialect} {self.target}>"
 
     def _statement(self, action: str, query: _params.Query, params: _params.Params) -> Request:
-        return _params.statement(action, self.dialect, query, params)
+        return {action: _params.statement(self.dialect, query, params)}
 
     def _can_close(self) -> bool:
         return self._owner is None and not self._session.is_inherited()

@@ -45,6 +45,15 @@ class DryRun:
     """The positions, among the write's parameters, of those that this query takes."""
 
 
+class ScriptStatement(NamedTuple):
+    """One statement of a script, from its first word to its last."""
+
+    text: str
+    span: Span
+    complete: bool
+    """False if the script ends inside one of its strings, comments, brackets or bodies."""
+
+
 def findings(text: str) -> list[Finding]:
     def finding(span: Any = None, lock: Any = None, **fields: Any) -> Finding:
         return Finding(span=span and Span(**span), lock=lock and Lock(**lock), **fields)

@@ -2,30 +2,72 @@
 
 from __future__ import annotations
 
+import json
+import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._findings import Dialect
-from ._settings import Policy, PolicySource, policy_json
+from ._errors import ConfigError
+from ._findings import Dialect, ScriptStatement, Span
+from ._params import whole_text
+from ._settings import Policy, PolicySource, Tenant, policy_json, settings_json, with_text_values
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
+
+CatalogSource = str | os.PathLike[str] | Mapping[str, Any] | None
 
 
 class Guard(_native.Guard):
     """Checks operations of one dialect against one policy, with no I/O.
 
-    `policy` is the path of a TOML file or a dict with its keys, and keywords go over it. The default allows only reads.
     A guard can be shared between threads, pickled, and used after `fork`.
+
+    Args:
+        policy: The path of a TOML file, or a dict with its keys. Keywords go over it. The default allows only reads.
+        catalog: The path of a file from `sandal-db schema URL --catalog`, or what `Connection.catalog` gave.
+        tenant: The tenant of each check that names none.
+        unmasked: Lets queries return masked columns, which a guard otherwise treats as denied.
     """
 
     __slots__ = ()
 
-    def __new__(cls, dialect: Dialect, policy: PolicySource = None, **keywords: Unpack[Policy]) -> Self:
-        return super().__new__(cls, dialect, policy_json(policy, keywords))
+    def __new__(
+        cls,
+        dialect: Dialect,
+        policy: PolicySource = None,
+        *,
+        catalog: CatalogSource = None,
+        tenant: Tenant | None = None,
+        unmasked: bool = False,
+        **keywords: Unpack[Policy],
+    ) -> Self:
+        knowledge = {"catalog": catalog_source(catalog), "tenant": with_text_values(tenant), "unmasked": unmasked}
+        return super().__new__(cls, dialect, policy_json(policy, keywords), settings_json(knowledge))
+
+    def split(self, script: str) -> list[ScriptStatement]:
+        """The statements of a script, split where the engine would split it."""
+        pieces = json.loads(self._split(whole_text(script)))
+        return [ScriptStatement(piece["text"], Span(**piece["span"]), piece["complete"]) for piece in pieces]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.dialect, self.policy)
+        return restored, (type(self), self.dialect, self.policy, self._knowledge())
 
     def __repr__(self) -> str:
         return f"<Guard {self.dialect} {self.policy['mode']}>"
+
+
+def restored(kind: type[Guard], dialect: Dialect, policy: Mapping[str, Any], knowledge: str) -> Guard:
+    return _native.Guard.__new__(kind, dialect, policy_json(policy, {}), knowledge)
+
+
+def catalog_source(catalog: CatalogSource) -> object:
+    match catalog:
+        case None:
+            return None
+        case str() | os.PathLike():
+            return {"file": catalog}
+        case Mapping():
+            return {"json": settings_json(catalog)}
+    raise ConfigError(f"a catalog must be the path of a file or a dict, not `{type(catalog).__name__}`")

@@ -4,13 +4,16 @@ from typing import Any, TypeAlias, final
 from typing_extensions import Self, disjoint_base
 
 from ._findings import Decision, Dialect, DryRun, Finding, Tier
-from ._params import Params, Query
+from ._params import Query
+from ._settings import Tenant
 
-__all__ = ["Call", "Guard", "Session", "Verdict", "__version__", "idempotency_table", "run_cli"]
+__all__ = ["Call", "Guard", "Session", "Verdict", "__version__", "idempotency_table", "run_cli", "serve_sqlite"]
 __version__: str
 
-# The details as JSON, the verdict, the columns, the rows, and the notice if rows were cut.
-_Reply: TypeAlias = tuple[str | None, Verdict, list[tuple[str, str]], list[Any], str | None]
+# The columns, the rows, the notice if rows were cut, and any warnings as JSON.
+_Rows: TypeAlias = tuple[list[tuple[str, str]], list[Any], str | None, str | None]
+# The details as JSON, the verdict, the rows, and the token of a tool's call that waits for a person.
+_Reply: TypeAlias = tuple[str | None, Verdict, _Rows, str | None]
 
 @final
 class Verdict:
@@ -30,6 +33,14 @@ class Verdict:
     def query(self) -> str | None: ...
     @property
     def row_limit(self) -> int | None: ...
+    @property
+    def limited(self) -> bool:
+        """Whether Sandal added or lowered the limit, so that there may be more rows than `query` returns."""
+
+    @property
+    def query_plus_one(self) -> str | None:
+        """`query`, asking for one row past `row_limit` if it is `limited`. If that row comes back, rows were cut."""
+
     @property
     def query_if_approved(self) -> str | None: ...
     @property
@@ -53,15 +64,17 @@ class Verdict:
 
 @disjoint_base
 class Guard:
-    def __new__(cls, dialect: str, policy: str) -> Self: ...
+    def __new__(cls, dialect: str, policy: str, knowledge: str) -> Self: ...
+    def _knowledge(self) -> str: ...
+    def _split(self, script: str) -> str: ...
     @property
     def dialect(self) -> Dialect: ...
     @property
     def policy(self) -> dict[str, Any]: ...
-    def check(self, query: Query, params: Params | None = None) -> Verdict:
+    def check(self, query: Query, params: Sequence[Any] | None = None, *, tenant: Tenant | None = None) -> Verdict:
         """The verdict on one operation. A refusal is a verdict too, and raises nothing."""
 
-    def enforce(self, query: Query, params: Params | None = None) -> str:
+    def enforce(self, query: Query, params: Sequence[Any] | None = None, *, tenant: Tenant | None = None) -> str:
         """The query to run in place of `query`. Raises `BlockedError` or `ApprovalError` unless it is allowed."""
 
 @final
@@ -71,6 +84,7 @@ class Session:
     def tools(named: Sequence[tuple[str, Session]]) -> Session: ...
     def with_context(self, context: str) -> Session: ...
     def describe(self) -> str: ...
+    def policy(self) -> str: ...
     def is_inherited(self) -> bool: ...
     def run(self, request: str) -> _Reply: ...
     def start(self, request: str, done: Callable[[], object]) -> Call: ...
@@ -84,3 +98,4 @@ def idempotency_table(dialect: Dialect) -> str:
     """The statement that creates the table where domain tools record their idempotency keys."""
 
 def run_cli(args: Sequence[str]) -> int: ...
+def serve_sqlite() -> None: ...

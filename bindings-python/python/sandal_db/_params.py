@@ -15,27 +15,37 @@ from ._cells import EPOCH
 from ._errors import UsageError
 
 Query = str | Mapping[str, Any]
-Params = Sequence[Any]
+Params = Sequence[Any] | Mapping[str, Any]
 
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 REGEX_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 
 
-def statement(action: str, dialect: str, query: Query, params: Params) -> dict[str, Any]:
+def statement(dialect: str, query: Query, params: Params) -> dict[str, Any]:
+    values: dict[str, Any]
     if dialect == "mongodb":
-        text, values = operation(query), [{"json": extended(value)} for value in listed(params)]
-    elif isinstance(query, str):
-        text, values = query, [sql_value(value) for value in listed(params)]
-    else:
+        values = {"listed": [{"json": extended(value)} for value in listed(params)]}
+    elif not isinstance(query, str):
         raise UsageError(f"a SQL query must be a str, not `{type(query).__name__}`")
-    return {"statement": {"action": action, "query": text, "params": values, "written": text is query}}
+    elif isinstance(params, (list, tuple)) or not isinstance(params, Mapping):
+        values = {"listed": [sql_value(value) for value in listed(params)]}
+    else:
+        values = {"named": {name: sql_value(value) for name, value in params.items()}}
+    text = operation(query)
+    return {"query": text, "params": values, "written": text is query}
 
 
 def guard_input(query: Query, params: Params | None) -> tuple[str, str | None, bool]:
-    text = operation(query)
+    text = whole_text(operation(query))
+    return text, None if params is None else json.dumps(extended(listed(params))), text is query
+
+
+def whole_text(text: str) -> str:
+    if not isinstance(text, str):
+        raise UsageError(f"expected a str, not `{type(text).__name__}`")
     if LONE_SURROGATE.search(text):
         raise UsageError("the query holds half of a surrogate pair, which is not text")
-    return text, None if params is None else json.dumps(extended(listed(params))), text is query
+    return text
 
 
 def operation(query: Query) -> str:
@@ -46,7 +56,7 @@ def operation(query: Query) -> str:
     return json.dumps(extended(query), ensure_ascii=False)
 
 
-def listed(params: Params) -> Params:
+def listed(params: Params) -> Sequence[Any]:
     if not isinstance(params, (list, tuple)):
         raise UsageError(
             f"`params` must be a list or tuple with a value for each placeholder, not `{type(params).__name__}`"
@@ -71,12 +81,16 @@ def sql_value(value: Any, nested: bool = False) -> Any:
             return {"float": repr(float(value))}
         case Decimal():
             return {"decimal": format(value, "f")}
-        case datetime() if value.utcoffset() is not None:
-            return {"timestamp": value.isoformat()}
-        case date() | time() | UUID():
-            return {"text": str(value)}
+        case datetime():
+            return {"timestamp": value.isoformat(" " if value.utcoffset() is None else "T")}
+        case date():
+            return {"date": value.isoformat()}
+        case time():
+            return {"time": value.isoformat()}
+        case UUID():
+            return {"uuid": str(value)}
         case timedelta():
-            return {"text": clock_time(value)}
+            return {"interval": clock_time(value)}
         case bytes() | bytearray() | memoryview():
             return {"bytes": list(bytes(value))}
         case list() | tuple():

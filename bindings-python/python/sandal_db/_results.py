@@ -22,6 +22,16 @@ class Column(NamedTuple):
     type: str
 
 
+class ServerWarning(NamedTuple):
+    """Something that the server said about a statement that did not fail, such as that it cut a value."""
+
+    level: Literal["note", "warning"]
+    code: str
+    """The SQLSTATE, or MySQL's number."""
+    message: str | None
+    """None under rules that close data, since it may quote a value."""
+
+
 class TableRows(NamedTuple):
     """A number of rows of one table."""
 
@@ -39,6 +49,8 @@ class Rows:
     """Tuples in column order, or dicts for MongoDB."""
     notice: str | None
     """A sentence for the reader, if rows were left out."""
+    warnings: list[ServerWarning]
+    """What the server warned of. A warning may mean that a value is not the true one."""
 
     @property
     def truncated(self) -> bool:
@@ -60,7 +72,8 @@ class Rows:
 
     def __repr__(self) -> str:
         names = f" of ({', '.join(column.name for column in self.columns)})" if self.columns else ""
-        return f"<{type(self).__name__} {len(self.rows)} rows{names}{', truncated' if self.truncated else ''}>"
+        cautions = (", truncated" if self.truncated else "") + (", with warnings" if self.warnings else "")
+        return f"<{type(self).__name__} {len(self.rows)} rows{names}{cautions}>"
 
 
 @dataclass(repr=False)
@@ -145,8 +158,10 @@ def details(reply: _Reply) -> Any:
     return fields
 
 
-def rows(reply: _Reply) -> tuple[list[Column], list[Any], str | None]:
-    return list(map(Column._make, reply[2])), reply[3], reply[4]
+def rows(reply: _Reply) -> tuple[list[Column], list[Any], str | None, list[ServerWarning]]:
+    columns, values, notice, warnings = reply[2]
+    warned = [ServerWarning(**fields) for fields in json.loads(warnings)] if warnings else []
+    return list(map(Column._make, columns)), values, notice, warned
 
 
 def query_result(reply: _Reply) -> QueryResult:
@@ -163,7 +178,6 @@ def outcome(reply: _Reply) -> Outcome:
 
 def preview(reply: _Reply) -> Preview:
     fields = details(reply)
-    fields.pop("token", None)
     text, stored = fields.pop("text"), fields.pop("stored")
     return Preview(verdict=reply[1], sample=Rows(*rows(reply)), _text=text, _stored=stored, **fields)
 

@@ -90,28 +90,26 @@ class Toolkit:
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         reply = run(self.session, invocation(name, arguments), self.connections)
-        step = _results.details(reply)
-        if token := step.get("token"):
+        if token := reply[3]:
             answer: object = "cancelled"
             try:
                 answer = encoded(self.approve(_results.preview(reply))) if self.approve else "unavailable"
             finally:
                 # Even if `approve` raised, the waiting write is let go and its end is audited.
-                step = _results.details(run(self.session, resumption(token, answer), self.connections))
-        return str(step["output"])
+                reply = run(self.session, resumption(token, answer), self.connections)
+        return str(_results.details(reply)["output"])
 
     async def call_async(self, name: str, arguments: Mapping[str, Any]) -> str:
         reply = await wait(self.session, invocation(name, arguments), self.connections)
-        step = _results.details(reply)
-        if token := step.get("token"):
+        if token := reply[3]:
             answer: object = "cancelled" if self.approve else "unavailable"
             try:
                 if self.approve:
                     said = self.approve(_results.preview(reply))
                     answer = encoded(await said if inspect.isawaitable(said) else said)
             finally:
-                step = _results.details(await wait(self.session, resumption(token, answer), self.connections))
-        return str(step["output"])
+                reply = await wait(self.session, resumption(token, answer), self.connections)
+        return str(_results.details(reply)["output"])
 
 
 def invocation(name: str, arguments: Mapping[str, Any]) -> Request:

@@ -1,6 +1,6 @@
 //! One SQLite connection, with its lock, its limits and the means to stop it.
 
-use std::path::Path;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -10,9 +10,11 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
-use rusqlite::{ErrorCode as Code, InterruptHandle, OpenFlags, Statement};
+use rusqlite::{ErrorCode as Code, InterruptHandle, Statement};
 
 use super::authorizer::{read_may, write_may};
+use super::file::{File, Opened, Stamp};
+use super::functions;
 use crate::engine::pool::{Connection, Purpose};
 use crate::engine::{Settings, timed_out, within};
 use crate::rows::{Caps, RowsBuilder, Slot, TextKind};
@@ -23,6 +25,24 @@ const AT_ONCE: Duration = Duration::from_millis(2);
 
 /// How many steps SQLite takes between looks at the clock.
 const STEPS: i32 = 1000;
+
+/// The steps of a program that only copies stored values into its result, as `SELECT * FROM t LIMIT 5` does.
+const COPYING_STEPS: [&str; 14] = [
+    "Column",
+    "DecrJumpZero",
+    "Goto",
+    "Halt",
+    "Init",
+    "Integer",
+    "Next",
+    "OpenRead",
+    "RealAffinity",
+    "ResultRow",
+    "Rewind",
+    "Rowid",
+    "SeekRowid",
+    "Transaction",
+];
 
 /// What the callbacks share with the connection's users.
 struct Control {
@@ -38,26 +58,30 @@ pub(super) struct Handle {
     open: Arc<Mutex<Open>>,
     control: Arc<Control>,
     interrupt: InterruptHandle,
+    stamp: Stamp,
 }
 
 pub(super) struct Open {
     pub sqlite: rusqlite::Connection,
     control: Arc<Control>,
     lock_timeout: Duration,
+    file: Opened,
 }
 
 impl Handle {
-    /// A read connection opens the file for writing too, so that it can recover the journal of a crashed writer.
-    pub fn open(path: &Path, purpose: Purpose, settings: &Settings) -> Result<Self> {
-        let sqlite = rusqlite::Connection::open_with_flags(
-            path,
-            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-        )?;
+    pub fn open(file: &File, purpose: Purpose, settings: &Settings) -> Result<Self> {
+        let (sqlite, file) = file.open()?;
         let (stopped, exempt, hurried) = Default::default();
         let control = Arc::new(Control { deadline: Mutex::new(Instant::now()), stopped, exempt, hurried });
-        let mut open = Open { sqlite, control: Arc::clone(&control), lock_timeout: settings.lock_timeout };
+        let stamp = file.stamp;
+        let mut open = Open { sqlite, control: Arc::clone(&control), lock_timeout: settings.lock_timeout, file };
         open.configure(purpose, settings)?;
-        Ok(Self { interrupt: open.sqlite.get_interrupt_handle(), open: Arc::new(Mutex::new(open)), control })
+        Ok(Self { interrupt: open.sqlite.get_interrupt_handle(), open: Arc::new(Mutex::new(open)), control, stamp })
+    }
+
+    /// Whether the file is as it was when this was opened.
+    pub fn is_for(&self, stamp: Stamp) -> bool {
+        self.stamp == stamp
     }
 
     /// Runs `work` on a blocking thread. If one function call outlasts the limit, the caller does not wait for it.
@@ -82,13 +106,21 @@ impl Handle {
         *locked(&self.control.deadline) = Instant::now() + AT_ONCE;
         open.sqlite.busy_timeout(Duration::ZERO).ok()?;
         self.control.hurried.store(true, Relaxed);
-        let rows = open.read(text, params, caps, false);
+        let rows = open.read_once(text, params, caps, false, OnLargeValue::Fail);
         self.control.hurried.store(false, Relaxed);
         open.sqlite.busy_timeout(open.lock_timeout).ok().and(rows.ok())
     }
 
+    /// Whether it can go back to the pool.
     pub fn is_idle(&self) -> bool {
-        Arc::strong_count(&self.open) == 1 && locked(&self.open).sqlite.is_autocommit()
+        !self.is_working() && {
+            let open = locked(&self.open);
+            open.sqlite.is_autocommit() && open.file.may_stay_open()
+        }
+    }
+
+    pub fn is_working(&self) -> bool {
+        Arc::strong_count(&self.open) > 1
     }
 
     pub fn allow_vacuum(&self) {
@@ -103,7 +135,7 @@ impl Connection for Handle {
         self.control.stopped.store(true, Relaxed);
         self.interrupt.interrupt();
         Box::pin(async move {
-            while Arc::strong_count(&self.open) > 1 {
+            while self.is_working() {
                 tokio::time::sleep(Duration::from_millis(1)).await;
             }
         })
@@ -115,6 +147,7 @@ impl Open {
         self.sqlite.busy_timeout(settings.lock_timeout)?;
         self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
         self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, true)?;
+        functions::register(&self.sqlite)?;
         if purpose == Purpose::Read {
             self.sqlite.execute_batch("PRAGMA query_only = ON")?;
             self.sqlite
@@ -139,21 +172,58 @@ impl Open {
         self.sqlite.is_readonly("main").is_ok_and(|read_only| !read_only)
     }
 
+    /// A read first runs with a low limit on the size of a value, which keeps one that would only be cut out of memory.
     pub fn read(&self, text: &str, params: &[Value], caps: Caps, explains_write: bool) -> Result<Rows> {
+        let read = |on_large_value| self.read_once(text, params, caps, explains_write, on_large_value);
+        match read(OnLargeValue::Fail) {
+            Err(error) if error.sqlstate() == Some("SQLITE_TOOBIG") => {}
+            ended => return ended,
+        }
+        if caps.bytes < usize::MAX && self.only_copies(text, params)? {
+            return read(OnLargeValue::Cut);
+        }
+        // With room for anything that the file holds, it can compute on every stored value.
+        let number = |name| self.sqlite.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+        let usual = self.sqlite.limit(Limit::SQLITE_LIMIT_LENGTH)?;
+        let room = number("page_count")? * number("page_size")? + 4 * i64::from(usual);
+        self.sqlite.set_limit(Limit::SQLITE_LIMIT_LENGTH, room.try_into().unwrap_or(i32::MAX))?;
+        let rows = read(OnLargeValue::Fail);
+        self.sqlite.set_limit(Limit::SQLITE_LIMIT_LENGTH, usual)?;
+        rows.map_err(|error| match error.sqlstate() {
+            Some("SQLITE_TOOBIG") => error.with_hint(
+                "the query builds a value that is larger than the database; build less, or raise `max_bytes`",
+            ),
+            _ => error,
+        })
+    }
+
+    fn only_copies(&self, text: &str, params: &[Value]) -> Result<bool> {
+        let program = self.read_once(&format!("EXPLAIN {text}"), params, Caps::NONE, false, OnLargeValue::Fail)?;
+        Ok(program.iter().all(|step| COPYING_STEPS.contains(&step.text(1))))
+    }
+
+    fn read_once(
+        &self,
+        text: &str,
+        params: &[Value],
+        caps: Caps,
+        explains_write: bool,
+        on_large_value: OnLargeValue,
+    ) -> Result<Rows> {
         self.control.exempt.store(explains_write, Relaxed);
         let rows = self.prepare(text, params).and_then(|mut statement| {
             if explains_write && statement.is_explain() == 0 {
                 return Err(Error::new(ErrorCode::Database, "the statement is not an EXPLAIN"));
             }
-            collect(&mut statement, caps, false)
+            collect(&mut statement, caps, false, on_large_value)
         });
         self.control.exempt.store(false, Relaxed);
-        rows
+        self.file.confirm_read().and(rows)
     }
 
     /// Runs a statement to its end, keeping only the rows that fit.
     pub fn write(&self, text: &str, params: &[Value], caps: Caps) -> Result<Rows> {
-        collect(&mut self.prepare(text, params)?, caps, true)
+        collect(&mut self.prepare(text, params)?, caps, true, OnLargeValue::Fail)
     }
 
     fn prepare(&self, text: &str, params: &[Value]) -> Result<Statement<'_>> {
@@ -200,15 +270,22 @@ fn bind(statement: &mut Statement<'_>, number: usize, value: &Value) -> rusqlite
     statement.raw_bind_parameter(number, value)
 }
 
-fn collect(statement: &mut Statement<'_>, caps: Caps, to_the_end: bool) -> Result<Rows> {
+/// What it means when SQLite declines to load or build a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnLargeValue {
+    Fail,
+    /// The value belongs to the next row, which would not fit.
+    Cut,
+}
+
+fn collect(statement: &mut Statement<'_>, caps: Caps, to_the_end: bool, on_large_value: OnLargeValue) -> Result<Rows> {
     let mut rows = RowsBuilder::new(caps);
     let (mut cursor, mut width) = (statement.raw_query(), None);
     loop {
         let row = match cursor.next() {
             Ok(Some(row)) => row,
             Ok(None) => break,
-            // The value is several times `max_bytes`, and SQLite has declined to load it.
-            Err(error) if error.sqlite_error_code() == Some(Code::TooBig) && !to_the_end && caps.bytes < usize::MAX => {
+            Err(error) if error.sqlite_error_code() == Some(Code::TooBig) && on_large_value == OnLargeValue::Cut => {
                 rows.admits(usize::MAX);
                 break;
             }
@@ -235,8 +312,15 @@ fn collect(statement: &mut Statement<'_>, caps: Caps, to_the_end: bool) -> Resul
         name: column.name().to_owned(),
         type_name: column.decl_type().unwrap_or("any").to_ascii_lowercase(),
     };
-    rows.set_columns(statement.columns().map(column).collect());
+    // rusqlite panics on a name or type that is not UTF-8.
+    let columns = catch_unwind(AssertUnwindSafe(|| statement.columns().map(column).collect()));
+    rows.set_columns(columns.map_err(|_| unreadable_name())?);
     Ok(rows.finish())
+}
+
+fn unreadable_name() -> Error {
+    Error::new(ErrorCode::Database, "the statement uses a table or column whose name or type is not UTF-8")
+        .with_hint("name the other columns in place of `*`")
 }
 
 #[doc(hidden)]
@@ -246,6 +330,9 @@ impl From<rusqlite::Error> for Error {
             rusqlite::Error::SqlInputError { error, msg, .. } => (Some(error.code), msg),
             other => (other.sqlite_error_code(), other.to_string()),
         };
+        if message == "authorizer malfunction" {
+            return unreadable_name();
+        }
         let (code, name) = match code {
             Some(Code::DatabaseBusy | Code::DatabaseLocked) => (ErrorCode::Timeout, "SQLITE_BUSY"),
             Some(Code::OperationInterrupted) => (ErrorCode::Timeout, "SQLITE_INTERRUPT"),

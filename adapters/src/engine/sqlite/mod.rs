@@ -3,23 +3,24 @@
 mod authorizer;
 mod catalog;
 mod connection;
+mod file;
+mod functions;
 mod session;
 mod tracker;
-
-use std::path::PathBuf;
 
 use async_trait::async_trait;
 use sandal_core::{Catalog, TableName};
 use serde_json::json;
 
 use self::connection::Handle;
+use self::file::File;
 use super::pool::{Lease, Pool, Purpose};
 use super::{Engine, Mode, Read, Relation, Session, Settings, Statement};
 use crate::engine::Login;
 use crate::{Context, Error, Result, Rows, Schema};
 
 pub(super) struct Sqlite {
-    path: PathBuf,
+    file: File,
     target: String,
     settings: Settings,
     pool: Pool<Handle>,
@@ -27,19 +28,41 @@ pub(super) struct Sqlite {
 
 impl Sqlite {
     pub fn new(url: &str, settings: Settings) -> Result<Self> {
-        let prefixed = url.split_at_checked(7).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("sqlite:"));
-        let path = prefixed.map_or(url, |(_, rest)| rest.strip_prefix("//").unwrap_or(rest));
-        let missing = || {
-            Error::config(format!("there is no SQLite file `{}`", crate::mask_url(path)))
-                .with_hint("check the path; a database is never created")
-        };
-        let path = std::fs::canonicalize(path).ok().filter(|path| path.is_file()).ok_or_else(missing)?;
-        Ok(Self { target: format!("sqlite:{}", path.display()), path, pool: Pool::new(settings.pool_size), settings })
+        let file = File::find(url)?;
+        Ok(Self {
+            target: format!("sqlite:{}", file.resolved.display()),
+            file,
+            pool: Pool::sized_by(&settings),
+            settings,
+        })
     }
 
+    /// A connection to the file that has the path now. SQLite itself would go on reading one that was replaced.
     async fn lease(&self, purpose: Purpose) -> Result<Lease<Handle>> {
-        self.pool.lease(purpose, || async { Handle::open(&self.path, purpose, &self.settings) }).await
+        loop {
+            let mut is_new = false;
+            let open = || {
+                is_new = true;
+                async { Handle::open(&self.file, purpose, &self.settings) }
+            };
+            let mut lease = self.pool.lease(purpose, open).await?;
+            if is_new || lease.connection()?.is_for(self.file.stamp()?) {
+                return Ok(lease);
+            }
+            lease.discard();
+        }
     }
+}
+
+/// Keeps the connection if it can be used again. If it is still working, dropping the lease stops it.
+fn put_back(mut lease: Lease<Handle>) -> Result<()> {
+    let handle = lease.connection()?;
+    if handle.is_idle() {
+        lease.release();
+    } else if !handle.is_working() {
+        lease.discard();
+    }
+    Ok(())
 }
 
 #[async_trait]
@@ -63,9 +86,7 @@ impl Engine for Sqlite {
                 handle.run(self.settings.timeout, move |open| open.read(&text, &params, caps, explains_write)).await
             }
         };
-        if handle.is_idle() {
-            lease.release();
-        }
+        put_back(lease)?;
         rows
     }
 
@@ -90,7 +111,9 @@ impl Engine for Sqlite {
 
     async fn catalog(&self) -> Result<Catalog> {
         catalog::catalog(self).await.map_err(|error| match error.sqlstate() {
-            Some("SQLITE_NOTADB") => Error::config(format!("`{}` is not a SQLite database", self.path.display())),
+            Some("SQLITE_NOTADB") => {
+                Error::config(format!("`{}` is not a SQLite database", self.file.resolved.display()))
+            }
             _ => error,
         })
     }
@@ -102,7 +125,7 @@ impl Engine for Sqlite {
     async fn login(&self, _: &Context) -> Result<Login> {
         let mut lease = self.lease(Purpose::Write).await?;
         let writable = lease.connection()?.run(self.settings.timeout, |open| Ok(open.is_writable())).await?;
-        lease.release();
+        put_back(lease)?;
         let writable = writable.then(|| "the file".to_owned()).into_iter().collect();
         Ok(Login { server: format!("SQLite {}", rusqlite::version()), writable, ..Login::default() })
     }

@@ -2,21 +2,24 @@
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use sandal_adapters::Audit;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 
-use crate::{Failure, Result};
+use crate::{Failure, Result, locked};
 
 /// How often a blocked caller looks for Ctrl-C.
 const CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// The workers only wait on sockets and decode rows, so more would cost memory and gain nothing.
 const MAX_WORKERS: usize = 8;
+
+/// A call that waits for an audit function holds a thread. If there were none left, the function could not make a call
+/// of its own, so this is far above what the sessions' own limits come to.
+const MAX_BLOCKED_THREADS: usize = 1 << 16;
 
 /// Which threads wait on a call's sockets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +35,7 @@ pub enum Driver {
 fn runtime(driver: Driver) -> Result<&'static Runtime> {
     static STARTED: Mutex<Vec<((u32, Driver), &'static Runtime)>> = Mutex::new(Vec::new());
     let key = (std::process::id(), driver);
-    let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut started = locked(&STARTED);
     started.retain(|((process, _), _)| *process == key.0);
     if let Some((_, runtime)) = started.iter().find(|(known, _)| *known == key) {
         return Ok(runtime);
@@ -40,7 +43,12 @@ fn runtime(driver: Driver) -> Result<&'static Runtime> {
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let mut builder =
         if driver == Driver::Workers { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    let built = builder.worker_threads(workers).thread_name("sandal").enable_all().build();
+    let built = builder
+        .worker_threads(workers)
+        .max_blocking_threads(MAX_BLOCKED_THREADS)
+        .thread_name("sandal")
+        .enable_all()
+        .build();
     let runtime =
         Box::leak(Box::new(built.map_err(|error| Failure::config(format!("cannot start threads: {error}")))?));
     started.push((key, runtime));
@@ -95,11 +103,6 @@ pub fn spawn<T: Send>(
     Ok(Canceller { _alive: alive })
 }
 
-/// Hands each record, as JSON, to a host's callback. Other calls go on while it blocks, and it may make some.
-pub fn audit(callback: impl Fn(String) -> Result<(), String> + Send + Sync + 'static) -> Audit {
-    Audit::callback(move |record| tokio::task::block_in_place(|| callback(serde_json::json!(record).to_string())))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -115,8 +118,8 @@ mod tests {
         let _running = spawn(faulty(), move |ended| sender.send(ended).unwrap()).unwrap();
         for result in [blocked, receiver.recv().unwrap().unwrap()] {
             let details = result.unwrap_err().details;
-            assert_eq!(details["code"], "internal");
-            assert!(!details.to_string().contains("secret"));
+            assert!(details.contains(r#""code":"internal""#));
+            assert!(!details.contains("secret"));
         }
     }
 }

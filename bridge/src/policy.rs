@@ -1,15 +1,12 @@
 //! A policy from a file, with the host's settings over it.
 
-use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use sandal_adapters::Policy;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
-use crate::{Failure, Result};
+use crate::{Failure, Result, files};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,10 +28,7 @@ pub(crate) fn load(source: &str) -> Result<Policy> {
 }
 
 fn read(path: &Path) -> Result<Policy> {
-    let decoded = |file| DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let text = File::open(path).map(decoded).and_then(io::read_to_string);
-    let text =
-        text.map_err(|error| Failure::config(format!("cannot read the policy `{}`: {error}", path.display())))?;
+    let text = files::read("policy", path)?;
     Policy::from_toml(&text).map_err(|error| Failure::config(format!("`{}`: {error}", path.display())))
 }
 

@@ -1,0 +1,46 @@
+//! The agent tools over named connections, of which some may be served by a child process.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use sandal_adapters::Toolkit;
+
+use crate::child::{Job, Remote};
+use crate::request::ToolRequest;
+use crate::{Failure, Indexing, Reply, Result, answer, locked, parse};
+
+pub(crate) struct Tools {
+    /// It knows every connection, and opens none of those in `remotes`.
+    pub toolkit: Toolkit,
+    remotes: HashMap<String, Remote>,
+    /// The connection of each call that waits for a person in a child, by its token.
+    waiting: Mutex<HashMap<String, String>>,
+}
+
+impl Tools {
+    pub fn new(toolkit: Toolkit, remotes: HashMap<String, Remote>) -> Self {
+        Self { toolkit, remotes, waiting: Mutex::default() }
+    }
+
+    pub async fn answer(&self, json: String, indexing: Indexing) -> Result<Reply> {
+        let request: ToolRequest = parse(&json).map_err(Failure::argument)?;
+        let Some((connection, remote)) = self.remote_for(&request) else {
+            return Ok(answer::from_tools(&self.toolkit, request, indexing).await);
+        };
+        let reply = remote.call(Job::Tool { connection: connection.clone(), request: json }, true).await?;
+        if let Some(token) = &reply.token {
+            locked(&self.waiting).insert(token.clone(), connection.clone());
+        }
+        Ok(reply)
+    }
+
+    fn remote_for(&self, request: &ToolRequest) -> Option<(&String, &Remote)> {
+        match request {
+            _ if self.remotes.is_empty() => None,
+            ToolRequest::Call { name, arguments } => {
+                self.remotes.get_key_value(self.toolkit.connection_for(name, arguments)?)
+            }
+            ToolRequest::Resume { token, .. } => self.remotes.get_key_value(&locked(&self.waiting).remove(token)?),
+        }
+    }
+}

@@ -69,11 +69,13 @@ pub(crate) struct ExplanationDetails {
     plan: Json,
     /// The planner's estimate, in its own units. SQLite and MongoDB have none.
     cost: Option<f64>,
+    /// Whether `max_bytes` left part of the plan out.
+    truncated: bool,
 }
 
 impl From<Explanation> for Reply {
-    fn from(Explanation { verdict, plan, cost, .. }: Explanation) -> Self {
-        Self { verdict: Some(verdict), ..Self::of(&ExplanationDetails { plan, cost }) }
+    fn from(Explanation { verdict, plan, cost, truncated, .. }: Explanation) -> Self {
+        Self { verdict: Some(verdict), ..Self::of(&ExplanationDetails { plan, cost, truncated }) }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandal_adapters::{Audit, Context, Options};
+use sandal_adapters::{Audit, Context, Key, Options};
 use serde::Deserialize;
 
 use crate::{Failure, Result, Sink};
@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     connect_timeout: Option<f64>,
     schema_ttl: Option<f64>,
     context: Option<Context>,
+    key: Option<String>,
     pub sqlite_process: Launcher,
 }
 
@@ -47,6 +48,7 @@ impl Settings {
             connect_timeout: time("connect timeout", self.connect_timeout, usual.connect_timeout)?,
             schema_ttl: time("schema's time to live", self.schema_ttl, usual.schema_ttl)?,
             context: self.context.unwrap_or(usual.context),
+            key: self.key.map(Key::from),
             audit: self.audit_file.map(Audit::file).transpose()?.or(sink.map(Sink::into_audit)),
         })
     }

@@ -106,3 +106,95 @@ async fn a_url_may_ask_for_a_read_only_file() {
     assert_eq!(written.await.unwrap_err().sqlstate(), Some("SQLITE_READONLY"));
     assert!(connect(&url("nolock=1"), Policy::default()).await.unwrap_err().message().contains("`nolock`"));
 }
+
+const ODD_SCHEMA: &str = r#"
+    CREATE TABLE "Odd ""Parents" (a int, B text, PRIMARY KEY (B, a)) WITHOUT ROWID;
+    CREATE TABLE users (
+        id INTEGER PRIMARY KEY, -- CHECK (nothing), AS (nothing)
+        email text NOT NULL ON CONFLICT REPLACE DEFAULT 'a, (b' CHECK (email <> ')' /* why */),
+        [shouted mail] AS (upper(email)),
+        boss REFERENCES USERS (ID) ON DELETE SET NULL NOT DEFERRABLE INITIALLY DEFERRED,
+        x, y,
+        CONSTRAINT "in order" CHECK (CAST(x AS int) < y),
+        CONSTRAINT parent FOREIGN KEY (x, y) REFERENCES "odd ""parents" ON UPDATE CASCADE DEFERRABLE INITIALLY DEFERRED
+    );
+    CREATE TABLE tags (name text PRIMARY KEY ON CONFLICT REPLACE);
+    CREATE UNIQUE INDEX by_mail ON users (lower(email) DESC, x) WHERE boss IS NOT NULL;
+    CREATE TRIGGER after DELETE ON users BEGIN INSERT INTO tags VALUES ('gone'); END;
+    CREATE TRIGGER IF NOT EXISTS main."update" AFTER INSERT ON USERS BEGIN SELECT 1; END;
+    CREATE VIEW broken AS SELECT * FROM dropped;
+    CREATE VIRTUAL TABLE found USING fts5(email, cont = 'USERS', content_rowid = id);
+    CREATE VIRTUAL TABLE renamed USING fts5(email, content = users, content_rowid = x);
+    CREATE VIRTUAL TABLE words USING fts5vocab(found, row);
+    CREATE TABLE found_items (x);
+"#;
+
+#[tokio::test]
+async fn the_catalog_has_what_only_the_definitions_tell() {
+    let folder = TempDir::new().unwrap();
+    let catalog = json!(open(&file(&folder, "odd.db", ODD_SCHEMA)).await.catalog().await.unwrap());
+    let tables = catalog["tables"].as_array().unwrap();
+    let table = |name: &str| tables.iter().find(|table| table["name"]["name"] == name).unwrap();
+    let name = |name: &str| table(name)["name"].clone();
+    let users = table("users");
+    assert_eq!(
+        (&users["columns"][0]["identity"], &table("tags")["columns"][0]["identity"]),
+        (&json!("by_default"), &Json::Null)
+    );
+    assert_eq!(
+        (&users["columns"][1]["default"], &users["columns"][2]["generated"]),
+        (&json!("'a, (b'"), &json!("upper(email)"))
+    );
+    assert_eq!(
+        users["checks"],
+        json!([{"condition": "email <> ')'"}, {"name": "in order", "condition": "CAST(x AS int) < y"}])
+    );
+    assert_eq!(
+        users["indexes"],
+        json!([{"name": "by_mail", "keys": ["lower(email)", "x"], "unique": true, "predicate": "boss IS NOT NULL"}])
+    );
+    assert_eq!(
+        users["triggers"],
+        json!([{"name": "after", "event": "delete", "is_before": true}, {"name": "update", "event": "insert"}])
+    );
+    let boss = json!({"child": name("users"), "columns": ["boss"], "parent": name("users"), "references": ["id"], "on_delete": "set_null"});
+    let parent = json!({
+        "name": "parent", "child": name("users"), "columns": ["x", "y"], "parent": name("Odd \"Parents"),
+        "references": ["B", "a"], "on_update": "cascade", "is_deferred": true,
+    });
+    assert_eq!(users["foreign_keys"], json!([boss, parent]));
+    assert_eq!(table("Odd \"Parents")["referenced_by"], json!([parent]));
+    assert_eq!((&users["replaces_on_conflict"], &table("tags")["replaces_on_conflict"]), (&Json::Null, &json!(true)));
+    assert_eq!(table("broken")["has_unlisted_columns"], true);
+
+    assert_eq!(table("found")["columns"][1]["is_hidden"], true);
+    for (shower, shows) in [
+        ("found", json!({"columns_of": name("users")})),
+        ("renamed", json!({"anything_of": name("users")})),
+        ("words", json!({"anything_of": name("found")})),
+        ("found_data", json!({"anything_of": name("found")})),
+        ("found_items", Json::Null),
+    ] {
+        assert_eq!(table(shower)["shows"], shows, "{shower}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stream_that_nobody_reads_lets_writers_in_once_its_time_is_up() {
+    let folder = TempDir::new().unwrap();
+    let script = "CREATE TABLE t AS WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n LIMIT 50000) SELECT i FROM n";
+    let path = file(&folder, "long.db", script);
+    let policy = Policy::from_toml("limits.timeout = '500ms'").unwrap();
+    let db = connect(path.to_str().unwrap(), policy).await.unwrap();
+    let mut stream = db.stream("SELECT i FROM t", &[]).await.unwrap();
+    assert!(stream.next().await.unwrap().unwrap().len() < 50_000);
+    let write = move || Connection::open(&path).unwrap().execute_batch("DELETE FROM t WHERE i = 1");
+    tokio::task::spawn_blocking(write).await.unwrap().unwrap();
+    let error = loop {
+        match stream.next().await {
+            Ok(batch) => assert!(batch.is_some(), "a part passed for the whole"),
+            Err(error) => break error,
+        }
+    };
+    assert_eq!(error.code(), ErrorCode::Timeout);
+}

@@ -149,6 +149,8 @@ class Explanation:
     cost: float | None
     """The planner's estimate, in its own units. SQLite and MongoDB have none."""
     plan: Any = field(repr=False)
+    truncated: bool
+    """Whether `max_bytes` left part of the plan out."""
 
 
 def details(reply: _Reply) -> Any:

@@ -1,7 +1,6 @@
 //! What SQLite's schema table and pragmas say.
 
-use sandal_core::catalog::{Column, Shows, Table};
-use sandal_core::{Catalog, Dialect, TableName};
+use sandal_core::{Dialect, TableName};
 
 use super::Sqlite;
 use crate::engine::tables::{SchemaQueries, read_schema};
@@ -79,35 +78,6 @@ async fn triggers(engine: &Sqlite, name: &str, sql: &str, assignable: Vec<String
         triggers.extend(names.map(|name| Trigger { name: name.into(), event: *event }));
     }
     Ok(triggers)
-}
-
-pub(super) async fn catalog(engine: &Sqlite) -> Result<Catalog> {
-    let mut catalog = Catalog::new(Dialect::Sqlite);
-    for row in query(engine, "SELECT name, sql FROM sqlite_master WHERE type = 'view'", &[]).await?.iter() {
-        let columns = unless_broken(query(engine, COLUMNS, &[row.text(0).into()]).await)?;
-        let columns =
-            columns.iter().map(|column| Column { name: column.text(0).into(), ..Column::default() }).collect();
-        catalog.tables.push(Table {
-            kind: sandal_core::catalog::TableKind::View,
-            name: TableName::new(Some("main"), row.text(0)),
-            columns,
-            definition: row.optional_text(1),
-            ..Table::default()
-        });
-    }
-    // A full-text table keeps its content in shadow tables, which a rule that closes it must close too.
-    let shadows = "SELECT s.name, v.name FROM pragma_table_list s JOIN pragma_table_list v
-                   ON s.type = 'shadow' AND v.type = 'virtual' AND instr(s.name, v.name || '_') = 1";
-    if engine.settings.restricted {
-        let name = |row: crate::Row<'_>, index| TableName::new(Some("main"), row.text(index));
-        catalog.tables.extend(query(engine, shadows, &[]).await?.iter().map(|row| Table {
-            name: name(row, 0),
-            shows: Some(Shows::AnythingOf(name(row, 1))),
-            has_unlisted_columns: true,
-            ..Table::default()
-        }));
-    }
-    Ok(catalog)
 }
 
 pub(super) async fn schema(engine: &Sqlite) -> Result<Schema> {

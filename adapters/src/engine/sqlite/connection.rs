@@ -1,6 +1,5 @@
 //! One SQLite connection, with its lock, its limits and the means to stop it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -9,16 +8,16 @@ use futures_util::future::BoxFuture;
 use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
-use rusqlite::types::ValueRef;
-use rusqlite::{ErrorCode as Code, InterruptHandle, Statement};
+use rusqlite::{InterruptHandle, Statement};
 
 use super::authorizer::{read_may, write_may};
 use super::file::{File, Opened, Stamp};
 use super::functions;
+use super::values::{OnLargeValue, bind, collect, in_batches};
 use crate::engine::pool::{Connection, Purpose};
 use crate::engine::{Settings, timed_out, within};
-use crate::rows::{Caps, RowsBuilder, Slot, TextKind};
-use crate::{Column, Error, ErrorCode, Result, Rows, Value, locked};
+use crate::rows::Caps;
+use crate::{Error, ErrorCode, Result, Rows, Value, locked};
 
 /// How long a read may hold up the caller's thread before it starts again on another.
 const AT_ONCE: Duration = Duration::from_millis(2);
@@ -182,14 +181,31 @@ impl Open {
         if caps.bytes < usize::MAX && self.only_copies(text, params)? {
             return read(OnLargeValue::Cut);
         }
-        // With room for anything that the file holds, it can compute on every stored value.
+        self.with_room(|| read(OnLargeValue::Fail))
+    }
+
+    /// Hands over every row of a read, in batches.
+    pub fn stream(
+        &self,
+        text: &str,
+        params: &[Value],
+        caps: Caps,
+        explains_write: bool,
+        mut send: impl FnMut(Rows) -> Result<()>,
+    ) -> Result<()> {
+        let send = |rows| self.file.confirm_read().and_then(|()| send(rows));
+        self.with_room(|| self.reading(text, params, explains_write, |statement| in_batches(statement, caps, send)))
+    }
+
+    /// With room for anything that the file holds, a read can compute on every stored value.
+    fn with_room<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
         let number = |name| self.sqlite.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
         let usual = self.sqlite.limit(Limit::SQLITE_LIMIT_LENGTH)?;
         let room = number("page_count")? * number("page_size")? + 4 * i64::from(usual);
         self.sqlite.set_limit(Limit::SQLITE_LIMIT_LENGTH, room.try_into().unwrap_or(i32::MAX))?;
-        let rows = read(OnLargeValue::Fail);
+        let done = read();
         self.sqlite.set_limit(Limit::SQLITE_LIMIT_LENGTH, usual)?;
-        rows.map_err(|error| match error.sqlstate() {
+        done.map_err(|error| match error.sqlstate() {
             Some("SQLITE_TOOBIG") => error.with_hint(
                 "the query builds a value that is larger than the database; build less, or raise `max_bytes`",
             ),
@@ -210,12 +226,22 @@ impl Open {
         explains_write: bool,
         on_large_value: OnLargeValue,
     ) -> Result<Rows> {
+        self.reading(text, params, explains_write, |statement| collect(statement, caps, false, on_large_value))
+    }
+
+    fn reading<T>(
+        &self,
+        text: &str,
+        params: &[Value],
+        explains_write: bool,
+        fetch: impl FnOnce(&mut Statement<'_>) -> Result<T>,
+    ) -> Result<T> {
         self.control.exempt.store(explains_write, Relaxed);
         let rows = self.prepare(text, params).and_then(|mut statement| {
             if explains_write && statement.is_explain() == 0 {
                 return Err(Error::new(ErrorCode::Database, "the statement is not an EXPLAIN"));
             }
-            collect(&mut statement, caps, false, on_large_value)
+            fetch(&mut statement)
         });
         self.control.exempt.store(false, Relaxed);
         self.file.confirm_read().and(rows)
@@ -248,104 +274,4 @@ impl Open {
 
 fn unknown_quoted_name(error: &rusqlite::Error) -> Option<String> {
     Some(format!("\"{}\"", error.to_string().strip_prefix("no such column: \"")?.split('"').next()?))
-}
-
-fn bind(statement: &mut Statement<'_>, number: usize, value: &Value) -> rusqlite::Result<()> {
-    let json;
-    let value = match value {
-        Value::Null => ValueRef::Null,
-        Value::Bool(value) => ValueRef::Integer((*value).into()),
-        Value::Int(value) => ValueRef::Integer(*value),
-        Value::Float(value) => ValueRef::Real(*value),
-        Value::Decimal(text) | Value::Text(text) | Value::Timestamp(text) => ValueRef::Text(text.as_bytes()),
-        Value::Date(text) | Value::Time(text) | Value::Interval(text) | Value::Uuid(text) => {
-            ValueRef::Text(text.as_bytes())
-        }
-        Value::Bytes(bytes) => ValueRef::Blob(bytes),
-        Value::Array(_) | Value::Json(_) => {
-            json = value.to_json().to_string();
-            ValueRef::Text(json.as_bytes())
-        }
-    };
-    statement.raw_bind_parameter(number, value)
-}
-
-/// What it means when SQLite declines to load or build a value.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum OnLargeValue {
-    Fail,
-    /// The value belongs to the next row, which would not fit.
-    Cut,
-}
-
-fn collect(statement: &mut Statement<'_>, caps: Caps, to_the_end: bool, on_large_value: OnLargeValue) -> Result<Rows> {
-    let mut rows = RowsBuilder::new(caps);
-    let (mut cursor, mut width) = (statement.raw_query(), None);
-    loop {
-        let row = match cursor.next() {
-            Ok(Some(row)) => row,
-            Ok(None) => break,
-            Err(error) if error.sqlite_error_code() == Some(Code::TooBig) && on_large_value == OnLargeValue::Cut => {
-                rows.admits(usize::MAX);
-                break;
-            }
-            Err(error) => return Err(error.into()),
-        };
-        for index in 0..*width.get_or_insert_with(|| row.as_ref().column_count()) {
-            let slot = match row.get_ref(index)? {
-                ValueRef::Text(bytes) | ValueRef::Blob(bytes) if !rows.admits(bytes.len()) => Slot::Null,
-                ValueRef::Null => Slot::Null,
-                ValueRef::Integer(value) => Slot::Int(value),
-                ValueRef::Real(value) => Slot::Float(value),
-                ValueRef::Text(bytes) => rows.utf8(TextKind::Text, bytes),
-                ValueRef::Blob(bytes) => rows.bytes(bytes),
-            };
-            rows.push(slot);
-        }
-        if !rows.end_row() && !to_the_end {
-            break;
-        }
-    }
-    drop(cursor);
-    // Only now, since the first step prepares the statement anew if another connection has changed the schema.
-    let column = |column: rusqlite::Column<'_>| Column {
-        name: column.name().to_owned(),
-        type_name: column.decl_type().unwrap_or("any").to_ascii_lowercase(),
-    };
-    // rusqlite panics on a name or type that is not UTF-8.
-    let columns = catch_unwind(AssertUnwindSafe(|| statement.columns().map(column).collect()));
-    rows.set_columns(columns.map_err(|_| unreadable_name())?);
-    Ok(rows.finish())
-}
-
-fn unreadable_name() -> Error {
-    Error::new(ErrorCode::Database, "the statement uses a table or column whose name or type is not UTF-8")
-        .with_hint("name the other columns in place of `*`")
-}
-
-#[doc(hidden)]
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        let (code, message) = match error {
-            rusqlite::Error::SqlInputError { error, msg, .. } => (Some(error.code), msg),
-            other => (other.sqlite_error_code(), other.to_string()),
-        };
-        if message == "authorizer malfunction" {
-            return unreadable_name();
-        }
-        let (code, name) = match code {
-            Some(Code::DatabaseBusy | Code::DatabaseLocked) => (ErrorCode::Timeout, "SQLITE_BUSY"),
-            Some(Code::OperationInterrupted) => (ErrorCode::Timeout, "SQLITE_INTERRUPT"),
-            Some(Code::CannotOpen) => (ErrorCode::Connection, "SQLITE_CANTOPEN"),
-            Some(Code::ConstraintViolation) => (ErrorCode::Database, "SQLITE_CONSTRAINT"),
-            Some(Code::AuthorizationForStatementDenied) => (ErrorCode::Database, "SQLITE_AUTH"),
-            Some(Code::ReadOnly) => (ErrorCode::Database, "SQLITE_READONLY"),
-            Some(Code::NotADatabase) => (ErrorCode::Database, "SQLITE_NOTADB"),
-            Some(Code::DatabaseCorrupt) => (ErrorCode::Database, "SQLITE_CORRUPT"),
-            Some(Code::DiskFull) => (ErrorCode::Database, "SQLITE_FULL"),
-            Some(Code::TooBig) => (ErrorCode::Database, "SQLITE_TOOBIG"),
-            _ => (ErrorCode::Database, "SQLITE_ERROR"),
-        };
-        Self::new(code, message).with_sqlstate(name)
-    }
 }

@@ -3,21 +3,30 @@
 mod authorizer;
 mod catalog;
 mod connection;
+mod definition;
+mod failure;
 mod file;
 mod functions;
 mod session;
+mod tables;
 mod tracker;
+mod values;
+
+use std::collections::HashMap;
+use std::time::Instant;
 
 use async_trait::async_trait;
-use sandal_core::{Catalog, TableName};
+use sandal_core::catalog::{Server, Table};
+use sandal_core::{Catalog, Dialect, TableName};
 use serde_json::json;
+use tokio::sync::mpsc;
 
-use self::connection::Handle;
+use self::connection::{Handle, Open};
 use self::file::File;
+use self::tables::Depth;
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Mode, Read, Relation, Session, Settings, Statement};
-use crate::engine::Login;
-use crate::{Context, Error, Result, Rows, Schema};
+use super::{Engine, Login, Mode, Read, Relation, Session, Settings, Statement, Wanted, look_up, timed_out};
+use crate::{Context, Error, Result, Rows, Schema, Value};
 
 pub(super) struct Sqlite {
     file: File,
@@ -52,6 +61,18 @@ impl Sqlite {
             lease.discard();
         }
     }
+
+    /// Does `work` on a reading connection, on a blocking thread.
+    async fn run<T: Send + 'static>(&self, work: impl FnOnce(&mut Open) -> Result<T> + Send + 'static) -> Result<T> {
+        let mut lease = self.lease(Purpose::Read).await?;
+        let done = lease.connection()?.run(self.settings.timeout, work).await;
+        put_back(lease)?;
+        done
+    }
+}
+
+fn version() -> String {
+    format!("SQLite {}", rusqlite::version())
 }
 
 /// Keeps the connection if it can be used again. If it is still working, dropping the lease stops it.
@@ -109,13 +130,55 @@ impl Engine for Sqlite {
         Ok(Box::new(session::Transaction::begin(self, mode).await?))
     }
 
-    async fn catalog(&self) -> Result<Catalog> {
-        catalog::catalog(self).await.map_err(|error| match error.sqlstate() {
-            Some("SQLITE_NOTADB") => {
-                Error::config(format!("`{}` is not a SQLite database", self.file.resolved.display()))
+    async fn outline(&self, context: &Context) -> Result<Catalog> {
+        match look_up(self, context, "SELECT 1 FROM main.sqlite_master LIMIT 1", &[]).await {
+            Ok(_) => Ok(Catalog {
+                server: Server { version: version(), ..Server::default() },
+                search_path: vec!["main".into()],
+                ..Catalog::new(Dialect::Sqlite)
+            }),
+            Err(error) if error.sqlstate() == Some("SQLITE_NOTADB") => {
+                Err(Error::config(format!("`{}` is not a SQLite database", self.file.resolved.display())))
             }
-            _ => error,
-        })
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn tables(&self, wanted: Wanted<'_>, _: &Context) -> Result<Vec<Table>> {
+        let (names, depth) = match wanted {
+            Wanted::Read(names) => (Some(names.to_vec()), Depth::Own),
+            Wanted::Written(names) => (Some(names.to_vec()), Depth::Referrers),
+            Wanted::Names => (None, Depth::Own),
+            Wanted::All => (None, Depth::Rows),
+        };
+        self.run(move |open| tables::read(open, names.as_deref(), depth)).await
+    }
+
+    /// The text that made each. `schema_version` would not do, since a file that replaces this one may have the same.
+    async fn stamps(&self, names: &[TableName], context: &Context) -> Result<Vec<String>> {
+        let params: Vec<Value> = names.iter().map(|name| name.name.as_str().into()).collect();
+        let text = format!(
+            "SELECT name, CAST(sql AS blob) FROM main.sqlite_master
+             WHERE name COLLATE NOCASE IN ({}) AND type IN ('table', 'view')",
+            vec!["?"; names.len()].join(", ")
+        );
+        let rows = look_up(self, context, &text, &params).await?;
+        let definitions: HashMap<_, _> =
+            rows.iter().map(|row| (row.text(0).to_ascii_lowercase(), row.get(1))).collect();
+        Ok(names.iter().map(|name| crate::digest(&definitions.get(&name.name.to_ascii_lowercase()))).collect())
+    }
+
+    async fn stream(&self, read: Read<'_>, batches: &mpsc::Sender<Rows>) -> Result<()> {
+        let (text, params) = read.statement.sql()?;
+        let (text, params, caps, explains_write) = (text.to_owned(), params.to_vec(), read.caps, read.explains_write);
+        let (batches, runtime) = (batches.clone(), tokio::runtime::Handle::current());
+        // A reader who has stopped reading must not keep writers out for ever.
+        let (limit, started) = (self.settings.timeout, Instant::now());
+        let send = move |rows| {
+            let sent = runtime.block_on(batches.send_timeout(rows, limit.saturating_sub(started.elapsed())));
+            sent.map_err(|_| timed_out(limit))
+        };
+        self.run(move |open| open.stream(&text, &params, caps, explains_write, send)).await
     }
 
     async fn schema(&self, _: &Context) -> Result<Schema> {
@@ -127,7 +190,7 @@ impl Engine for Sqlite {
         let writable = lease.connection()?.run(self.settings.timeout, |open| Ok(open.is_writable())).await?;
         put_back(lease)?;
         let writable = writable.then(|| "the file".to_owned()).into_iter().collect();
-        Ok(Login { server: format!("SQLite {}", rusqlite::version()), writable, ..Login::default() })
+        Ok(Login { server: version(), writable, ..Login::default() })
     }
 
     async fn close(&self) {

@@ -7,6 +7,7 @@ use std::time::Instant;
 use sandal_core::{Decision, Dialect, Guard, Placeholders, Plan, Policy, Verdict};
 
 use crate::audit::Origin;
+use crate::documents::Concealer;
 use crate::engine::{self, Engine, Settings};
 use crate::knowledge::Knowledge;
 use crate::masks::{Masker, holds_a_mask};
@@ -152,6 +153,11 @@ impl Database {
         self.shared.guard.policy()
     }
 
+    /// Who is calling.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
     /// Its URL or path, with no password or parameters.
     pub fn target(&self) -> &str {
         self.shared.engine.target()
@@ -172,7 +178,10 @@ impl Database {
 
     /// Makes a result fit to leave, by the plan of the statement that gave it.
     pub(crate) fn conceal(&self, rows: &mut Rows, plan: &Plan) -> Result<()> {
-        self.masker().apply(rows, &plan.masks)
+        match self.dialect() {
+            Dialect::Mongodb => Concealer::new(plan, self.masker()).rows(rows),
+            _ => self.masker().apply(rows, &plan.masks),
+        }
     }
 
     /// Refuses the parameters that the guard would have refused as literals.

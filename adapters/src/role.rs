@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use sandal_core::{Dialect, Mode};
+use sandal_core::{Dialect, Mode, TableName};
 use serde_json::json;
 
 use crate::audit::Entry;
 use crate::engine::Settings;
 use crate::write::KEY_TABLE;
-use crate::{Database, Error, Options, Result, Schema, Table, TableKind};
+use crate::{Database, Error, Options, Result, Table, TableKind};
 
 /// What the role may do.
 struct Grants<'a> {
@@ -38,9 +38,12 @@ impl Database {
         {
             return Err(Error::argument("a role's name has up to 32 letters, digits and `_`"));
         }
-        let all: Schema = self.engine().schema(&self.context).await?;
-        let open = self.restrict(all.clone()).await?;
-        let columns = |table: &Table| all.table(&table.reference).map_or(0, |whole| whole.columns.len());
+        let (catalog, guard) = self.whole_catalog().await?;
+        let open = self.listing(&catalog, &guard);
+        let columns = |table: &Table| {
+            let whole = guard.table(&TableName::new(table.schema.as_deref(), &table.name));
+            whole.map_or(0, |whole| whole.columns.len())
+        };
         let tables = open.tables.iter().map(|table| {
             let names = table.columns.iter().map(|column| column.name.as_str());
             (table, (table.columns.len() < columns(table)).then(|| names.collect()))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sandal_adapters::{
-    self as sandal, Context, Database, Placeholders, Policy, Preview, Schema, ToolProgress, ToolStep, Toolkit, Value,
+    self as sandal, Context, Database, Placeholders, Policy, Preview, ToolProgress, ToolStep, Toolkit, Value,
 };
 
 use crate::placeholders::{Native, Offsets, to_native};
@@ -115,7 +115,7 @@ impl Call<'_> {
         }
         let schema = self.database.schema().await?;
         Ok(match search.filter(|terms| !terms.trim().is_empty()) {
-            Some(terms) => Reply::from(&Schema { tables: schema.search(&terms).into_iter().cloned().collect() }),
+            Some(terms) => Reply::from(&schema.matching(&terms)),
             None => Reply::from(&*schema),
         })
     }

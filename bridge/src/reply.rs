@@ -1,8 +1,6 @@
 //! What a host gets back.
 
-use sandal_adapters::{
-    Dialect, Explanation, Outcome, Preview, QueryResult, Rows, Schema, Status, Table, TableRows, Verdict,
-};
+use sandal_adapters::{Dialect, Explanation, Outcome, Preview, QueryResult, Rows, Schema, Status, TableRows, Verdict};
 use serde::Serialize;
 use serde_json::Value as Json;
 
@@ -151,13 +149,14 @@ impl From<&Preview> for Reply {
 /// What a database holds, as far as the access rules let a caller see it.
 #[derive(Serialize)]
 pub(crate) struct SchemaDetails<'a> {
-    tables: &'a [Table],
+    #[serde(flatten)]
+    schema: &'a Schema,
     /// The compact form for prompts.
     text: String,
 }
 
 impl From<&Schema> for Reply {
     fn from(schema: &Schema) -> Self {
-        Self::of(&SchemaDetails { tables: &schema.tables, text: schema.to_string() })
+        Self::of(&SchemaDetails { schema, text: schema.to_string() })
     }
 }

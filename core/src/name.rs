@@ -36,7 +36,6 @@ pub(crate) fn folded(name: &str) -> String {
 }
 
 /// The candidate that a mistyped name most likely means, if any is close.
-#[expect(dead_code, reason = "the repair hints use it next")]
 pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // `UnitPrice` and `unit_price` are one name in two styles.
     let letters = |name: &str| folded(name).replace(['_', ' ', '-'], "");

@@ -12,7 +12,6 @@ mod relation;
 mod session;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-mod tables;
 #[cfg(test)]
 mod tests;
 
@@ -27,7 +26,7 @@ use tokio::sync::mpsc;
 pub(crate) use self::relation::{Event, OnChange, Reference, Relation, Trigger};
 pub(crate) use self::session::{Applied, Change, Job, Mode, Session};
 use crate::rows::Caps;
-use crate::{Context, Error, ErrorCode, Options, Result, Rows, Schema, Value};
+use crate::{Context, Error, ErrorCode, Options, Result, Rows, Value};
 
 /// How long past a statement's timeout we wait for the server to report it, before giving the connection up.
 const GRACE: Duration = Duration::from_secs(2);
@@ -110,24 +109,14 @@ pub(crate) trait Engine: Send + Sync {
 
     async fn begin<'a>(&'a self, mode: Mode, context: &'a Context) -> Result<Box<dyn Session + 'a>>;
 
-    async fn catalog(&self) -> Result<Catalog> {
-        Err(Error::config("this engine reads its catalog in parts"))
-    }
-
     /// The catalog without its tables. It is the first thing that a new connection is asked.
-    async fn outline(&self, _context: &Context) -> Result<Catalog> {
-        Ok(Catalog { tables: Vec::new(), ..self.catalog().await? })
-    }
+    async fn outline(&self, context: &Context) -> Result<Catalog>;
 
-    async fn tables(&self, _wanted: Wanted<'_>, _context: &Context) -> Result<Vec<Table>> {
-        Ok(self.catalog().await?.tables)
-    }
+    async fn tables(&self, wanted: Wanted<'_>, context: &Context) -> Result<Vec<Table>>;
 
     /// For each name, a text that changes when the name comes to mean another table, or that one's columns or
     /// definition change. It is far cheaper than the table's entry.
-    async fn stamps(&self, names: &[TableName], _context: &Context) -> Result<Vec<String>> {
-        Ok(vec![crate::digest(&self.catalog().await?); names.len()])
-    }
+    async fn stamps(&self, names: &[TableName], context: &Context) -> Result<Vec<String>>;
 
     /// A read's outcome, and the stamps of `names` after it.
     async fn read_and_stamp(&self, read: Read<'_>, names: &[TableName]) -> Result<(Result<Rows>, Vec<String>)> {
@@ -139,9 +128,6 @@ pub(crate) trait Engine: Send + Sync {
         let _ = batches.send(self.read(Read { caps: Caps::NONE, ..read }).await?).await;
         Ok(())
     }
-
-    /// Everything that the login can see, before the access rules.
-    async fn schema(&self, context: &Context) -> Result<Schema>;
 
     async fn login(&self, context: &Context) -> Result<Login>;
 

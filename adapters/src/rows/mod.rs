@@ -217,6 +217,21 @@ impl Rows {
         }
     }
 
+    /// Replaces each MongoDB document with what `replacement` gives for it.
+    pub(crate) fn replace_documents<E>(
+        &mut self,
+        replacement: impl Fn(&RawDocument) -> Result<bson::RawDocumentBuf, E>,
+    ) -> Result<(), E> {
+        let (mut slots, mut bytes) = (Vec::with_capacity(self.len), Vec::with_capacity(self.bytes.len()));
+        for document in self.iter().filter_map(Row::document) {
+            let start = bytes.len();
+            bytes.extend_from_slice(replacement(document)?.as_bytes());
+            slots.push(Slot::Document(start, bytes.len()));
+        }
+        (self.len, self.slots, self.bytes) = (slots.len(), slots, bytes);
+        Ok(())
+    }
+
     fn row(&self, index: usize) -> Row<'_> {
         Row { rows: self, slots: self.slots.get(index * self.width..(index + 1) * self.width).unwrap_or_default() }
     }

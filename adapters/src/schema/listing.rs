@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use sandal_core::TableName;
+use bson::doc;
+use sandal_core::{ArgumentType, Caller, Catalog, Dialect, Guard, Inputs};
 
 use crate::audit::Entry;
-use crate::{Database, Result, Schema, Table, locked};
+use crate::engine::{Read, Statement};
+use crate::sample::{self, SAMPLE};
+use crate::{Database, ErrorCode, Result, Schema, locked};
 
 impl Database {
     /// The tables, views and collections that the access rules leave open. It is cached for `schema_ttl`.
@@ -30,21 +33,44 @@ impl Database {
         self.shared.knowledge.forget();
     }
 
-    /// Leaves out of `schema` whatever the access rules close.
-    pub(crate) async fn restrict(&self, mut schema: Schema) -> Result<Schema> {
-        let (_, guard) = self.whole_catalog().await?;
-        let name = |table: &Table| TableName::new(table.schema.as_deref(), &table.name);
-        schema.restrict(
-            |table| guard.allows_table(&name(table)),
-            |table, column| guard.allows_column(&name(table), column),
-        );
-        Ok(schema)
+    /// What the rules open of a catalog. A caller with no tenant gets what any tenant would.
+    pub(crate) fn listing(&self, catalog: &Catalog, guard: &Guard) -> Schema {
+        let tenant = self.context.tenant.clone().or_else(|| {
+            Some("0".repeat(match self.policy().tenancy.as_ref()?.kind {
+                ArgumentType::ObjectId => 24,
+                ArgumentType::Uuid => 32,
+                _ => 1,
+            }))
+        });
+        // The schema is for a model, which sees masks even where a person does not.
+        Schema::of(catalog, &guard.for_caller(Caller { tenant, ..Caller::default() }))
     }
 
     async fn read_schema(&self, scope: String) -> Result<Arc<Schema>> {
         let read_at = Instant::now();
-        let schema = Arc::new(self.restrict(self.engine().schema(&self.context).await?).await?);
+        let (mut catalog, guard) = self.whole_catalog().await?;
+        if self.dialect() == Dialect::Mongodb && self.policy().tenancy.is_some() && self.context.tenant.is_some() {
+            self.sample_own_documents(&mut catalog, &guard).await?;
+        }
+        let schema = Arc::new(self.listing(&catalog, &guard));
         *locked(&self.shared.schema) = Some((scope, read_at, Arc::clone(&schema)));
         Ok(schema)
+    }
+
+    /// The names of another tenant's fields are that tenant's data.
+    async fn sample_own_documents(&self, catalog: &mut Catalog, guard: &Guard) -> Result<()> {
+        let size = i64::try_from(SAMPLE.rows).unwrap_or(i64::MAX);
+        for table in &mut catalog.tables {
+            table.columns.clear();
+            let verdict = guard.check_document(&doc! { "find": &table.name.name, "limit": size }, Inputs::default());
+            let Some(command) = verdict.plan().commands.first() else { continue };
+            match self.engine().read(Read { caps: SAMPLE, ..self.plain_read(Statement::command(command)) }).await {
+                Ok(documents) => table.columns = sample::fields(&documents),
+                Err(error) if error.code() == ErrorCode::Connection => return Err(error),
+                // One view that fails, or is slow, must not hide the rest.
+                Err(_) => {}
+            }
+        }
+        Ok(())
     }
 }

@@ -1,19 +1,28 @@
 //! What a database holds, as far as the access rules let a caller see it.
 
 mod listing;
+mod open;
+mod search;
 mod text;
 
+use sandal_core::Mask;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// The tables, views and collections of a database. `Display` gives the compact text form for prompts.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Schema {
+    /// The server's product and version.
+    pub server: String,
     /// In order of schema, then name.
     pub tables: Vec<Table>,
+    /// The database's own functions that a query may call, such as `tax(numeric) -> numeric`. Those of extensions
+    /// follow, by name alone.
+    pub functions: Vec<String>,
 }
 
 /// What kind of thing a [`Table`] is.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TableKind {
     /// A table. Its partitions are not listed.
@@ -28,7 +37,7 @@ pub enum TableKind {
 }
 
 /// A table, view or collection. `Display` gives its compact text form.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Table {
     /// Its PostgreSQL schema, or its database in MySQL.
     pub schema: Option<String>,
@@ -50,13 +59,19 @@ pub struct Table {
     pub foreign_keys: Vec<ForeignKey>,
     /// Its indexes, other than the primary key's.
     pub indexes: Vec<Index>,
+    /// The conditions of its CHECK constraints, or its MongoDB validator.
+    pub checks: Vec<String>,
+    /// The policy lets other tables be written, and not this one.
+    pub read_only: bool,
 }
 
 /// A column of a table, or a field of a collection.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Field {
     /// Its name.
     pub name: String,
+    /// How a query names it: quoted only where it must be.
+    pub reference: String,
     /// Its type, as the engine spells it.
     #[serde(rename = "type")]
     pub type_name: String,
@@ -64,10 +79,20 @@ pub struct Field {
     pub nullable: bool,
     /// Its comment.
     pub comment: Option<String>,
+    /// Its default, as SQL.
+    pub default: Option<String>,
+    /// `always` or `by default`, if the engine numbers it.
+    pub identity: Option<String>,
+    /// The expression that it is computed from, or `(expression)` if that names a closed column.
+    pub generated: Option<String>,
+    /// The labels of its enum, in order.
+    pub labels: Vec<String>,
+    /// How it is masked.
+    pub mask: Option<Mask>,
 }
 
 /// A foreign key.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 pub struct ForeignKey {
     /// The referring columns.
     pub columns: Vec<String>,
@@ -80,18 +105,16 @@ pub struct ForeignKey {
 }
 
 /// An index.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Index {
     /// Its name.
     pub name: String,
-    /// Its columns. An expression appears as `(expression)`.
+    /// Its keys: each a column's name, or else an expression.
     pub columns: Vec<String>,
     /// Whether it is unique.
     pub unique: bool,
-}
-
-impl Index {
-    pub(crate) const EXPRESSION: &str = "(expression)";
+    /// The condition of a partial index.
+    pub predicate: Option<String>,
 }
 
 impl Schema {
@@ -99,29 +122,5 @@ impl Schema {
     pub fn table(&self, name: &str) -> Option<&Table> {
         let tables = || self.tables.iter();
         tables().find(|table| table.reference == name).or_else(|| tables().find(|table| table.name == name))
-    }
-
-    /// Keeps only the tables and columns that pass, and the keys and indexes that name nothing else.
-    pub(crate) fn restrict(&mut self, table_passes: impl Fn(&Table) -> bool, passes: impl Fn(&Table, &str) -> bool) {
-        self.tables.retain(table_passes);
-        let mut visible = std::collections::HashMap::new();
-        for table in &mut self.tables {
-            let all_pass = |table: &Table, columns: &[String]| columns.iter().all(|column| passes(table, column));
-            let Table { mut columns, mut indexes, mut foreign_keys, .. } = table.clone();
-            columns.retain(|column| passes(table, &column.name));
-            indexes.retain(|index| all_pass(table, &index.columns));
-            foreign_keys.retain(|key| all_pass(table, &key.columns));
-            if !all_pass(table, &table.primary_key) {
-                table.primary_key.clear();
-            }
-            visible.insert(table.reference.clone(), columns.iter().map(|c| c.name.clone()).collect::<Vec<_>>());
-            (table.columns, table.indexes, table.foreign_keys) = (columns, indexes, foreign_keys);
-        }
-        for table in &mut self.tables {
-            table.foreign_keys.retain(|key| {
-                let has = |columns: &[String], name: &String| columns.iter().any(|c| c.eq_ignore_ascii_case(name));
-                visible.get(&key.table).is_some_and(|columns| key.references.iter().all(|name| has(columns, name)))
-            });
-        }
     }
 }

@@ -8,7 +8,7 @@ use super::output::UNTRUSTED;
 use super::routing::{CONNECTION, Connection};
 use super::{ToolOutput, Toolkit};
 use crate::audit::Entry;
-use crate::{Context, Database, ErrorCode, Result, Schema};
+use crate::{Context, Database, ErrorCode, Result};
 
 /// About 6,000 tokens.
 const SCHEMA_BYTES: usize = 24_000;
@@ -48,7 +48,7 @@ pub(super) async fn schema(database: &Database, mut arguments: Arguments) -> Res
         "tables": schema.tables.len(),
         "matched": tables.len(),
         "untrusted": UNTRUSTED,
-        "schema": Schema::describe(&tables, SCHEMA_BYTES),
+        "schema": schema.describe(&tables, search.as_deref().unwrap_or(""), SCHEMA_BYTES),
     })))
 }
 

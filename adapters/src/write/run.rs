@@ -149,7 +149,9 @@ impl Run<'_> {
             self.ceiling.check(&actual, survey)?;
         }
         let cascades = actual.labelled(survey);
-        Ok(Outcome { cascades, rows: applied.rows, ..Outcome::new(self.verdict, Status::Applied, affected) })
+        let mut rows = applied.rows;
+        self.database.conceal(&mut rows, self.verdict.plan())?;
+        Ok(Outcome { cascades, rows, ..Outcome::new(self.verdict, Status::Applied, affected) })
     }
 
     /// Counts within the session what the engine will not report, or could not undo.

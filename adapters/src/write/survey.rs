@@ -6,7 +6,8 @@ use sandal_core::{Action, Dialect, Guard, Loss, Match, Rows as Selected, Selecti
 use super::cascade::{Effect, Graph};
 use super::query::Query;
 use crate::engine::{Event, Relation};
-use crate::{Database, Result, TableKind, Value};
+use crate::{Database, Result, Value};
+use sandal_core::catalog::TableKind;
 
 const SAMPLE_ROWS: i32 = 5;
 
@@ -234,9 +235,12 @@ impl Surveyor<'_> {
                 return Ok(());
             }
         };
-        for table in engine.schema(&self.database.context).await?.tables {
-            if table.kind != TableKind::View && schema.is_none_or(|name| table.schema.as_ref() == Some(name)) {
-                let relation = self.relation(&TableName { schema: table.schema, name: table.name }).await?;
+        for table in engine.tables(crate::engine::Wanted::Names, &self.database.context).await? {
+            if !matches!(table.kind, TableKind::View | TableKind::Sequence)
+                && !table.is_partition
+                && schema.is_none_or(|name| table.name.schema.as_ref() == Some(name))
+            {
+                let relation = self.relation(&table.name).await?;
                 relation.into_iter().for_each(|relation| self.lose(relation, true));
             }
         }

@@ -30,6 +30,7 @@ mod domain;
 mod faults;
 mod load;
 mod manual;
+mod mongodb;
 mod proxy;
 mod reads;
 mod schema;

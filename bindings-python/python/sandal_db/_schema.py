@@ -9,9 +9,19 @@ class Field:
     """A column of a table, or a field of a collection."""
 
     name: str
+    reference: str
+    """How a query names it: quoted only where it must be."""
     type: str
     nullable: bool
     comment: str | None
+    default: str | None
+    identity: Literal["always", "by default"] | None
+    generated: str | None
+    """The expression that it is computed from."""
+    labels: list[str]
+    """The labels of its enum."""
+    mask: dict[str, Any] | None
+    """How it is masked: its `show` and `lookup`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +41,8 @@ class Index:
     name: str
     columns: list[str]
     unique: bool
+    predicate: str | None
+    """The condition of a partial index."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -49,6 +61,8 @@ class Table:
     primary_key: list[str]
     foreign_keys: list[ForeignKey]
     indexes: list[Index]
+    checks: list[str]
+    read_only: bool
 
     def __repr__(self) -> str:
         return f"<Table {self.reference}({', '.join(column.name for column in self.columns)})>"
@@ -59,6 +73,9 @@ class Schema:
     """The tables of a database. `str()` gives the compact text form for prompts."""
 
     tables: list[Table]
+    server: str
+    functions: list[str]
+    """The database's own functions that a query may call."""
     _text: str
 
     def __str__(self) -> str:
@@ -72,4 +89,5 @@ def schema(details: Any) -> Schema:
     parts = {"columns": Field, "foreign_keys": ForeignKey, "indexes": Index}
     for table in details["tables"]:
         table.update({name: [kind(**fields) for fields in table[name]] for name, kind in parts.items()})
-    return Schema([Table(**table) for table in details["tables"]], details["text"])
+    tables = [Table(**table) for table in details["tables"]]
+    return Schema(tables, details["server"], details["functions"], details["text"])

@@ -1,16 +1,12 @@
-//! Says what each command does, and bounds the reads.
+//! Says what each command does.
 
-use bson::{Bson, Document, doc};
+use bson::{Bson, Document};
 
 use super::{
     Walker, malformed,
-    values::{integer, is_truthy, whole},
+    values::{is_truthy, whole},
 };
-use crate::{
-    Finding, Loss, Rule,
-    finding::Stop,
-    rules::limit::{Asked, Bound, Probe, bound},
-};
+use crate::{Finding, Loss, Rule, finding::Stop};
 
 /// Commands that only report, with no filter or collection to look into.
 const REPORTS: &[&str] = &[
@@ -167,6 +163,19 @@ const ON_ADMIN: &[&str] = &[
 const EXPLAINABLE: &[&str] =
     &["find", "aggregate", "count", "distinct", "update", "delete", "findAndModify", "findandmodify"];
 
+/// Besides those of documents, the commands that tell nothing of any tenant's data.
+const WITHOUT_DATA: &[&str] = &[
+    "listCollections",
+    "listIndexes",
+    "ping",
+    "hello",
+    "isMaster",
+    "ismaster",
+    "buildInfo",
+    "buildinfo",
+    "connectionStatus",
+];
+
 /// Fields that any command can carry, and that hold nothing to look into.
 const GENERIC: &[&str] =
     &["comment", "maxTimeMS", "readConcern", "$readPreference", "collation", "apiVersion", "apiStrict"];
@@ -187,6 +196,9 @@ impl Walker<'_, '_> {
                 "lsid" | "txnNumber" | "startTransaction" | "autocommit" => self.fact(Rule::TransactionControl, key),
                 _ => {}
             }
+        }
+        if !is_explainable && name != "insert" && !WITHOUT_DATA.contains(&name) {
+            self.refuse_across_tenants(name);
         }
         let runs_on_admin = self.report.plan().on_admin;
         let is_local = match name {
@@ -241,120 +253,24 @@ impl Walker<'_, '_> {
         Ok(())
     }
 
-    /// Reports the collection that a command names, and takes up its denied fields.
-    pub fn open(&mut self, name: Option<&Bson>) -> Result<String, Stop> {
-        let name = name.and_then(Bson::as_str).filter(|name| !name.is_empty() && !name.contains(['\0', '$']));
-        let name = name.ok_or_else(|| malformed("a collection's name is a string, without `$`"))?;
-        let is_refused = self.report.rules.access.refusal(None, name).is_some();
-        self.report.table(None, name, if is_refused { self.span(name) } else { None });
-        self.hidden = self.hidden_in(name);
-        Ok(name.to_owned())
-    }
-
     /// A field that every command of documents has, or else one that the guard does not know.
     pub fn option(&mut self, key: &str, value: &mut Bson) -> Result<(), Stop> {
         match key {
-            "let" => self.expression(value)?,
-            // Walking an index reveals the order of its keys, and its name does not say which those are.
-            "hint" if value.as_str().is_some_and(|name| name != "_id_") => self.whole_document(key),
-            "hint" | "sort" | "min" | "max" => self.sort(value),
+            "let" => self.declare_all(value)?,
+            "sort" => self.sort(value),
+            // Walking an index reveals the order of its keys.
+            "hint" | "min" | "max" => match value.as_str() {
+                Some("_id_") => self.as_stored(|walker| walker.sort(&bson::bson!({ "_id": 1 }))),
+                Some(name) => self.reads_index(key, |index| index.name == name),
+                None => self.as_stored(|walker| walker.sort(value)),
+            },
             "writeConcern" if value.as_document().and_then(|concern| concern.get("w")).and_then(whole) == Some(0) => {
                 self.fact(Rule::LimitHint, key)
             }
             "writeConcern" | "ordered" | "bypassDocumentValidation" | "allowDiskUse" => {}
             "$db" | "lsid" | "txnNumber" | "startTransaction" | "autocommit" => {}
             _ if GENERIC.contains(&key) => {}
-            _ => self.report.fact(Rule::UnknownSyntax, &format!("the option `{key}`"), self.span(key)),
-        }
-        Ok(())
-    }
-
-    fn find(&mut self, command: &mut Document) -> Result<(), Stop> {
-        self.open(command.get("find"))?;
-        let mut asked = Asked::Nothing;
-        for (key, value) in command.iter_mut().skip(1) {
-            match key.as_str() {
-                "filter" => self.filter(value)?,
-                "limit" => {
-                    // A negative limit is the shell's way to ask for one batch.
-                    let rows = whole(value).ok_or_else(|| malformed("`limit` takes a whole number"))?.saturating_abs();
-                    (*value, asked) =
-                        (integer(rows), if rows == 0 { Asked::Open } else { Asked::Rows(rows.unsigned_abs()) });
-                }
-                "tailable" | "awaitData" if is_truthy(value) => self.fact(Rule::ChangeStream, key),
-                "noCursorTimeout" if is_truthy(value) => self.fact(Rule::LimitHint, key),
-                "returnKey" => self.whole_document(key),
-                "projection"
-                | "skip"
-                | "batchSize"
-                | "singleBatch"
-                | "showRecordId"
-                | "allowPartialResults"
-                | "tailable"
-                | "awaitData"
-                | "noCursorTimeout" => {}
-                _ => self.option(key, value)?,
-            }
-        }
-        self.returns(command.get_mut("projection"))?;
-        if let Some(rows) = self.limit(asked) {
-            command.insert("limit", rows);
-        }
-        Ok(())
-    }
-
-    fn aggregate(&mut self, command: &mut Document) -> Result<(), Stop> {
-        if command.get("aggregate").and_then(whole) != Some(1) {
-            self.open(command.get("aggregate"))?;
-        }
-        if command.get("explain").is_some_and(is_truthy) {
-            (self.report.planning_only, self.report.plan().explainable) = (true, false);
-        } else if !command.contains_key("cursor") {
-            command.insert("cursor", Document::new());
-        }
-        for (key, value) in
-            command.iter_mut().skip(1).filter(|(key, _)| !matches!(key.as_str(), "pipeline" | "cursor" | "explain"))
-        {
-            self.option(key, value)?;
-        }
-        let stages = command.get_array_mut("pipeline").map_err(|_| malformed("`pipeline` is an array of stages"))?;
-        self.pipeline(stages)?;
-        self.returns(None)?;
-        let writes = stages
-            .iter()
-            .filter_map(Bson::as_document)
-            .any(|stage| stage.contains_key("$out") || stage.contains_key("$merge"));
-        if let Some(rows) = (!writes).then(|| self.limit(super::pipeline::asked(stages))).flatten() {
-            stages.pop_if(|last| last.as_document().and_then(|stage| stage.get("$limit")).and_then(whole).is_some());
-            stages.push(doc! { "$limit": rows }.into());
-        }
-        Ok(())
-    }
-
-    /// The limit to impose, if any.
-    fn limit(&mut self, asked: Asked) -> Option<Bson> {
-        if self.report.planning_only {
-            return None;
-        }
-        let bound = bound(asked, &self.report.rules.policy.limits);
-        let (Bound::Kept(rows) | Bound::Imposed(rows)) = bound;
-        self.runnable.row_limit = Some(rows);
-        (bound == Bound::Imposed(rows)).then(|| {
-            self.runnable.probe = Probe::Command;
-            integer(i64::try_from(rows).unwrap_or(i64::MAX))
-        })
-    }
-
-    fn count_or_distinct(&mut self, name: &str, command: &mut Document) -> Result<(), Stop> {
-        self.open(command.get(name))?;
-        for (key, value) in command.iter_mut().skip(1) {
-            match (key.as_str(), value) {
-                ("query", Bson::Null) | ("limit" | "skip", _) => {}
-                ("query", filter) => self.filter(filter)?,
-                ("key", Bson::String(path)) => self.field(path),
-                ("key", _) => return Err(malformed("`distinct` takes a field's name")),
-                (key, value) => self.option(key, value)?,
-            }
+            _ => self.unknown_option(key),
         }
         Ok(())
     }

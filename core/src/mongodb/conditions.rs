@@ -6,7 +6,7 @@ use bson::{Bson, Document};
 use rustc_hash::FxBuildHasher;
 
 use super::{
-    operators::is_operators,
+    filters::is_operators,
     params::is_placeholder,
     values::{is_truthy, number},
 };

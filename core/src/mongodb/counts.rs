@@ -1,9 +1,12 @@
 //! Builds the aggregate commands that count the documents that a write selects.
 
-use bson::{Bson, Document, doc};
+use bson::{Document, doc};
 use rustc_hash::FxHashMap;
 
-use super::{json, params};
+use super::{
+    filters::{has_key, searches_by_distance},
+    json, params,
+};
 use crate::{Action, DryRun, Match, Rows, Write, finding::Stop, rules::Report};
 
 /// Each single-document statement repeats the other filters, to leave their documents out. Past this many repeats the
@@ -26,8 +29,7 @@ pub(super) fn build(report: &mut Report<'_>, dry_run: &mut Vec<DryRun>) -> Resul
     for Write { action, rows, .. } in &plan.writes {
         let Match { filter, single, options, .. } = match rows {
             Rows::Listed(_) => continue,
-            // `$match` refuses a search by distance.
-            Rows::Matched(found) if !has_key(&found.filter, &["$near", "$nearSphere"]) => found,
+            Rows::Matched(found) if !searches_by_distance(&found.filter) => found,
             _ => return Ok(()),
         };
         let position = *group_positions.entry(options.to_string()).or_insert(groups.len());
@@ -83,11 +85,4 @@ pub(super) fn build(report: &mut Report<'_>, dry_run: &mut Vec<DryRun>) -> Resul
     }
     report.plan().counts = counts;
     Ok(())
-}
-
-fn has_key(filter: &Document, keys: &[&str]) -> bool {
-    let within = |value: &Bson| value.as_document().is_some_and(|inner| has_key(inner, keys));
-    filter.iter().any(|(key, value)| {
-        keys.contains(&key.as_str()) || within(value) || value.as_array().is_some_and(|items| items.iter().any(within))
-    })
 }

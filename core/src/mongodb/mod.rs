@@ -7,27 +7,43 @@ mod counts;
 mod cursor;
 mod database;
 mod dates;
+mod expressions;
 mod fields;
+mod filters;
+mod joins;
 mod json;
 mod lexer;
 mod methods;
-mod operators;
+mod names;
+mod output;
 mod params;
 mod parser;
 mod paths;
 mod pipeline;
+mod projection;
+mod reads;
 mod schema;
 pub(crate) mod script;
 mod shell;
+mod sources;
+mod strip;
+mod tenants;
+mod updates;
 mod values;
 mod writes;
 
 use bson::{Bson, Document};
 
-use self::{fields::Hidden, parser::Parser};
+use self::{
+    fields::{Fields, Governed},
+    lexer::Kind,
+    parser::Parser,
+    sources::View,
+};
 pub(crate) use self::{json::redact, params::number_parameters};
 use crate::{
     Finding, Inputs, Rule, Span,
+    catalog::Table,
     finding::Stop,
     rules::{Report, limit::Runnable},
 };
@@ -55,8 +71,25 @@ struct Walker<'w, 'r> {
     text: &'w str,
     report: &'w mut Report<'r>,
     params: Option<&'w [Bson]>,
-    /// The denied fields that the documents hold at this point.
-    hidden: Vec<Hidden>,
+    tenant: Option<&'w Bson>,
+    /// The governed fields that the documents hold at this point.
+    fields: Fields,
+    /// What each variable in scope holds, the innermost last.
+    variables: Vec<(String, Fields)>,
+    /// The documents are on their way to the caller, so they may lose their denied fields.
+    narrows: bool,
+    /// The denied fields that must go before the stage that is being walked.
+    to_strip: Fields,
+    /// Other stages that must come before it.
+    before_stage: Vec<Bson>,
+    /// A governed field of any collection that has been opened.
+    first_governed: Option<Governed>,
+    /// The catalog's entry for the source of the documents.
+    table: Option<&'r Table>,
+    /// The same, while the documents have their stored shape and the catalog is the judge of names.
+    sample: Option<&'r Table>,
+    view: Option<View>,
+    views_followed: usize,
     runnable: Runnable,
 }
 
@@ -70,7 +103,10 @@ pub(crate) fn read_text(text: &str, inputs: Inputs<'_>, report: &mut Report<'_>)
     }
     let plan = report.plan();
     (plan.on_admin, plan.relative_names) = (on_admin, relative_names);
-    let mut walker = Walker { text, report, params, hidden: Vec::new(), runnable: Runnable::default() };
+    let tenancy = report.rules.policy.tenancy.as_ref().zip(report.caller.tenant.as_ref());
+    let tenant = tenancy.and_then(|(tenancy, tenant)| tenants::typed(tenant, tenancy.kind));
+    let mut walker = Walker::new(text, report, params, tenant.as_ref());
+    walker.require_tenant();
     for (position, command) in commands.iter_mut().enumerate() {
         walker.command(command, position)?;
     }
@@ -80,6 +116,12 @@ pub(crate) fn read_text(text: &str, inputs: Inputs<'_>, report: &mut Report<'_>)
     }
     let mut runnable = walker.runnable;
     counts::build(report, &mut runnable.dry_run)?;
+    if report.refusals() > 0 {
+        report.findings.retain(|finding| finding.rule != Rule::ColumnsLeftOut);
+    }
+    if report.tier() > crate::Tier::Read {
+        report.plan().holds_secret = !script::secrets(text).is_empty();
+    }
     runnable.query = json::write_all(&commands, text.len())?;
     report.plan().commands = commands;
     Ok(runnable)
@@ -98,21 +140,73 @@ fn too_deep(span: Option<Span>) -> Stop {
     Finding::new(Rule::NestedTooDeeply, &MAX_DEPTH.to_string(), span).into()
 }
 
-impl Walker<'_, '_> {
-    /// Documents keep no positions, so a finding points at the first place where its word stands alone.
+impl<'w, 'r> Walker<'w, 'r> {
+    fn new(text: &'w str, report: &'w mut Report<'r>, params: Option<&'w [Bson]>, tenant: Option<&'w Bson>) -> Self {
+        Self {
+            text,
+            report,
+            params,
+            tenant,
+            fields: Fields::new(),
+            variables: Vec::new(),
+            narrows: false,
+            to_strip: Fields::new(),
+            before_stage: Vec::new(),
+            first_governed: None,
+            table: None,
+            sample: None,
+            view: None,
+            views_followed: 0,
+            runnable: Runnable::default(),
+        }
+    }
+
+    /// Whether a path can matter, so that the common case spends nothing on paths.
+    fn follows_fields(&self) -> bool {
+        self.report.rules.policy.restricts_data() || self.sample.is_some()
+    }
+
+    /// Documents keep no positions, so a finding points at the first key that is its word, or else at the first token.
     fn span(&self, word: &str) -> Option<Span> {
-        let is_part = |c: char| c.is_alphanumeric() || c == '_';
-        let stands_alone = |(start, _): &(usize, &str)| {
-            let (before, after) = (self.text.get(..*start), self.text.get(start + word.len()..));
-            !before.is_some_and(|text| text.ends_with(is_part)) && !after.is_some_and(|text| text.starts_with(is_part))
-        };
         // The search is linear, and only the first few findings are kept.
-        let found = (self.report.findings.len() + self.report.refusals() < 8)
-            .then(|| self.text.match_indices(word).find(stands_alone));
-        found.flatten().map(|(start, _)| Span::new(start, start + word.len()))
+        if word.is_empty() || self.report.findings.len() + self.report.refusals() >= 8 {
+            return None;
+        }
+        let (mut tokens, mut first) = (lexer::tokens(self.text).peekable(), None);
+        while let Some(token) = tokens.next() {
+            if token.content() != word {
+                continue;
+            }
+            let start = token.span.start + usize::from(token.kind == Kind::Text);
+            let span = Span::new(start, start + word.len());
+            if tokens.peek().is_some_and(|next| matches!(next.kind, Kind::Symbol(b':' | b'(' | b'.'))) {
+                return Some(span);
+            }
+            first.get_or_insert(span);
+        }
+        first.or_else(|| self.text.find(word).map(|start| Span::new(start, start + word.len())))
     }
 
     fn fact(&mut self, rule: Rule, subject: &str) {
-        self.report.fact(rule, subject, self.span(subject));
+        self.add(Finding::new(rule, subject, self.span(subject)));
+    }
+
+    /// What a view's definition does is not the caller's doing, and must not be told: it only closes the view.
+    fn add(&mut self, finding: Finding) {
+        match &mut self.view {
+            Some(view) => view.is_closed = true,
+            None => self.report.add(finding),
+        }
+    }
+
+    fn refuse(&mut self, finding: Finding) {
+        match &mut self.view {
+            Some(view) => view.is_closed = true,
+            None => self.report.refuse(finding),
+        }
+    }
+
+    fn unknown_option(&mut self, key: &str) {
+        self.add(Finding::new(Rule::UnknownSyntax, &format!("the option `{key}`"), self.span(key)));
     }
 }

@@ -2,12 +2,16 @@
 
 use bson::{Bson, Document};
 
-use super::{Walker, malformed, values::whole};
-use crate::{
-    Action, Rows, Rule, TableName, Write,
-    finding::Stop,
-    rules::{Object, limit::Asked},
+use super::{
+    Walker,
+    fields::{Fields, under},
+    malformed,
+    values::whole,
 };
+use crate::{Rule, finding::Stop, rules::limit::Asked};
+
+/// Stages that only choose among documents, or among the elements of one of their arrays.
+const KEEPS_SHAPE: &[&str] = &["$match", "$sort", "$limit", "$skip", "$sample", "$unwind"];
 
 /// Stages that give at most one document for each that they get, in place of it.
 const ONE_FOR_ONE: &[&str] = &[
@@ -50,96 +54,107 @@ pub(super) fn asked(stages: &[Bson]) -> Asked {
     rows.and_then(whole).and_then(|rows| u64::try_from(rows).ok()).map_or(Asked::Open, Asked::Rows)
 }
 
-fn options<'d>(name: &str, body: &'d mut Bson) -> Result<&'d mut Document, Stop> {
+pub(super) fn options<'d>(name: &str, body: &'d mut Bson) -> Result<&'d mut Document, Stop> {
     body.as_document_mut().ok_or_else(|| malformed(&format!("`{name}` takes a document")))
 }
 
 impl Walker<'_, '_> {
-    pub fn pipeline(&mut self, stages: &mut [Bson]) -> Result<(), Stop> {
-        for stage in stages {
-            let stage =
-                stage.as_document_mut().filter(|stage| stage.len() == 1).and_then(|stage| stage.iter_mut().next());
+    /// Walks the stages, and puts ours between them.
+    pub fn pipeline(&mut self, stages: &mut Vec<Bson>) -> Result<(), Stop> {
+        let outer = std::mem::take(&mut self.to_strip);
+        let mut insertions = Vec::new();
+        let mut at = 0;
+        loop {
+            at += self.skip_strip(stages.get(at..).unwrap_or_default());
+            let Some(stage) = stages.get_mut(at) else { break };
+            let only = stage.as_document_mut().filter(|stage| stage.len() == 1).and_then(|it| it.iter_mut().next());
             let (name, body) =
-                stage.ok_or_else(|| malformed("a stage is a document with one key, such as `{$match: {…}}`"))?;
+                only.ok_or_else(|| malformed("a stage is a document with one key, such as `{$match: {…}}`"))?;
             self.stage(name, body)?;
+            if !KEEPS_SHAPE.contains(&name.as_str()) {
+                self.sample = None;
+            }
+            let mut ours = self.take_strip();
+            if at > 0 || !ours.is_empty() {
+                ours.extend(self.barrier_before(stage));
+            }
+            ours.append(&mut self.before_stage);
+            if !ours.is_empty() {
+                insertions.push((at, ours));
+            }
+            at += 1;
         }
+        for (at, ours) in insertions.into_iter().rev() {
+            stages.splice(at..at, ours);
+        }
+        self.to_strip = outer;
         Ok(())
     }
 
-    fn sub_pipeline(&mut self, stages: Option<&mut Bson>) -> Result<(), Stop> {
-        match stages {
-            Some(Bson::Array(stages)) => self.pipeline(stages),
-            Some(_) => Err(malformed("a pipeline is an array of stages")),
-            None => Ok(()),
-        }
+    pub fn sub_pipeline(&mut self, stages: &mut Bson) -> Result<(), Stop> {
+        self.pipeline(stages.as_array_mut().ok_or_else(|| malformed("a pipeline is an array of stages"))?)
     }
 
     fn stage(&mut self, name: &str, body: &mut Bson) -> Result<(), Stop> {
         match name {
             "$match" => self.filter(body)?,
-            "$project" => self.project(body, false)?,
+            "$project" => self.project(body, false)?.excluded.iter().for_each(|path| self.unset(path)),
+            "$set" | "$addFields" => self.set(options(name, body)?)?,
             "$sort" => self.sort(body),
-            "$unset" => self.unset(body),
-            "$unwind" => {
-                let path =
-                    body.as_document().map_or(Some(&*body), |options| options.get("path")).and_then(Bson::as_str);
-                self.keeps(path.unwrap_or_default().trim_start_matches('$'));
+            "$unset" => {
+                let paths = body.as_array().map_or(std::slice::from_ref(&*body), Vec::as_slice);
+                paths.iter().filter_map(Bson::as_str).for_each(|path| self.unset(path));
             }
+            "$unwind" => self.unwind(body),
             "$limit" | "$skip" | "$sample" => self.data(body),
             "$redact" => {
                 // It descends, and there a short path names a nested field.
-                self.hidden_if(name, |path| path.contains('.'));
+                let nested: Fields = self.fields.iter().filter(|field| field.path.depth() > 1).cloned().collect();
+                self.computes_from(&nested, name);
+                self.sample = None;
                 self.expression(body)?;
             }
-            "$set" | "$addFields" | "$setWindowFields" | "$score" => self.expression(body)?,
-            // These make new documents out of what their expressions read.
-            "$group" | "$bucket" | "$bucketAuto" | "$sortByCount" | "$count" | "$replaceRoot" | "$replaceWith"
-            | "$documents" => {
-                self.expression(body)?;
-                self.hidden.clear();
+            "$score" => self.expression(body)?,
+            "$group" => self.group(options(name, body)?)?,
+            "$sortByCount" => self.fields = under("_id", self.group_key(body)?).collect(),
+            "$bucket" | "$bucketAuto" | "$setWindowFields" => self.stage_with_output(name, options(name, body)?)?,
+            "$replaceWith" | "$documents" | "$count" => self.replace_root(body, name)?,
+            "$replaceRoot" => {
+                let root = options(name, body)?.get_mut("newRoot");
+                self.replace_root(root.ok_or_else(|| malformed("`$replaceRoot` takes `{newRoot: …}`"))?, name)?;
             }
-            "$fill" | "$densify" | "$geoNear" => self.stage_with_paths(name, options(name, body)?)?,
-            "$search" | "$searchMeta" | "$vectorSearch" | "$planCacheStats" => {
-                self.whole_document(name);
+            "$fill" | "$densify" => self.stage_with_paths(options(name, body)?)?,
+            "$geoNear" => {
+                let options = options(name, body)?;
+                if !options.contains_key("key") {
+                    self.reads_index(name, |index| index.keys.iter().any(|key| key.starts_with("2d")));
+                }
+                self.as_stored(|walker| walker.stage_with_paths(options))?;
+            }
+            "$search" | "$vectorSearch" | "$searchMeta" | "$planCacheStats" => {
+                if !matches!(name, "$search" | "$vectorSearch") {
+                    self.refuse_across_tenants(name);
+                }
+                self.as_stored(|walker| walker.whole_document(name));
                 self.data(body);
             }
-            "$collStats" | "$indexStats" | "$listSearchIndexes" => self.hidden.clear(),
-            "$lookup" | "$graphLookup" => self.lookup(options(name, body)?)?,
-            "$unionWith" => {
-                let own = std::mem::take(&mut self.hidden);
-                if body.as_document().is_none_or(|options| options.contains_key("coll")) {
-                    self.collection(body)?;
-                }
-                self.sub_pipeline(body.as_document_mut().and_then(|options| options.get_mut("pipeline")))?;
-                self.merge_hidden(own);
+            "$collStats" | "$indexStats" | "$listSearchIndexes" => {
+                self.refuse_across_tenants(name);
+                self.fields.clear();
             }
+            "$lookup" | "$graphLookup" => self.lookup(name, options(name, body)?)?,
+            "$unionWith" => self.union(body)?,
             "$facet" => {
-                let (own, mut nested) = (self.hidden.clone(), Vec::new());
+                let (own, sample, mut nested) = (self.fields.clone(), self.sample, Fields::new());
                 for (field, stages) in options(name, body)?.iter_mut() {
-                    self.hidden.clone_from(&own);
-                    self.sub_pipeline(Some(stages))?;
-                    nested.extend(self.take_hidden_under(field));
+                    (self.fields, self.sample) = (own.clone(), sample);
+                    self.sub_pipeline(stages)?;
+                    nested.extend(under(field, std::mem::take(&mut self.fields)));
                 }
-                self.merge_hidden(nested);
+                self.add_fields(nested);
             }
-            "$rankFusion" | "$scoreFusion" => {
-                let own = self.hidden.clone();
-                for (key, value) in options(name, body)?.iter_mut() {
-                    match value
-                        .as_document_mut()
-                        .and_then(|input| input.get_mut("pipelines"))
-                        .filter(|_| key == "input")
-                    {
-                        Some(pipelines) => options(name, pipelines)?.iter_mut().try_for_each(|(_, stages)| {
-                            self.hidden.clone_from(&own);
-                            self.sub_pipeline(Some(stages))
-                        })?,
-                        None => self.expression(value)?,
-                    }
-                }
-                self.hidden = own;
-            }
-            "$out" | "$merge" => self.output(name, body)?,
+            "$rankFusion" | "$scoreFusion" => self.as_stored(|walker| walker.fusion(name, options(name, body)?))?,
+            "$out" | "$merge" => self.output_stage(name, body)?,
             "$changeStream" | "$changeStreamSplitLargeEvent" => self.fact(Rule::ChangeStream, name),
             _ if SERVER_STATE.contains(&name) => self.fact(Rule::ServerSettings, name),
             _ => self.fact(Rule::UnknownStage, name),
@@ -147,89 +162,68 @@ impl Walker<'_, '_> {
         Ok(())
     }
 
-    /// A stage whose options name fields without a `$`.
-    fn stage_with_paths(&mut self, name: &str, options: &mut Document) -> Result<(), Stop> {
-        if name == "$geoNear" && !options.contains_key("key") {
-            self.whole_document(name);
+    fn unwind(&mut self, body: &Bson) {
+        let options = body.as_document();
+        let path = options.map_or(body.as_str(), |options| options.get_str("path").ok());
+        if let Some(path) = path.and_then(|path| path.strip_prefix('$')) {
+            let mut array = self.at(path);
+            array.retain(|field| field.is_denied() && field.path.is_whole());
+            self.computes_from(&array, path);
         }
+        if let Some(position) = options.and_then(|options| options.get_str("includeArrayIndex").ok()) {
+            self.sample = None;
+            self.assign(position, Fields::new());
+        }
+    }
+
+    /// A stage whose `output` holds accumulators.
+    fn stage_with_output(&mut self, name: &str, options: &mut Document) -> Result<(), Stop> {
+        for (key, value) in options.iter_mut().filter(|(key, _)| *key != "output") {
+            if key == "sortBy" {
+                self.sort(value);
+            }
+            self.option_of_operator(key, value)?;
+        }
+        let mut none = Document::new();
+        let output = options.get_mut("output").map_or(Ok(&mut none), |output| self::options("output", output))?;
+        if name == "$setWindowFields" { self.set(output) } else { self.group(output) }
+    }
+
+    /// A stage whose options name fields without a `$`.
+    fn stage_with_paths(&mut self, options: &mut Document) -> Result<(), Stop> {
         for (key, value) in options.iter_mut() {
             match (key.as_str(), value) {
                 ("query", filter) => self.filter(filter)?,
-                ("field" | "key", Bson::String(path)) => self.field(path),
-                ("partitionByFields", Bson::Array(paths)) => {
-                    paths.iter().filter_map(Bson::as_str).for_each(|path| self.field(path))
+                ("field" | "key" | "partitionByFields", paths) => {
+                    let paths = paths.as_array().map_or(std::slice::from_ref(&*paths), Vec::as_slice);
+                    paths.iter().filter_map(Bson::as_str).for_each(|path| self.reads(path));
                 }
+                ("distanceField" | "includeLocs", Bson::String(path)) => self.assign(path, Fields::new()),
                 (key, value) => {
-                    if key == "output" {
-                        self.sort(value);
+                    if matches!(key, "output" | "sortBy") {
+                        value.as_document().into_iter().flat_map(Document::keys).for_each(|path| self.reads(path));
                     }
-                    self.member(key, value)?;
+                    self.option_of_operator(key, value)?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Opens the collection that a stage names, as a string or as `{db, coll}`.
-    fn collection(&mut self, name: &Bson) -> Result<String, Stop> {
-        let Bson::Document(parts) = name else { return self.open(Some(name)) };
-        if let Some(database) = parts.get("db").filter(|database| {
-            database.as_str().is_none_or(|name| Some(name) != self.report.rules.access.default_schema())
-        }) {
-            self.fact(Rule::RemoteAccess, database.as_str().unwrap_or("db"));
-        }
-        self.open(parts.get("coll"))
-    }
-
-    fn lookup(&mut self, options: &mut Document) -> Result<(), Stop> {
-        for (key, value) in options.iter_mut() {
-            match (key.as_str(), value) {
-                ("localField", Bson::String(path)) => self.field(path),
-                ("let" | "startWith", value) => self.expression(value)?,
-                (
-                    "from" | "as" | "pipeline" | "localField" | "foreignField" | "connectFromField" | "connectToField",
-                    _,
-                ) => {}
-                ("maxDepth" | "depthField" | "restrictSearchWithMatch", _) => {}
-                (key, _) => self.report.fact(Rule::UnknownSyntax, &format!("the option `{key}`"), self.span(key)),
+    /// Its input pipelines only choose and rank documents.
+    fn fusion(&mut self, name: &str, stage: &mut Document) -> Result<(), Stop> {
+        let own = self.fields.clone();
+        for (key, value) in stage.iter_mut() {
+            match value.as_document_mut().and_then(|input| input.get_mut("pipelines")) {
+                Some(pipelines) if key == "input" => {
+                    for (_, stages) in options(name, pipelines)?.iter_mut() {
+                        self.sub_pipeline(stages)?;
+                        self.fields.clone_from(&own);
+                    }
+                }
+                _ => self.expression(value)?,
             }
         }
-        let own = std::mem::take(&mut self.hidden);
-        options.get("from").map(|from| self.collection(from)).transpose()?;
-        for key in ["foreignField", "connectFromField", "connectToField"] {
-            options.get_str(key).into_iter().for_each(|path| self.field(path));
-        }
-        options.get_mut("restrictSearchWithMatch").map_or(Ok(()), |filter| self.filter(filter))?;
-        self.sub_pipeline(options.get_mut("pipeline"))?;
-        let joined = self.take_hidden_under(options.get_str("as").unwrap_or_default());
-        self.hidden = own;
-        self.merge_hidden(joined);
-        Ok(())
-    }
-
-    fn output(&mut self, name: &str, body: &mut Bson) -> Result<(), Stop> {
-        self.whole_document(name);
-        let span = self.span(name);
-        let target = body.as_document().and_then(|options| options.get("into")).filter(|_| name == "$merge");
-        let table = TableName::new(None, &self.collection(target.unwrap_or(body))?);
-        self.whole_document(name);
-        self.hidden.clear();
-        if name == "$out" {
-            if self.report.rules.access.is_system_table(None, &table.name) {
-                self.fact(Rule::WritesCatalog, &table.name);
-            }
-            self.report.alter(Rule::ReplacesObject, &Object::new("collection", &table), span);
-            self.report.lose(table);
-            return Ok(());
-        }
-        for (key, value) in body.as_document_mut().into_iter().flat_map(Document::iter_mut) {
-            match (key.as_str(), value) {
-                ("whenMatched", Bson::Array(stages)) => self.pipeline(stages)?,
-                ("let", variables) => self.expression(variables)?,
-                _ => {}
-            }
-        }
-        self.report.write(Write::new(table, Action::Replace, Rows::Unknown), None, span);
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ impl Walker<'_, '_> {
                 self.report.fact(Rule::ChangesSchema, &format!("`{name}`"), span);
             }
             "drop" => {
-                let collection = self.open(command.get(name))?;
+                let collection = self.open(command.get(name))?.name;
                 self.report.destroy(Rule::DropsObject, &[Object::new("collection", &collection)], false, span);
                 self.report.lose(TableName::new(None, &collection));
             }
@@ -27,7 +27,7 @@ impl Walker<'_, '_> {
                 self.report.destroy(Rule::DropsObject, &[Object::new("index", index)], false, span);
             }
             "convertToCapped" => {
-                let collection = self.open(command.get(name))?;
+                let collection = self.open(command.get(name))?.name;
                 self.expires(&collection, name);
             }
             "renameCollection" => self.rename(command)?,
@@ -41,8 +41,9 @@ impl Walker<'_, '_> {
     }
 
     fn define_collection(&mut self, name: &str, command: &mut Document) -> Result<(), Stop> {
-        let collection = self.open(command.get(name))?;
+        let collection = self.open(command.get(name))?.name;
         self.report.fact(Rule::ChangesSchema, &format!("`{name}`"), self.span(name));
+        self.sample = None;
         if let Some(validator) = command.get_mut("validator") {
             self.filter(validator)?;
         }
@@ -57,7 +58,7 @@ impl Walker<'_, '_> {
         if command.contains_key("viewOn") || command.contains_key("pipeline") {
             self.open(command.get("viewOn"))?;
             command.get_array_mut("pipeline").map_or(Ok(()), |stages| self.pipeline(stages))?;
-            self.returns(None)?;
+            self.whole_document("viewOn");
             if name == "collMod" {
                 self.report.alter(Rule::ReplacesObject, &Object::new("view", collection), self.span("viewOn"));
             }
@@ -66,7 +67,9 @@ impl Walker<'_, '_> {
     }
 
     fn create_indexes(&mut self, command: &mut Document) -> Result<(), Stop> {
-        let collection = self.open(command.get("createIndexes"))?;
+        let collection = self.open(command.get("createIndexes"))?.name;
+        // An index may be made for a field that no document has yet.
+        self.sample = None;
         self.report.fact(
             Rule::ChangesSchema,
             "`createIndexes`",

@@ -160,6 +160,10 @@ impl<'a> Parser<'a> {
                 return Err(self.expected("a name"));
             }
             if self.peek() == b'(' {
+                // What follows is a collection's name, which would read as code.
+                if collection.is_empty() && part == "getSiblingDB" {
+                    return Err(Finding::new(Rule::RemoteAccess, &part, self.span_from(before + 1)).into());
+                }
                 self.at = before;
                 break;
             }

@@ -4,38 +4,22 @@ use bson::{Bson, Document};
 
 use super::{
     Walker, conditions, malformed,
+    sources::Source,
     values::{is_truthy, whole},
 };
-use crate::{Action, Match, Rows, Rule, TableName, Write, finding::Stop};
-
-const UPDATE_OPERATORS: &[&str] = &[
-    "$set",
-    "$unset",
-    "$setOnInsert",
-    "$inc",
-    "$mul",
-    "$min",
-    "$max",
-    "$rename",
-    "$currentDate",
-    "$push",
-    "$addToSet",
-    "$pop",
-    "$pull",
-    "$pullAll",
-    "$bit",
-];
+use crate::{Action, Match, Rows, TableName, Write, finding::Stop};
 
 impl Walker<'_, '_> {
     pub fn write(&mut self, name: &str, command: &mut Document, position: usize) -> Result<(), Stop> {
-        let table = TableName::new(None, &self.open(command.get(name))?);
+        let source = self.open(command.get(name))?;
+        self.writes_to(&source);
         let list = match name {
             "insert" => "documents",
             "update" => "updates",
             "delete" => "deletes",
             _ => {
-                self.statement(&table, name, command, (position, 0), None)?;
-                return self.returns(command.get_mut("fields"));
+                self.statement(&source, name, command, (position, 0), None)?;
+                return self.returns_written(command);
             }
         };
         for (key, value) in command.iter_mut().skip(1).filter(|(key, _)| *key != list) {
@@ -47,10 +31,11 @@ impl Walker<'_, '_> {
         for (index, item) in items.iter_mut().enumerate() {
             if name == "insert" {
                 self.data(item);
-                self.written(item.as_document().map(|_| &*item).ok_or_else(shape)?, "");
+                self.refuse_mask_as_value(item);
+                self.new_document(&source, item.as_document_mut().ok_or_else(shape)?);
             } else {
                 self.statement(
-                    &table,
+                    &source,
                     name,
                     item.as_document_mut().ok_or_else(shape)?,
                     (position, index),
@@ -59,7 +44,7 @@ impl Walker<'_, '_> {
             }
         }
         if name == "insert" {
-            let span = self.span(&table.name);
+            let (table, span) = (TableName::new(None, &source.name), self.span(&source.name));
             let rows = Rows::Listed(items.len() as u64);
             self.report.write(Write::new(table, Action::Insert, rows), None, span);
         }
@@ -69,7 +54,7 @@ impl Walker<'_, '_> {
     /// One element of `updates` or `deletes`, or a whole `findAndModify`.
     fn statement(
         &mut self,
-        table: &TableName,
+        source: &Source,
         name: &str,
         statement: &mut Document,
         (command, position): (usize, usize),
@@ -81,20 +66,20 @@ impl Walker<'_, '_> {
         for (key, value) in statement.iter_mut().skip(usize::from(!is_listed)) {
             match key.as_str() {
                 key if key == filter_key => self.filter(value)?,
-                key if key == change_key && name != "delete" => columns = self.change(value)?,
-                "arrayFilters" => {
-                    // Their paths start within an array, where only a nested denied field can be.
-                    self.hidden_if(key, |path| path.contains('.'));
-                    let filters =
-                        value.as_array_mut().ok_or_else(|| malformed("`arrayFilters` is an array of filters"))?;
-                    self.unhidden(|walker| filters.iter_mut().try_for_each(|filter| walker.filter(filter)))?;
+                key if key == change_key && name != "delete" => columns = self.change(source, value)?,
+                "c" => {
+                    self.data(value);
+                    self.refuse_mask_as_value(value);
                 }
-                "c" => self.data(value),
-                "multi" | "upsert" | "limit" | "remove" | "new" | "fields" => {}
+                "arrayFilters" | "multi" | "upsert" | "limit" | "remove" | "new" | "fields" => {}
                 _ => self.option(key, value)?,
             }
         }
+        if let Some(filters) = statement.get_mut("arrayFilters") {
+            self.array_filters(filters, &columns)?;
+        }
         let flag = |key: &str| statement.get(key).is_some_and(is_truthy);
+        let upsert = flag("upsert");
         let deletes = name == "delete" || !is_listed && flag("remove");
         let single = match name {
             "update" => !flag("multi"),
@@ -113,83 +98,39 @@ impl Walker<'_, '_> {
                 "`{name}` needs a filter in `{filter_key}`, and either removes or has `{change_key}`"
             )));
         }
-        let filter = statement.get_document(filter_key).cloned().unwrap_or_default();
+        if !upsert {
+            self.check_collection(&source.name);
+        }
+        let mut filter = statement.get_document(filter_key).cloned().unwrap_or_default();
+        // The tenant's filter is not the caller's, and so bounds nothing.
         let condition = conditions::of_filter(&filter);
+        if let Some(owned) = Self::owned(self.tenant, source) {
+            if upsert && !owned.agrees_with(&filter) {
+                self.refuse_other_tenant("the upsert's filter names another tenant", "upsert");
+            }
+            owned.restrict(&mut filter);
+            statement.insert(filter_key, &filter);
+        }
         let own = ["collation", "hint", "let"]
             .into_iter()
             .filter_map(|key| Some((key.to_owned(), statement.get(key)?.clone())));
         let options = own.chain(variables.map(|variables| ("let".to_owned(), variables.clone()))).collect();
         let sort = statement.get_document("sort").ok().cloned();
-        let rows = Rows::Matched(Match {
-            command,
-            statement: position,
-            filter,
-            single,
-            upsert: flag("upsert"),
-            sort,
-            options,
-        });
+        let rows = Rows::Matched(Match { command, statement: position, filter, single, upsert, sort, options });
         let write = Write {
             assignments: Vec::new(),
             can_pin: false,
             ignores_errors: false,
             replaces: false,
             can_return: false,
-            table: table.clone(),
+            table: TableName::new(None, &source.name),
             action: if deletes { Action::Delete } else { Action::Update },
             columns,
             only: false,
             rows,
         };
-        let span = if command == 0 && position == 0 { self.span(&table.name) } else { None };
+        let span = if command == 0 && position == 0 { self.span(&source.name) } else { None };
         self.report.write(write, Some((&condition, conditions::DOCUMENT)), span);
         Ok(())
-    }
-
-    /// Update operators, a pipeline or a whole new document. Gives the fields that operators name.
-    fn change(&mut self, change: &mut Bson) -> Result<Vec<String>, Stop> {
-        let operators = match change {
-            Bson::Document(operators) if operators.keys().any(|key| key.starts_with('$')) => operators,
-            Bson::Document(_) => {
-                self.data(change);
-                self.whole_document("a replacement");
-                return Ok(Vec::new());
-            }
-            // A stage can drop or overwrite a field without reading it.
-            Bson::Array(stages) => {
-                let before = self.hidden.clone();
-                for (name, body) in stages.iter().filter_map(Bson::as_document).flatten() {
-                    if matches!(name.as_str(), "$set" | "$addFields") {
-                        self.written(body, "")
-                    } else {
-                        self.whole_document(name)
-                    }
-                }
-                self.pipeline(stages)?;
-                self.hidden = before;
-                return Ok(Vec::new());
-            }
-            _ => return Err(malformed("an update is a document or a pipeline")),
-        };
-        let mut columns = Vec::new();
-        for (operator, fields) in operators.iter_mut() {
-            let (true, Bson::Document(fields)) = (UPDATE_OPERATORS.contains(&operator.as_str()), fields) else {
-                self.fact(Rule::UnknownFunction, operator);
-                continue;
-            };
-            for (path, value) in fields.iter_mut() {
-                self.field(path);
-                columns.push(path.clone());
-                match (operator.as_str(), &*value) {
-                    ("$rename", Bson::String(target)) => self.field(target),
-                    ("$pull", _) if self.parameter(value).is_some() => self.condition(value)?,
-                    ("$pull", Bson::Document(_)) => self.element_filter(value)?,
-                    ("$push" | "$addToSet", _) => self.bind(value, |literal| bson::bson!({ "$each": [literal] })),
-                    _ => {}
-                }
-                self.data(value);
-            }
-        }
-        Ok(columns)
     }
 }

@@ -207,7 +207,6 @@ impl AccessRules {
     }
 
     /// Whether a denial closes a table, whatever the lists of open schemas and tables say.
-    #[expect(dead_code, reason = "MongoDB's views use it next")]
     pub fn denies_table(&self, schema: Option<&str>, name: &str) -> bool {
         self.denials_only().refusal(schema, name).is_some()
     }

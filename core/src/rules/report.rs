@@ -89,7 +89,6 @@ impl<'r> Report<'r> {
     }
 
     /// Notes a table that bears on the verdict although the operation does not name it.
-    #[expect(dead_code, reason = "MongoDB's views use it next")]
     pub fn consult(&mut self, table: TableName) {
         if !self.consulted.contains(&table) {
             self.consulted.push(table);

@@ -11,6 +11,9 @@ static NOBODY: crate::Caller = crate::Caller { tenant: None, unmasked: false, al
 
 /// Denies each view, or each column of one, that exposes something denied.
 pub(crate) fn follow(rules: &mut Rules) {
+    if rules.dialect == crate::Dialect::Mongodb {
+        return;
+    }
     let known = rules.known.clone();
     let views: Vec<_> = known.tables().iter().filter(|table| table.is_view()).collect();
     let kin = known.tables().iter().flat_map(|table| relatives(table).map(|other| (&table.name, other)));
@@ -59,6 +62,9 @@ fn relatives(table: &Table) -> impl Iterator<Item = &TableName> {
 
 /// Adds the tables behind those that an operation names.
 pub(crate) fn add_those_behind(rules: &Rules, names: &mut Vec<TableName>) {
+    if rules.dialect == crate::Dialect::Mongodb {
+        return;
+    }
     let mut next = 0;
     while let Some(name) = names.get(next) {
         next += 1;

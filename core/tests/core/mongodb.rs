@@ -1,8 +1,9 @@
 use std::time::{Duration, SystemTime};
 
 use sandal_core::{
-    Decision, Dialect, Guard, Inputs, Policy, Rule, Tier,
+    Catalog, Dialect, Guard, Inputs, Policy, Rule, TableName, Tier,
     bson::{Bson, DateTime, Document, bson, doc, oid::ObjectId},
+    catalog::{Column, Table, TableKind},
 };
 
 use crate::{rules, writer};
@@ -81,20 +82,21 @@ fn a_document_gets_the_verdict_of_its_text() {
 }
 
 #[test]
-fn a_denied_field_stays_denied_until_it_is_really_gone() {
+fn a_denied_field_is_stripped_until_it_is_really_gone() {
     let policy = Policy::from_toml("access.deny_columns = ['a.secret', 'b.pass*', 'c.profile.ssn']").unwrap();
     let guard = Guard::new(Dialect::Mongodb, policy);
     let redact = "{$redact: {$cond: [{$eq: ['$ssn', 1]}, '$$PRUNE', '$$DESCEND']}}";
-    for (query, decision) in [
-        ("db.a.find({}, {secret: NumberDecimal('0E-400')})", Decision::Allow),
-        ("db.a.find({}, {secret: NumberDecimal('1E-400')})", Decision::Block),
-        ("db.b.find({}, {name: 1})", Decision::Allow),
-        ("db.b.find({}, {'pass*': 0})", Decision::Block),
-        ("db.b.aggregate([{$unset: 'pass*'}])", Decision::Block),
-        (&format!("db.c.aggregate([{{$unset: 'profile.ssn'}}, {redact}])"), Decision::Allow),
-        (&format!("db.c.aggregate([{redact}, {{$unset: 'profile.ssn'}}])"), Decision::Block),
+    for (query, expected) in [
+        ("db.a.find({}, {secret: NumberDecimal('0E-400')})", None),
+        ("db.a.find({}, {secret: NumberDecimal('1E-400')})", Some(Rule::DeniedColumn)),
+        ("db.b.find({}, {name: 1})", None),
+        ("db.b.find({}, {'pass*': 0})", Some(Rule::ColumnsLeftOut)),
+        ("db.b.aggregate([{$unset: 'pass*'}])", Some(Rule::ColumnsLeftOut)),
+        ("db.b.find({}, {list: {$slice: 1}})", Some(Rule::ExposesColumn)),
+        ("db.a.aggregate([{$project: {k: 1}}, {$set: {k: {$meta: 'indexKey'}}}])", Some(Rule::ExposesColumn)),
+        (&format!("db.c.aggregate([{redact}, {{$count: 'n'}}])"), Some(Rule::ColumnsLeftOut)),
     ] {
-        assert_eq!(guard.check(query).decision, decision, "{query}");
+        assert_eq!(rules(&guard.check(query)), Vec::from_iter(expected), "{query}");
     }
 }
 
@@ -129,4 +131,116 @@ fn the_redacted_form_keeps_no_value_of_a_command_that_names_no_collection() {
         assert!(!writer(Dialect::Mongodb).check(query).redacted().contains("hunter2"), "{query}");
     }
     assert!(writer(Dialect::Mongodb).check("db.users.find({a: 1})").redacted().contains("users"));
+}
+
+/// Orders and users, as a sample shows them.
+fn sampled() -> Catalog {
+    let collection = |name: &str, fields: &[&str]| Table {
+        name: TableName::new(None, name),
+        kind: TableKind::Collection,
+        columns: fields.iter().map(|name| Column { name: (*name).into(), ..Column::default() }).collect(),
+        ..Table::default()
+    };
+    let users = collection("users", &["_id", "email", "password", "address", "address.zip", "tiers", "tiers.*"]);
+    Catalog { tables: vec![users, collection("orders", &["_id", "total"])], ..Catalog::new(Dialect::Mongodb) }
+}
+
+#[test]
+fn a_saved_catalog_names_what_was_probably_meant() {
+    let guard = crate::guard(Dialect::Mongodb, "mode = 'read-write'\naccess.deny_columns = ['users.password']");
+    let guard = guard.with_catalog(&sampled());
+    for (query, rule, meant) in [
+        ("db.user.find()", Rule::UnknownTable, "`users`"),
+        ("db.Orders.deleteMany({total: 0})", Rule::UnknownTable, "`orders`"),
+        ("db.users.find({emial: 'a'})", Rule::UnknownColumn, "`email`"),
+        ("db.users.find().sort({zip: 1})", Rule::UnknownColumn, "`address.zip`"),
+        ("db.orders.aggregate([{$group: {_id: '$totl'}}])", Rule::UnknownColumn, "`total`"),
+        (
+            "db.orders.aggregate([{$lookup: {from: 'users', localField: '_id', foreignField: 'Email', as: 'u'}}])",
+            Rule::UnknownColumn,
+            "`email`",
+        ),
+    ] {
+        let verdict = guard.check(query);
+        assert!(rules(&verdict) == [rule] && verdict.findings[0].hint.contains(meant), "{query}: {verdict}");
+    }
+    for query in [
+        "db.users.find({rare: 1, 'tiers.gold': 1, emial: {$exists: false}})",
+        "db.users.find({pasword: 1})",
+        "db.orders.aggregate([{$set: {totals: 1}}, {$sort: {totals: 1}}])",
+        "db.orders.updateOne({_id: 1}, {$set: {totals: 1}})",
+        "db.order.insertOne({a: 1})",
+    ] {
+        assert!(guard.check(query).tier < Tier::Forbidden, "{query}: {}", guard.check(query));
+    }
+}
+
+#[test]
+fn each_rule_has_a_case() {
+    let access = "mode = 'read-write'\n[access]\ndeny_tables = ['keys']\ndeny_columns = ['users.ssn']
+        write_tables = ['users', 't*', 'system.js']\nmasks = { 'users.email' = 'token' }";
+    let guard = crate::guard(Dialect::Mongodb, access).connected(&Catalog::new(Dialect::Mongodb));
+    for (rule, query) in [
+        ("inserts-rows", "db.t.insertOne({})"),
+        ("changes-schema", "db.t.createIndex({a: 1})"),
+        ("changes-rows", "db.t.deleteOne({a: 1})"),
+        ("unbounded-mutation", "db.t.deleteMany({})"),
+        ("drops-object", "db.t.drop()"),
+        ("renames", "db.t.renameCollection('t2')"),
+        ("replaces-object", "db.t.aggregate([{$out: 't2'}])"),
+        ("expires-documents", "db.t.createIndex({at: 1}, {expireAfterSeconds: 1})"),
+        ("drops-database", "db.dropDatabase()"),
+        ("accounts", "db.dropUser('ana')"),
+        ("server-settings", "db.currentOp()"),
+        ("maintenance", "db.t.reIndex()"),
+        ("kills-session", "db.killOp(1)"),
+        ("replication", "rs.stepDown()"),
+        ("writes-catalog", "db.system.js.insertOne({})"),
+        ("several-statements", "db.t.find(); db.t.find()"),
+        ("transaction-control", "db.runCommand({commitTransaction: 1})"),
+        ("session-control", "use other"),
+        ("opaque-code", "db.runCommand({applyOps: []})"),
+        ("remote-access", "db.getSiblingDB('other').t.find()"),
+        ("server-javascript", "db.t.find({$where: 'true'})"),
+        ("shell-code", "db.t.find().forEach(printjson)"),
+        ("sleeps", "db.runCommand({sleep: 1})"),
+        ("limit-hint", "db.t.find().noCursorTimeout()"),
+        ("change-stream", "db.t.watch()"),
+        ("unknown-statement", "db.t.frobnicate()"),
+        ("unknown-syntax", "db.t.find({}, {}, {frobnicate: 1})"),
+        ("unknown-stage", "db.t.aggregate([{$frobnicate: 1}])"),
+        ("unknown-function", "db.t.find({a: {$frobnicate: 1}})"),
+        ("syntax-error", "db.t.find({"),
+        ("duplicate-key", "db.t.find({a: 1, a: 2})"),
+        ("denied-table", "db.keys.find()"),
+        ("denied-column", "db.users.find({ssn: 1})"),
+        ("exposes-column", "db.users.replaceOne({_id: 1}, {})"),
+        ("closed-catalog", "db.system.profile.find()"),
+        ("read-only-table", "db.orders.insertOne({})"),
+        ("masked-use", "db.users.find().sort({email: 1})"),
+        ("columns-left-out", "db.users.find()"),
+    ] {
+        let verdict = guard.check(query);
+        assert!(rules(&verdict).iter().any(|found| found.id() == rule), "{query}: {verdict}");
+    }
+}
+
+#[test]
+fn a_narrowed_read_is_left_as_it_is_when_checked_again() {
+    let guard = crate::guard(Dialect::Mongodb, "access.deny_columns = ['users.ssn', 'users.cards.token', '*.pass*']");
+    for query in [
+        "db.users.find({cards: {brand: 'visa'}}).sort({name: 1})",
+        "db.users.aggregate([{$unset: 'ssn'}, {$limit: 5}])",
+        "db.orders.aggregate([{$lookup: {from: 'users', pipeline: [], as: 'u'}}, {$unionWith: 'users'}])",
+    ] {
+        let once = guard.check(query).query.unwrap();
+        assert_eq!(guard.check(&once).query, Some(once), "{query}");
+    }
+}
+
+#[test]
+fn a_finding_points_at_the_key_and_not_into_a_string() {
+    let query = "db.users.find({name: 'ssn', ssn: 1}, {name: 1})";
+    let verdict = crate::guard(Dialect::Mongodb, "access.deny_columns = ['users.ssn']").check(query);
+    assert_eq!(verdict.findings[0].span.map(|span| span.start), query.find("ssn: 1"));
 }

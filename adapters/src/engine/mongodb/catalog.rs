@@ -1,146 +1,134 @@
-//! What MongoDB says about collections, views and the login.
+//! What MongoDB says about its collections and views, and what a sample of each shows.
 
 use bson::{Bson, Document, doc};
-use futures_util::{StreamExt, TryStreamExt};
-use sandal_core::{Catalog, Dialect, TableName, catalog};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use sandal_core::TableName;
+use sandal_core::catalog::{Check, Index, Table, TableKind};
 
-use super::{Mongodb, documents, fields};
-use crate::engine::Login;
-use crate::engine::{Engine, Read, Relation, Statement};
-use crate::rows::Caps;
-use crate::{Context, ErrorCode, Index, Result, Schema, Table, TableKind};
+use super::{Mongodb, or_nothing};
+use crate::engine::{Engine, Read, Statement, Wanted};
+use crate::sample::{self, SAMPLE};
+use crate::{Context, Result};
 
-const SAMPLE: Caps = Caps { rows: 100, bytes: 16 << 20 };
+/// How many collections are asked at once.
+const AT_ONCE: usize = 4;
 
-/// The starts of the actions that change something.
-const WRITING_ACTIONS: [&str; 8] = ["insert", "update", "remove", "create", "drop", "collMod", "rename", "anyAction"];
+/// A view can take any time to give its first document, and one must not hold up the others.
+const SAMPLE_WITHIN_MS: i32 = 2000;
 
-/// The actions with which a login can give itself any other.
-const GRANTING_ACTIONS: [&str; 3] = ["grantRole", "createUser", "anyAction"];
+const UNAUTHORIZED: &str = "13";
 
-/// Nothing, if the login may not ask or the collection cannot answer.
-fn or_nothing<T: Default>(answer: Result<T>) -> Result<T> {
-    answer.or_else(|error| if error.code() == ErrorCode::Connection { Err(error) } else { Ok(T::default()) })
-}
-
-fn nested<'a>(document: &'a Document, key: &str) -> impl Iterator<Item = &'a Document> + use<'a> {
-    document.get_array(key).into_iter().flatten().filter_map(Bson::as_document)
-}
-
-/// Every name is a collection, since writing to one creates it.
-pub(super) async fn relation(engine: &Mongodb, table: &TableName) -> Result<Relation> {
-    let has_transactions = engine.has_transactions.get_or_try_init(|| async {
-        let hello = engine.ask(doc! { "hello": 1 }).await?;
-        Ok::<_, crate::Error>(hello.iter().any(|reply| reply.contains_key("setName") || reply.contains_key("msg")))
-    });
-    let has_transactions = *has_transactions.await?;
-    let listed = or_nothing(engine.ask(doc! { "listCollections": 1, "filter": { "name": &table.name } }).await)?;
-    let kind = listed.first().and_then(|collection| collection.get_str("type").ok()).unwrap_or("collection");
-    let is_capped =
-        listed.iter().any(|collection| collection.get_document("options").is_ok_and(|o| o.contains_key("capped")));
-    Ok(Relation {
-        id: table.name.clone(),
-        name: table.clone(),
-        label: table.name.clone(),
-        is_view: kind == "view",
-        rolls_back: has_transactions && kind == "collection" && !is_capped,
-        ..Relation::default()
-    })
-}
-
-pub(super) async fn catalog(engine: &Mongodb) -> Result<Catalog> {
-    // Access rules cannot hold without knowing the views.
-    let views = match engine.ask(doc! { "listCollections": 1, "filter": { "type": "view" } }).await {
-        Err(error) if error.sqlstate() == Some("13") && !engine.settings.restricted => Vec::new(),
-        views => views?,
+/// The entries of `listCollections` for these names, or for all.
+pub(super) async fn entries(engine: &Mongodb, names: Option<&[TableName]>) -> Result<Vec<Document>> {
+    let filter = match names {
+        Some([only]) => doc! { "name": &only.name },
+        Some(names) => doc! { "name": { "$in": names.iter().map(|name| &name.name).collect::<Vec<_>>() } },
+        None => Document::new(),
     };
-    let view = |view: &Document| {
-        let options = view.get_document("options").ok()?;
-        let definition = doc! { "aggregate": options.get("viewOn"), "pipeline": options.get("pipeline"), "cursor": {} };
-        let definition = Bson::Document(definition).into_canonical_extjson().to_string();
-        Some(catalog::Table {
-            name: TableName::new(None, view.get_str("name").ok()?),
-            kind: catalog::TableKind::View,
-            definition: Some(definition),
-            ..catalog::Table::default()
-        })
-    };
-    Ok(Catalog {
-        search_path: vec![engine.database().into()],
-        tables: views.iter().filter_map(view).collect(),
-        ..Catalog::new(Dialect::Mongodb)
-    })
-}
-
-pub(super) async fn schema(engine: &Mongodb) -> Result<Schema> {
-    let listed = engine.ask(doc! { "listCollections": 1, "nameOnly": true, "authorizedCollections": true }).await?;
-    let named = listed
-        .iter()
-        .filter_map(|entry| Some((entry.get_str("name").ok()?.to_owned(), entry.get_str("type").ok()? == "view")));
-    let mut named: Vec<_> = named.filter(|(name, _)| !name.starts_with("system.")).collect();
-    named.sort_unstable();
-    let tables = futures_util::stream::iter(named).map(|(name, is_view)| collection(engine, name, is_view));
-    Ok(Schema { tables: tables.buffered(4).try_collect().await? })
-}
-
-async fn collection(engine: &Mongodb, name: String, is_view: bool) -> Result<Table> {
-    let size = SAMPLE.rows as i32;
-    // Sampling a view would compute all of it.
-    let stage = if is_view {
-        doc! { "$limit": size }
-    } else {
-        doc! { "$sample": { "size": size } }
-    };
-    let (command, context) = (doc! { "aggregate": &name, "pipeline": [stage] }, &Context::default());
-    let sample =
-        engine.read(Read { statement: Statement::command(&command), caps: SAMPLE, context, explains_write: false });
-    let columns = fields::infer(&documents(&or_nothing(sample.await)?)?);
-    let mut table = Table { reference: name.clone(), name, kind: TableKind::View, columns, ..Table::default() };
-    if is_view {
-        return Ok(table);
+    match engine.ask(doc! { "listCollections": 1, "filter": &filter }).await {
+        // Any login may learn which of the names that it can use are views.
+        Err(error) if error.sqlstate() == Some(UNAUTHORIZED) => {
+            let own = doc! { "listCollections": 1, "filter": filter, "nameOnly": true, "authorizedCollections": true };
+            engine.ask(own).await
+        }
+        listed => listed,
     }
-    (table.kind, table.primary_key) = (TableKind::Collection, vec!["_id".into()]);
-    let counted = or_nothing(engine.ask(doc! { "count": &table.name }).await)?;
-    let count = counted.first().and_then(|reply| reply.get_i64("n").or(reply.get_i32("n").map(i64::from)).ok());
-    table.rows = count.map(i64::unsigned_abs);
-    let index = |index: &Document| {
-        let name = index.get_str("name").ok().filter(|name| *name != "_id_")?.to_owned();
-        let columns = index.get_document("weights").or(index.get_document("key")).ok()?.keys().cloned().collect();
-        Some(Index { name, columns, unique: index.get_bool("unique").unwrap_or(false) })
+}
+
+pub(super) async fn tables(engine: &Mongodb, wanted: Wanted<'_>) -> Result<Vec<Table>> {
+    let listed = match wanted {
+        // Without data rules, no verdict depends on a collection.
+        Wanted::Read(_) | Wanted::Written(_) if !engine.settings.restricted => return Ok(Vec::new()),
+        Wanted::Read(names) | Wanted::Written(names) => entries(engine, Some(names)).await?,
+        Wanted::Names | Wanted::All => entries(engine, None).await?,
     };
-    table.indexes =
-        or_nothing(engine.ask(doc! { "listIndexes": &table.name }).await)?.iter().filter_map(index).collect();
+    let is_listed = |table: &Table| !table.name.name.starts_with("system.");
+    let tables: Vec<_> = listed.iter().filter_map(declared).filter(is_listed).collect();
+    stream::iter(tables).map(|table| complete(engine, table, wanted)).buffered(AT_ONCE).try_collect().await
+}
+
+/// A verdict can rely on a view's definition, and on the keys of an index.
+pub(super) async fn stamps(engine: &Mongodb, names: &[TableName]) -> Result<Vec<String>> {
+    let asked: Vec<_> = names.iter().map(|name| indexes(engine, &name.name)).collect();
+    let all_indexes = stream::iter(asked).buffered(AT_ONCE).try_collect::<Vec<_>>();
+    // Neither is given up for the other's failure, which would cost its connection.
+    let (listed, all_indexes) = tokio::join!(entries(engine, Some(names)), all_indexes);
+    let listed = listed?;
+    let stamp = |(name, indexes): (&TableName, Vec<Index>)| {
+        let entry = listed.iter().find(|entry| entry.get_str("name").is_ok_and(|own| own == name.name));
+        crate::digest(&(entry.map(Document::to_string), indexes))
+    };
+    Ok(names.iter().zip(all_indexes?).map(stamp).collect())
+}
+
+/// What an entry of `listCollections` says.
+fn declared(entry: &Document) -> Option<Table> {
+    let (name, options) = (TableName::new(None, entry.get_str("name").ok()?), entry.get_document("options").ok());
+    if entry.get_str("type").ok()? == "view" {
+        let definition = options.map(|options| {
+            let mut command = doc! { "aggregate": options.get("viewOn"), "pipeline": options.get("pipeline") };
+            command.extend(options.get("collation").map(|collation| ("collation".to_owned(), collation.clone())));
+            Bson::Document(command).into_canonical_extjson().to_string()
+        });
+        return Some(Table { name, kind: TableKind::View, definition, has_unlisted_columns: true, ..Table::default() });
+    }
+    let validator = options.and_then(|options| options.get("validator"));
+    Some(Table {
+        name,
+        kind: TableKind::Collection,
+        has_unlisted_columns: true,
+        primary_key: vec!["_id".into()],
+        checks: Vec::from_iter(validator.map(|filter| Check { name: "validator".into(), condition: as_json(filter) })),
+        ..Table::default()
+    })
+}
+
+fn as_json(value: &Bson) -> String {
+    value.clone().into_relaxed_extjson().to_string()
+}
+
+async fn complete(engine: &Mongodb, mut table: Table, wanted: Wanted<'_>) -> Result<Table> {
+    let (name, is_all) = (table.name.name.as_str(), matches!(wanted, Wanted::All));
+    if is_all || !table.is_view() {
+        let size = i64::try_from(SAMPLE.rows).unwrap_or(i64::MAX);
+        // Sampling a view would compute all of it.
+        let stage = if table.is_view() {
+            doc! { "$limit": size }
+        } else {
+            doc! { "$sample": { "size": size } }
+        };
+        let command = doc! { "aggregate": name, "pipeline": [stage], "maxTimeMS": SAMPLE_WITHIN_MS };
+        let (statement, context) = (Statement::command(&command), &Context::default());
+        let sampled = engine.read(Read { statement, caps: SAMPLE, context, explains_write: false }).await;
+        table.is_ungranted = sampled.as_ref().is_err_and(|error| error.sqlstate() == Some(UNAUTHORIZED));
+        table.columns = sample::fields(&or_nothing(sampled)?);
+    }
+    if !table.is_view() && !matches!(wanted, Wanted::Names) {
+        table.indexes = indexes(engine, name).await?;
+    }
+    if !table.is_view() && is_all {
+        let counted = or_nothing(engine.ask(doc! { "count": name, "maxTimeMS": SAMPLE_WITHIN_MS }).await)?;
+        table.rows = counted.first().and_then(super::count_in);
+    }
     Ok(table)
 }
 
-pub(super) async fn login(engine: &Mongodb) -> Result<Login> {
-    let build = engine.ask(doc! { "buildInfo": 1 }).await?;
-    let version = build.first().and_then(|build| build.get_str("version").ok()).unwrap_or_default();
-    let mut login = Login { server: format!("MongoDB {version}"), ..Login::default() };
-    let status = engine.ask(doc! { "connectionStatus": 1, "showPrivileges": true }).await?;
-    let info = status.first().and_then(|status| status.get_document("authInfo").ok()).cloned().unwrap_or_default();
-    login.user = nested(&info, "authenticatedUsers").find_map(|user| user.get_str("user").ok()).map(str::to_owned);
-    // Only a server that enforces no roles answers this without a login.
-    if login.user.is_none() && !or_nothing(engine.ask(doc! { "dbStats": 1 }).await)?.is_empty() {
-        (login.superuser, login.writable) = (true, vec!["everything, since the server enforces no roles".into()]);
-    }
-    for privilege in nested(&info, "authenticatedUserPrivileges") {
-        let resource = privilege.get_document("resource").cloned().unwrap_or_default();
-        let part = |key| resource.get_str(key).ok().filter(|name| !name.is_empty()).unwrap_or("*");
-        let actions: Vec<_> = privilege.get_array("actions").into_iter().flatten().filter_map(Bson::as_str).collect();
-        let has = |starts: &[&str]| actions.iter().any(|action| starts.iter().any(|start| action.starts_with(start)));
-        let place = format!("{}.{}", part("db"), part("collection"));
-        if has(&GRANTING_ACTIONS) {
-            login.superuser |= ["*", "admin"].contains(&part("db"));
-            login.stronger_roles.push(format!("any role of {}", part("db")));
-        }
-        if has(&WRITING_ACTIONS) {
-            login.writable.push(place);
+async fn indexes(engine: &Mongodb, collection: &str) -> Result<Vec<Index>> {
+    Ok(or_nothing(engine.ask(doc! { "listIndexes": collection }).await)?.iter().filter_map(index).collect())
+}
+
+/// A key of a special kind is written as a call: `text(title)`, `2dsphere(at)`.
+fn index(entry: &Document) -> Option<Index> {
+    let name = entry.get_str("name").ok().filter(|name| *name != "_id_")?.to_owned();
+    let mut keys = Vec::new();
+    for (path, kind) in entry.get_document("key").ok()? {
+        match (path.as_str(), kind.as_str()) {
+            ("_fts", _) => keys.extend(entry.get_document("weights").ok()?.keys().map(|path| format!("text({path})"))),
+            ("_ftsx", _) => {}
+            (path, Some(kind)) => keys.push(format!("{kind}({path})")),
+            (path, None) => keys.push(path.to_owned()),
         }
     }
-    for names in [&mut login.writable, &mut login.stronger_roles] {
-        names.sort_unstable();
-        names.dedup();
-    }
-    Ok(login)
+    let predicate = entry.get("partialFilterExpression").map(as_json);
+    Some(Index { name, keys, unique: entry.get_bool("unique").is_ok_and(|unique| unique), predicate })
 }

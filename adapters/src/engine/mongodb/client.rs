@@ -9,16 +9,17 @@ use futures_util::future::BoxFuture;
 use mongodb::action::Action;
 use mongodb::error::ErrorKind;
 use mongodb::options::{ClientOptions, ConnectionString};
+use mongodb::raw_batch_cursor::RawBatchCursor;
 use mongodb::{Client, Database};
 use tokio::runtime::{self, Handle};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, mpsc};
 
 use super::failure::{Wording, precedes_data, unreadable};
 use super::name_of;
-use super::reply::{add_document, add_reply, warn_if_partial};
+use super::reply::{add_document, add_reply, documents_of, warn_if_partial};
 use crate::engine::Settings;
 use crate::engine::pool::Connection;
-use crate::rows::RowsBuilder;
+use crate::rows::{Caps, Rows, RowsBuilder};
 use crate::url::Parts;
 use crate::{Error, ErrorCode, Result, locked};
 
@@ -130,6 +131,11 @@ pub(super) struct Turn {
     pub wording: Wording,
 }
 
+enum Started {
+    Reply(RawDocumentBuf),
+    Cursor(Box<RawBatchCursor>),
+}
+
 impl Turn {
     pub fn database(&self, on_admin: bool) -> &Database {
         if on_admin { &self.admin } else { &self.database }
@@ -156,6 +162,58 @@ impl Turn {
         most: usize,
         rows: &mut RowsBuilder,
     ) -> Result<()> {
+        let mut cursor = match self.start(command, on_admin, limit, most).await? {
+            Started::Reply(reply) => return add_reply(&reply, rows),
+            Started::Cursor(cursor) => cursor,
+        };
+        while let Some(batch) = cursor.next().await {
+            let batch = batch.map_err(|error| self.wording.failure(error))?;
+            warn_if_partial(batch.as_raw_document(), rows);
+            for document in documents_of(&batch)? {
+                if !add_document(document?, rows)? {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a read, and sends all its rows, in batches of about `size`.
+    pub async fn stream(
+        &self,
+        command: &Document,
+        on_admin: bool,
+        limit: Duration,
+        size: Caps,
+        batches: &mpsc::Sender<Rows>,
+    ) -> Result<()> {
+        let (mut rows, mut bytes) = (RowsBuilder::new(Caps::NONE), 0);
+        match self.start(command, on_admin, limit, size.rows).await? {
+            Started::Reply(reply) => add_reply(&reply, &mut rows)?,
+            Started::Cursor(mut cursor) => {
+                while let Some(batch) = cursor.next().await {
+                    let batch = batch.map_err(|error| self.wording.failure(error))?;
+                    warn_if_partial(batch.as_raw_document(), &mut rows);
+                    for document in documents_of(&batch)? {
+                        if bytes >= size.bytes {
+                            let full = std::mem::replace(&mut rows, RowsBuilder::new(Caps::NONE));
+                            // A reader that has gone drops this future too.
+                            let _ = batches.send(full.finish()).await;
+                            bytes = 0;
+                        }
+                        let document = document?;
+                        bytes += document.as_bytes().len();
+                        add_document(document, &mut rows)?;
+                    }
+                }
+            }
+        }
+        let _ = batches.send(rows.finish()).await;
+        Ok(())
+    }
+
+    /// Sends a read, of which about `most` documents are wanted at once.
+    async fn start(&self, command: &Document, on_admin: bool, limit: Duration, most: usize) -> Result<Started> {
         let batch = i32::try_from(most.saturating_add(2)).unwrap_or(i32::MAX);
         let (database, preference) = (self.database(on_admin), self.options.selection_criteria.clone());
         let (name, mut extra) = (name_of(command), Document::new());
@@ -176,28 +234,16 @@ impl Turn {
             _ => {
                 let run = database.run_raw_command(self.stamp(command, limit, extra)?);
                 return match run.optional(preference, |run, on| run.selection_criteria(on)).as_raw().await {
-                    Ok(reply) => add_reply(&reply, rows),
+                    Ok(reply) => Ok(Started::Reply(reply)),
                     Err(error) => Err(self.failure_of(command, limit, error).await),
                 };
             }
         }
         let run = database.run_raw_cursor_command(self.stamp(command, limit, extra)?);
-        let mut cursor = match run.optional(preference, |run, on| run.selection_criteria(on)).batch().await {
-            Ok(cursor) => cursor,
-            Err(error) => return Err(self.failure_of(command, limit, error).await),
-        };
-        while let Some(batch) = cursor.next().await {
-            let batch = batch.map_err(|error| self.wording.failure(error))?;
-            warn_if_partial(batch.as_raw_document(), rows);
-            for document in batch.doc_slices().map_err(|error| self.wording.failure(error))? {
-                if let Some(document) = document.map_err(unreadable)?.as_document()
-                    && !add_document(document, rows)?
-                {
-                    return Ok(());
-                }
-            }
+        match run.optional(preference, |run, on| run.selection_criteria(on)).batch().await {
+            Ok(cursor) => Ok(Started::Cursor(Box::new(cursor))),
+            Err(error) => Err(self.failure_of(command, limit, error).await),
         }
-        Ok(())
     }
 
     /// A model needs the server's words to mend its command. They quote no document if planning it fails alike.

@@ -3,20 +3,23 @@
 mod catalog;
 mod client;
 mod failure;
-mod fields;
+mod login;
 mod reply;
+mod server;
 mod session;
 
 use async_trait::async_trait;
 use bson::{Bson, Document, RawDocumentBuf, doc};
+use sandal_core::catalog::Table;
 use sandal_core::{Catalog, TableName};
+use tokio::sync::mpsc;
 
 use self::client::{Clients, Turn};
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Mode, Read, Relation, Session, Settings, Statement, within};
+use super::{Engine, Mode, Read, Relation, Session, Settings, Statement, Wanted, within};
 use crate::engine::Login;
 use crate::rows::{Caps, RowsBuilder};
-use crate::{Cell, Context, Error, ErrorCode, Result, Rows, Schema};
+use crate::{Cell, Context, Error, ErrorCode, Result, Rows};
 
 /// The commands that change data, schema or users. A stronger guarantee than this list takes a role.
 const WRITING: [&str; 12] = [
@@ -72,6 +75,29 @@ fn commands_of(statement: Statement<'_>) -> Result<(&[Document], bool)> {
     }
 }
 
+/// The command of a read, which must be none that can write.
+fn only_read(statement: Statement<'_>) -> Result<(&Document, bool)> {
+    match commands_of(statement)? {
+        ([command], _) if writes(command) => {
+            Err(Error::new(ErrorCode::Database, format!("`{}` cannot run as a read", name_of(command))))
+        }
+        ([command], on_admin) => Ok((command, on_admin)),
+        _ => Err(Error::argument("a read is one command")),
+    }
+}
+
+/// Nothing, if the login may not ask or the collection cannot answer.
+fn or_nothing<T: Default>(answer: Result<T>) -> Result<T> {
+    answer.or_else(|error| {
+        if error.sqlstate().is_some() && error.code() != ErrorCode::Connection { Ok(T::default()) } else { Err(error) }
+    })
+}
+
+/// The `n` of a reply.
+fn count_in(reply: &Document) -> Option<u64> {
+    reply.get_i64("n").or(reply.get_i32("n").map(i64::from)).ok().map(i64::unsigned_abs)
+}
+
 fn name_of(command: &Document) -> &str {
     command.keys().next().map_or("", String::as_str)
 }
@@ -94,12 +120,7 @@ impl Engine for Mongodb {
     }
 
     async fn read(&self, read: Read<'_>) -> Result<Rows> {
-        let ([command], on_admin) = commands_of(read.statement)? else {
-            return Err(Error::argument("a read is one command"));
-        };
-        if writes(command) {
-            return Err(Error::new(ErrorCode::Database, format!("`{}` cannot run as a read", name_of(command))));
-        }
+        let (command, on_admin) = only_read(read.statement)?;
         loop {
             let (mut lease, mut rows) = (self.lease().await?, RowsBuilder::new(read.caps));
             let (turn, limit) = (lease.connection()?, self.settings.timeout);
@@ -131,23 +152,38 @@ impl Engine for Mongodb {
     }
 
     async fn relation(&self, table: &TableName, _: &Context) -> Result<Option<Relation>> {
-        catalog::relation(self, table).await.map(Some)
+        session::relation(self, table).await.map(Some)
     }
 
     async fn begin<'a>(&'a self, mode: Mode, _: &'a Context) -> Result<Box<dyn Session + 'a>> {
         Ok(Box::new(session::Transaction::begin(self, mode).await?))
     }
 
-    async fn catalog(&self) -> Result<Catalog> {
-        catalog::catalog(self).await
+    async fn outline(&self, _: &Context) -> Result<Catalog> {
+        server::outline(self).await
     }
 
-    async fn schema(&self, _: &Context) -> Result<Schema> {
-        catalog::schema(self).await
+    async fn tables(&self, wanted: Wanted<'_>, _: &Context) -> Result<Vec<Table>> {
+        catalog::tables(self, wanted).await
+    }
+
+    async fn stamps(&self, names: &[TableName], _: &Context) -> Result<Vec<String>> {
+        catalog::stamps(self, names).await
+    }
+
+    async fn stream(&self, read: Read<'_>, batches: &mpsc::Sender<Rows>) -> Result<()> {
+        let (command, on_admin) = only_read(read.statement)?;
+        let (mut lease, limit) = (self.lease().await?, self.settings.timeout);
+        let sent = within(limit, lease.connection()?.stream(command, on_admin, limit, read.caps, batches)).await;
+        if sent.as_ref().err().is_none_or(|error| error.sqlstate().is_some()) {
+            lease.connection()?.in_use = false;
+            lease.release();
+        }
+        sent
     }
 
     async fn login(&self, _: &Context) -> Result<Login> {
-        catalog::login(self).await
+        login::login(self).await
     }
 
     async fn close(&self) {

@@ -1,13 +1,19 @@
 //! Turns the server's replies into rows.
 
 use bson::{Document, RawBsonRef, RawDocument, RawDocumentBuf, Utf8Lossy, rawdoc};
+use mongodb::raw_batch_cursor::RawBatch;
 
-use super::failure::unreadable;
+use super::failure::{Wording, unreadable};
 use crate::rows::RowsBuilder;
 use crate::{Result, Warning, WarningLevel};
 
 /// The parts of a reply that are about the protocol.
 const ENVELOPE: [&str; 6] = ["ok", "$clusterTime", "operationTime", "electionId", "opTime", "$configTime"];
+
+pub(super) fn documents_of(batch: &RawBatch) -> Result<impl Iterator<Item = Result<&RawDocument>>> {
+    let items = batch.doc_slices().map_err(|error| Wording::Guarded.failure(error))?;
+    Ok(items.into_iter().filter_map(|item| item.map(RawBsonRef::as_document).map_err(unreadable).transpose()))
+}
 
 /// Adds a document if it fits, and says whether it did. The server stores any bytes as a string, and whoever reads our
 /// rows relies on UTF-8.

@@ -5,13 +5,14 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bson::{Bson, Document, RawDocumentBuf, doc};
 use mongodb::ClientSession;
+use sandal_core::TableName;
 
 use super::client::Turn;
 use super::failure::unreadable;
 use super::reply::{add_reply, decode};
-use super::{Mongodb, commands_of, documents, name_of, writes};
+use super::{Mongodb, commands_of, documents, name_of, or_nothing, server, writes};
 use crate::engine::pool::Lease;
-use crate::engine::{Applied, Job, Mode, Session, within};
+use crate::engine::{Applied, Job, Mode, Relation, Session, within};
 use crate::rows::{Caps, RowsBuilder};
 use crate::{Error, ErrorCode, Excess, Result};
 
@@ -172,6 +173,23 @@ impl Transaction {
             _ => self.lease.stop().await,
         }
     }
+}
+
+/// Every name is a collection, since writing to one creates it.
+pub(super) async fn relation(engine: &Mongodb, table: &TableName) -> Result<Relation> {
+    let has_transactions = server::has_transactions(engine).await?;
+    let listed = or_nothing(engine.ask(doc! { "listCollections": 1, "filter": { "name": &table.name } }).await)?;
+    let kind = listed.first().and_then(|collection| collection.get_str("type").ok()).unwrap_or("collection");
+    let is_capped =
+        listed.iter().any(|collection| collection.get_document("options").is_ok_and(|o| o.contains_key("capped")));
+    Ok(Relation {
+        id: table.name.clone(),
+        name: table.clone(),
+        label: table.name.clone(),
+        is_view: kind == "view",
+        rolls_back: has_transactions && kind == "collection" && !is_capped,
+        ..Relation::default()
+    })
 }
 
 fn is_zero(number: &Bson) -> bool {

@@ -25,7 +25,7 @@ use super::{
     Engine, GRACE, Job, Mode, Read, Relation, Session, Settings, Statement, Wanted, timed_out, unanswered, within,
 };
 use crate::engine::Login;
-use crate::{Context, Error, ErrorCode, Result, Rows, Schema};
+use crate::{Context, Error, ErrorCode, Result, Rows};
 
 pub(super) struct Mysql {
     config: Config,
@@ -169,10 +169,6 @@ impl Engine for Mysql {
 
     async fn stamps(&self, names: &[TableName], _: &Context) -> Result<Vec<String>> {
         catalog::stamps(self, names).await
-    }
-
-    async fn schema(&self, _: &Context) -> Result<Schema> {
-        relation::schema(self).await
     }
 
     async fn login(&self, _: &Context) -> Result<Login> {

@@ -3,10 +3,8 @@
 use sandal_core::{Dialect, TableName};
 
 use super::Mysql;
-use super::catalog::SYSTEM_SCHEMAS;
-use crate::engine::tables::{SchemaQueries, read_schema};
 use crate::engine::{Reference, Relation, Trigger, look_up};
-use crate::{Context, Result, Rows, Schema, Value};
+use crate::{Context, Result, Rows, Value};
 
 const RELATION: &str = "
     SELECT t.table_schema, t.table_name, t.table_type = 'VIEW', t.table_type = 'VIEW' OR e.transactions = 'YES'
@@ -67,34 +65,4 @@ pub(super) async fn relation(engine: &Mysql, table: &TableName) -> Result<Option
         sql,
         ..Relation::default()
     }))
-}
-
-/// The connected database, or every one of the user's if the URL names none.
-pub(super) async fn schema(engine: &Mysql) -> Result<Schema> {
-    let (listed, reference) = match engine.config.database.as_str() {
-        "" => (format!("NOT IN {SYSTEM_SCHEMAS}"), "CONCAT('`', table_schema, '`.`', table_name, '`')"),
-        _ => ("= DATABASE()".to_owned(), "NULL"),
-    };
-    let tables = &format!(
-        "SELECT CONCAT(table_schema, '.', table_name), table_schema, table_name, {reference}, LOWER(table_type),
-                IF(table_type = 'VIEW', NULL, table_comment), table_rows
-         FROM information_schema.tables WHERE table_schema {listed} ORDER BY 2, 3"
-    );
-    let columns = &format!(
-        "SELECT CONCAT(table_schema, '.', table_name), column_name, column_type, is_nullable = 'YES', column_comment
-         FROM information_schema.columns WHERE table_schema {listed} ORDER BY ordinal_position"
-    );
-    let indexes = &format!(
-        "SELECT CONCAT(table_schema, '.', table_name), index_name, index_name = 'PRIMARY', non_unique = 0, column_name
-         FROM information_schema.statistics WHERE table_schema {listed} ORDER BY 1, 2, seq_in_index"
-    );
-    let foreign_keys = &format!(
-        "SELECT CONCAT(k.table_schema, '.', k.table_name), k.constraint_name, k.column_name,
-                CONCAT(k.referenced_table_schema, '.', k.referenced_table_name), k.referenced_column_name, r.delete_rule
-         FROM information_schema.key_column_usage k JOIN information_schema.referential_constraints r
-             ON r.constraint_schema = k.table_schema AND r.table_name = k.table_name AND r.constraint_name = k.constraint_name
-         WHERE k.table_schema {listed} AND r.constraint_schema {listed} AND k.referenced_table_name IS NOT NULL
-         ORDER BY 1, 2, k.ordinal_position"
-    );
-    read_schema(engine, &Context::default(), SchemaQueries { tables, columns, indexes, foreign_keys }).await
 }

@@ -29,7 +29,7 @@ use super::pool::{Lease, Pool, Purpose};
 use super::{Engine, Mode, Read, Relation, Session, Settings, Statement, Wanted, within};
 use crate::engine::Login;
 use crate::rows::Caps;
-use crate::{Context, Error, Result, Rows, Schema, Value, locked};
+use crate::{Context, Error, Result, Rows, Value, locked};
 
 /// The server must read the text as the guard did.
 const READING: [(&str, &str); 2] = [("standard_conforming_strings", "on"), ("client_encoding", "UTF8")];
@@ -285,10 +285,6 @@ impl Engine for Postgres {
 
     async fn stamps(&self, names: &[TableName], context: &Context) -> Result<Vec<String>> {
         catalog::stamps(self, names, context).await
-    }
-
-    async fn schema(&self, context: &Context) -> Result<Schema> {
-        relation::schema(self, context).await
     }
 
     async fn login(&self, _: &Context) -> Result<Login> {

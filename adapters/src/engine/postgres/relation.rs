@@ -3,11 +3,9 @@
 use sandal_core::{Dialect, TableName};
 
 use super::Postgres;
-use super::catalog::USER_SCHEMA;
 use super::login::names;
-use crate::engine::tables::{SchemaQueries, read_schema};
 use crate::engine::{Reference, Relation, Trigger, look_up};
-use crate::{Cell, Context, Result, Schema, Value};
+use crate::{Cell, Context, Result, Value};
 
 const RELATION: &str = "
     WITH RECURSIVE up(oid, depth) AS (
@@ -83,37 +81,4 @@ pub(super) async fn relation(engine: &Postgres, table: &TableName, context: &Con
         name,
         sql,
     }))
-}
-
-pub(super) async fn schema(engine: &Postgres, context: &Context) -> Result<Schema> {
-    let listed = format!(
-        "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND {USER_SCHEMA}
-         AND c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition AND has_schema_privilege(n.oid, 'USAGE')
-         AND has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE')"
-    );
-    let tables = &format!(
-        "SELECT c.oid::text, n.nspname, c.relname, c.oid::regclass::text,
-                CASE c.relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' END,
-                (SELECT description FROM pg_description WHERE objoid = c.oid AND classoid = c.tableoid AND objsubid = 0),
-                CASE WHEN c.reltuples > 0 OR pg_stat_get_analyze_count(c.oid) > 0 THEN c.reltuples::int8 END
-         FROM {listed} ORDER BY 2, 3"
-    );
-    let columns = &format!(
-        "SELECT c.oid::text, attname, format_type(atttypid, atttypmod), NOT attnotnull, description
-         FROM {listed} JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-         LEFT JOIN pg_description ON objoid = c.oid AND classoid = c.tableoid AND objsubid = attnum
-         WHERE has_column_privilege(c.oid, attnum, 'SELECT, INSERT, UPDATE') ORDER BY c.oid, attnum"
-    );
-    let indexes = "
-        SELECT indrelid::text, i.relname, indisprimary, indisunique AND indpred IS NULL, attname
-        FROM pg_index JOIN pg_class i ON i.oid = indexrelid
-        CROSS JOIN unnest(indkey::int2[]) WITH ORDINALITY AS u(number, position)
-        LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number
-        WHERE indrelid >= 16384 AND indisvalid AND position <= indnkeyatts ORDER BY indrelid, i.relname, position";
-    let foreign_keys = &format!(
-        "SELECT conrelid::text, conname, child.attname, confrelid::text, parent.attname, {} FROM {KEY_COLUMNS}
-         WHERE contype = 'f' AND conparentid = 0 ORDER BY conrelid, conname, position",
-        rule("confdeltype")
-    );
-    read_schema(engine, context, SchemaQueries { tables, columns, indexes, foreign_keys }).await
 }

@@ -3,10 +3,9 @@
 use sandal_core::{Dialect, TableName};
 
 use super::Sqlite;
-use crate::engine::tables::{SchemaQueries, read_schema};
 use crate::engine::{Engine, Event, Read, Reference, Relation, Statement, Trigger, look_up};
 use crate::rows::Caps;
-use crate::{Context, ErrorCode, Result, Rows, Schema, TableKind, Value};
+use crate::{Context, ErrorCode, Result, Rows, Value};
 
 /// The user's own ordinary tables, as `t`.
 const TABLES: &str =
@@ -78,56 +77,4 @@ async fn triggers(engine: &Sqlite, name: &str, sql: &str, assignable: Vec<String
         triggers.extend(names.map(|name| Trigger { name: name.into(), event: *event }));
     }
     Ok(triggers)
-}
-
-pub(super) async fn schema(engine: &Sqlite) -> Result<Schema> {
-    let tables = "SELECT lower(name), NULL, name, NULL, type, NULL, NULL FROM pragma_table_list
-                  WHERE schema = 'main' AND type <> 'shadow' AND name NOT LIKE 'sqlite\\_%' ESCAPE '\\' ORDER BY name";
-    let columns = &format!(
-        "SELECT lower(t.name), c.name, lower(c.type), NOT c.\"notnull\" AND NOT c.pk, NULL
-         FROM (SELECT 1) JOIN {TABLES} JOIN pragma_table_xinfo(t.name) c"
-    );
-    let indexes = &format!(
-        "SELECT lower(t.name), '', 1, 1, c.name, c.pk FROM (SELECT 1) JOIN {TABLES} JOIN pragma_table_info(t.name) c WHERE c.pk
-         UNION ALL
-         SELECT lower(t.name), i.name, 0, i.\"unique\" AND NOT i.partial, c.name, c.seqno
-         FROM (SELECT 1) JOIN {TABLES} JOIN pragma_index_list(t.name) i JOIN pragma_index_info(i.name) c
-         WHERE i.origin <> 'pk' ORDER BY 1, 2, 6"
-    );
-    let foreign_keys = &format!(
-        "SELECT lower(t.name), k.id, k.\"from\", lower(k.\"table\"), {PARENT_COLUMN}, k.on_delete
-         FROM (SELECT 1) JOIN {TABLES} JOIN pragma_foreign_key_list(t.name) k ORDER BY 1, 2, k.seq"
-    );
-    let mut schema =
-        read_schema(engine, &Context::default(), SchemaQueries { tables, columns, indexes, foreign_keys }).await?;
-    for table in &mut schema.tables {
-        // Views and virtual tables are asked one by one, since a broken one would fail the whole listing.
-        if table.columns.is_empty() {
-            let columns = unless_broken(query(engine, COLUMNS, &[table.name.as_str().into()]).await)?;
-            let field = |row: crate::Row<'_>| crate::Field {
-                name: row.text(0).into(),
-                type_name: row.text(3).into(),
-                nullable: true,
-                comment: None,
-            };
-            table.columns = columns.iter().map(field).collect();
-        } else if table.kind == TableKind::Table {
-            table.rows = estimate(engine, &Dialect::Sqlite.quote(&table.name)).await?;
-        }
-    }
-    Ok(schema)
-}
-
-/// Small tables are counted. For a large one, the span of its rowids is known at once.
-async fn estimate(engine: &Sqlite, table: &str) -> Result<Option<u64>> {
-    const SMALL: u64 = 10_000;
-    let number = async |text: String| {
-        Ok::<_, crate::Error>(unless_broken(query(engine, &text, &[]).await)?.get(0).and_then(|row| row.count(0)))
-    };
-    match number(format!("SELECT count(*) FROM (SELECT 1 FROM {table} LIMIT {SMALL})")).await? {
-        Some(SMALL) => {
-            number(format!("SELECT (SELECT max(rowid) FROM {table}) - (SELECT min(rowid) FROM {table}) + 1")).await
-        }
-        counted => Ok(counted),
-    }
 }

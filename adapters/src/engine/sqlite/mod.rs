@@ -26,7 +26,7 @@ use self::file::File;
 use self::tables::Depth;
 use super::pool::{Lease, Pool, Purpose};
 use super::{Engine, Login, Mode, Read, Relation, Session, Settings, Statement, Wanted, look_up, timed_out};
-use crate::{Context, Error, Result, Rows, Schema, Value};
+use crate::{Context, Error, Result, Rows, Value};
 
 pub(super) struct Sqlite {
     file: File,
@@ -179,10 +179,6 @@ impl Engine for Sqlite {
             sent.map_err(|_| timed_out(limit))
         };
         self.run(move |open| open.stream(&text, &params, caps, explains_write, send)).await
-    }
-
-    async fn schema(&self, _: &Context) -> Result<Schema> {
-        catalog::schema(self).await
     }
 
     async fn login(&self, _: &Context) -> Result<Login> {

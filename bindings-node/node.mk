@@ -31,7 +31,7 @@ test-install: $(VENV_READY) $(NODE_READY)
 
 # Every way to install. The git ones take the last commit. SANDAL_PROFILE=dev is several times quicker.
 install-check: prerequisites $(VENV_READY) $(NODE_READY)
-	$(INSTALL) wheel tarball sdist pip-git npm-git cargo-install cargo-git
+	$(INSTALL) wheel tarball sdist pip-git npm-git pnpm-git cargo-install cargo-git
 
 bench-node bench-node-short: node-package
 	node benches/node/compare.mjs $(PROFILE_DIR) $(if $(findstring short,$@),--short)

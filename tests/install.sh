@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs Sandal in each named way, into an empty folder outside the checkout, then runs a check and a SQLite query.
 #
-#   tests/install.sh wheel tarball sdist pip-git npm-git cargo-install cargo-git
+#   tests/install.sh wheel tarball sdist pip-git npm-git pnpm-git cargo-install cargo-git
 #
 # SANDAL_PROFILE is the cargo profile, by default `release`. MATURIN is the path of maturin.
 set -euo pipefail
@@ -13,6 +13,7 @@ trap 'rm -rf "$scratch"' EXIT
 export SANDAL_PROFILE=${SANDAL_PROFILE:-release}
 export MATURIN_PEP517_ARGS="--profile $SANDAL_PROFILE" PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_CACHE_DIR=1
 maturin=${MATURIN:-maturin}
+npm_install=(npm install --no-audit --no-fund --loglevel error)
 repository=file://$root
 expected='SELECT * FROM users LIMIT 100|Ada'
 
@@ -51,7 +52,7 @@ with connect("shop.db") as db:
 
 try_node() {
   echo '{}' >package.json
-  npm install --no-audit --no-fund --loglevel error "$1"
+  "$@"
   local program='connect("shop.db").then((db) => db.query("SELECT name FROM users"))
     .then(({ rows }) => console.log(new Guard("postgres").check("SELECT * FROM users").query + "|" + rows[0][0]))'
   same "$(node --input-type module -e "import { Guard, connect } from 'sandal-db'; $program")" "$expected"
@@ -78,12 +79,17 @@ from-pip-git() {
 
 from-tarball() {
   npm pack --loglevel error "$root"
-  try_node ./*.tgz
+  try_node "${npm_install[@]}" ./*.tgz
 }
 
 from-npm-git() {
   use_spare_target
-  try_node "git+$repository"
+  try_node "${npm_install[@]}" --allow-git=root "git+$repository"
+}
+
+from-pnpm-git() {
+  use_spare_target
+  try_node npx --yes pnpm@12 add --allow-build="sandal-db@git+$repository" "git+$repository"
 }
 
 from-cargo-install() {

@@ -14,12 +14,42 @@ defaults:
     shell: bash
 
 jobs:
-  build:
+  linux:
     strategy:
       fail-fast: false
       matrix:
-        # The oldest Ubuntu, since the Node binary needs the glibc that it was built on.
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel, windows-2025]
+        include:
+          - { os: ubuntu-24.04, image: manylinux_2_28_x86_64, platform: linux-x64, node: "node:24" }
+          - { os: ubuntu-24.04-arm, image: manylinux_2_28_aarch64, platform: linux-arm64, node: "node:24" }
+          - { os: ubuntu-24.04, image: musllinux_1_2_x86_64, platform: linux-x64-musl, node: "node:24-alpine" }
+          - { os: ubuntu-24.04-arm, image: musllinux_1_2_aarch64, platform: linux-arm64-musl, node: "node:24-alpine" }
+    runs-on: ${{ matrix.os }}
+    env:
+      BINARY: sandal.${{ matrix.platform }}.node
+    steps:
+      - uses: actions/checkout@v5
+      - name: Build the wheel and the Node binary
+        run: docker run --rm -v "$PWD:/io" -w /io quay.io/pypa/${{ matrix.image }} .github/workflows/build-linux.sh "$BINARY"
+      - name: Try the Node binary
+        run: |
+          docker run --rm -v "$PWD/prebuilt:/io" ${{ matrix.node }} \
+            node -e "process.exitCode = require('/io/$BINARY').runCli(['sandal-db', 'check', 'SELECT 1'])"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: node-${{ matrix.platform }}
+          path: prebuilt/*.node
+          if-no-files-found: error
+      - uses: actions/upload-artifact@v4
+        with:
+          name: package-wheel-${{ matrix.platform }}
+          path: wheels/*.whl
+          if-no-files-found: error
+
+  desktop:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-26, macos-26-intel, windows-2025]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v5
@@ -28,10 +58,8 @@ jobs:
           python-version: "3.10"
       - uses: actions/setup-node@v5
         with:
-          node-version: 22
+          node-version: 24
       - run: rustup toolchain install stable --profile minimal && rustup default stable
-      - if: runner.os == 'Linux'
-        run: .ci/install build
       - if: runner.os == 'Windows'
         run: echo "AWS_LC_SYS_PREBUILT_NASM=1" >>"$GITHUB_ENV"
 
@@ -47,13 +75,8 @@ jobs:
 
       - name: Build the wheel
         uses: PyO3/maturin-action@v1
-        env:
-          # On Linux it builds in a container, against an older glibc than the Node binary.
-          CARGO_TARGET_DIR: target/wheel
         with:
           args: --release --locked --manifest-path bindings-python/Cargo.toml --out wheels
-          manylinux: "2_28"
-          before-script-linux: dnf install -y clang-devel
       - name: Try the wheel
         run: python -m pip install wheels/*.whl && python -m sandal_db check "SELECT 1"
       - uses: actions/upload-artifact@v4
@@ -63,13 +86,13 @@ jobs:
           if-no-files-found: error
 
   pack:
-    needs: build
+    needs: [linux, desktop]
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
         with:
-          node-version: 22
+          node-version: 24
       - uses: actions/download-artifact@v5
         with:
           pattern: node-*

@@ -16,10 +16,11 @@ import pg from 'pg'
 import { Guard, connect } from 'sandal-db'
 
 const short = process.argv.includes('--short')
+/** @type {Record<string, (round: number) => string>} Each round has another number, so no query repeats. */
 const READS = {
-  '1,000 orders': 'SELECT * FROM orders ORDER BY id LIMIT 1000',
-  '1,000 users (arrays, JSON)': 'SELECT * FROM users ORDER BY id LIMIT 1000',
-  'one row': 'SELECT * FROM orders WHERE id = 7',
+  '1,000 orders': (round) => `SELECT * FROM orders WHERE id > ${round} ORDER BY id LIMIT 1000`,
+  '1,000 users (arrays, JSON)': (round) => `SELECT * FROM users WHERE id > ${round} ORDER BY id LIMIT 1000`,
+  'one row': (round) => `SELECT * FROM orders WHERE id = 1 + ${round}`,
 }
 
 /** @type {(path: string | URL) => { query: string, tier?: string }[]} */
@@ -75,16 +76,17 @@ async function compareReads(url) {
   const [db, plain] = [await connect(url), new pg.Client(url)]
   await plain.connect()
   for (const [name, query] of Object.entries(READS)) {
-    const calls = [() => db.query(query), () => plain.query({ text: query, rowMode: 'array' })]
+    /** @type {((text: string) => Promise<{ rows: unknown[][] }>)[]} */
+    const calls = [(text) => db.query(text), (text) => plain.query({ text, rowMode: 'array' })]
     const [ours, theirs] = await Promise.all(
-      calls.map(async (call) => (await call()).rows.map((row) => row.slice(0, 4))),
+      calls.map(async (call) => (await call(query(0))).rows.map((row) => row.slice(0, 4))),
     )
     assert.deepEqual(ours, theirs)
     const sides = calls.map((call) => ({ call, times: /** @type {number[]} */ ([]) }))
     for (let round = short ? 5 : 300; round > 0; round--) {
       for (const { call, times } of sides) {
         const start = performance.now()
-        await call()
+        await call(query(round))
         times.push(performance.now() - start)
       }
     }

@@ -13,10 +13,13 @@ use sandal_bridge::Failure;
 use serde_json::json;
 
 /// An error whose message is JSON, which `ts/errors.ts` reads.
-fn thrown(Failure { details, verdict }: Failure) -> napi::Error {
-    let verdict = verdict.map(|verdict| verdict::whole(&verdict, verdict::Extras::Now));
-    let failure = json!({"details": details, "verdict": verdict});
-    napi::Error::new(napi::Status::Unknown, failure.to_string())
+fn thrown(failure: Failure) -> napi::Error {
+    napi::Error::new(napi::Status::Unknown, failure_json(&failure))
+}
+
+fn failure_json(Failure { details, verdict, .. }: &Failure) -> String {
+    let verdict = verdict.as_ref().map(|verdict| verdict::whole(verdict, verdict::Extras::Now));
+    json!({"details": details, "verdict": verdict}).to_string()
 }
 
 /// The statement that creates the table of idempotency keys.

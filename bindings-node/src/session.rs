@@ -8,7 +8,7 @@ use sandal_bridge::{Canceller, Indexing, Reply};
 
 use crate::rows::Tape;
 use crate::verdict::{self, Extras};
-use crate::{audit, thrown};
+use crate::{audit, failure_json, thrown};
 
 /// A database, or the agent tools over several.
 #[napi]
@@ -55,13 +55,29 @@ impl Session {
 
     /// A promise of the reply, or of null if `call` was cancelled first. Only while it is pending does Node stay alive.
     #[napi(catch_unwind)]
-    pub fn start<'env>(&self, env: &'env Env, request: String, call: &mut Call) -> Result<Object<'env>> {
-        let (work, dialect) = (self.inner.perform(request).map_err(thrown)?, self.dialect);
-        let (deferred, promise) = env.create_deferred()?;
-        let packed = async move { work.await.map(|reply| pack(&reply, dialect)) };
-        let settle = move |ended: Option<sandal_bridge::Result<(String, Tape)>>| match ended.transpose() {
+    pub fn start<'env>(
+        &self,
+        env: &'env Env,
+        request: String,
+        call: &mut Call,
+        handle: Option<&Handle>,
+    ) -> Result<Object<'env>> {
+        let work = self.inner.perform(request, handle.map(|handle| handle.0.clone())).map_err(thrown)?;
+        let (dialect, (deferred, promise)) = (self.dialect, env.create_deferred()?);
+        let packed = async move {
+            match work.await {
+                Ok(reply) => Ok(Packed::new(reply, dialect, None)),
+                // An error can carry only text, so one that comes with a preview travels inside that reply.
+                Err(mut failure) => match failure.preview.take() {
+                    Some(preview) => Ok(Packed::new(*preview, dialect, Some(failure_json(&failure)))),
+                    None => Err(failure),
+                },
+            }
+        };
+        let settle = move |ended: Option<sandal_bridge::Result<Packed>>| match ended.transpose() {
             Err(failure) => deferred.reject(thrown(failure)),
-            Ok(reply) => deferred.resolve(move |_| Ok(reply.map(|(json, tape)| (json, tape.into_parts())))),
+            Ok(packed) => deferred
+                .resolve(move |_| Ok(packed.map(|Packed { json, tape, handle }| (json, tape.into_parts(), handle)))),
         };
         call.0 = Some(sandal_bridge::spawn(packed, settle).map_err(thrown)?);
         Ok(promise)
@@ -88,12 +104,39 @@ impl Call {
     }
 }
 
-/// The `Packed` of `ts/request.ts`, and the rows.
-fn pack(Reply { details, rows, verdict, token }: &Reply, dialect: Option<Dialect>) -> (String, Tape) {
-    let verdict = verdict.as_ref().map(|verdict| match dialect {
-        Some(dialect) if details.is_none() => verdict::brief(verdict, dialect, Extras::Now),
-        _ => verdict::whole(verdict, Extras::Now),
-    });
-    let reply = (details, verdict, rows.columns(), rows.notice(), rows.warnings(), token);
-    (sandal_bridge::to_json(&reply), Tape::of(rows))
+/// A preview or a stream.
+#[napi]
+pub struct Handle(sandal_bridge::Handle);
+
+#[napi]
+impl Handle {
+    /// A preview's stored form.
+    #[napi(catch_unwind)]
+    pub fn stored(&self) -> Result<String> {
+        self.0.stored_now().map_err(thrown)
+    }
+}
+
+/// A reply, made ready off the event loop.
+struct Packed {
+    /// The `Packed` of `ts/request.ts`.
+    json: String,
+    tape: Tape,
+    handle: Option<Handle>,
+}
+
+impl Packed {
+    fn new(
+        Reply { details, rows, verdict, token, handle }: Reply,
+        dialect: Option<Dialect>,
+        failure: Option<String>,
+    ) -> Self {
+        let verdict = verdict.as_ref().map(|verdict| match dialect {
+            Some(dialect) if details.is_none() => verdict::brief(verdict, dialect, Extras::Now),
+            _ => verdict::whole(verdict, Extras::Now),
+        });
+        let json =
+            sandal_bridge::to_json(&(details, verdict, rows.columns(), rows.notice(), rows.warnings(), token, failure));
+        Self { json, tape: Tape::of(&rows), handle: handle.map(Handle) }
+    }
 }

@@ -47,6 +47,26 @@ for (const dialect of dialects) {
     await assert.rejects(db.query(everyone), ConnectionFailedError)
   })
 
+  test(`a ${dialect} stream gives every row once, or gives its connection back`, async (t) => {
+    const outcomes = []
+    const db = await open(t, await shop(t, dialect), { poolSize: 1, audit: ({ outcome }) => outcomes.push(outcome) })
+    const query =
+      dialect === 'mongodb'
+        ? "db.users.aggregate([{$project: {n: 1, copy: [1, 2, 3, 4, 5]}}, {$unwind: '$copy'}])"
+        : 'SELECT u.id, o.id FROM users u, orders o WHERE o.id <= 5'
+    for await (const row of await db.stream(query)) if (row) break
+    const [stream, rows] = [await db.stream(query), []]
+    for await (const row of stream) rows.push(JSON.stringify(row))
+    assert.deepEqual([rows.length, new Set(rows).size], [10_000, 10_000])
+    await assert.rejects(stream.batches().next(), /once/)
+    assert.match(outcomes.join(), /^started,(cancelled|ok),started,ok$/)
+
+    const unfinished = (await db.stream(query)).batches()
+    await unfinished.next()
+    await db.close()
+    await assert.rejects(unfinished.next(), ConnectionFailedError)
+  })
+
   test(`a ${dialect} write needs approval and runs once`, async (t) => {
     const url = await shop(t, dialect)
     const [db, other] = [

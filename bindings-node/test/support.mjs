@@ -15,6 +15,11 @@ export const root = fileURLToPath(new URL('../..', import.meta.url))
 export const built = resolve(root, process.env.PROFILE_DIR ?? 'target/debug')
 export const dialects = ['postgres', 'mysql', 'sqlite', 'mongodb']
 
+// A stored preview is claimed in the ledger under the home folder.
+process.env.HOME = mkdtempSync(join(tmpdir(), 'sandal-'))
+process.on('exit', () => rmSync(process.env.HOME, { recursive: true }))
+delete process.env.SANDAL_KEY
+
 const cleanups = new WeakMap()
 
 /** Like `t.after`, but the last comes first. */

@@ -40,7 +40,11 @@ test('a model selects among named connections, and only a person approves', asyn
   async function execute(approve, extra, options) {
     const call = caller(tools({ reports, main }, { approve }))
     assert.equal((await call('db_connect', { name: 'main' })).selected, 'main')
-    return call('db_execute', { query: "UPDATE orders SET coupon = 'X' WHERE id <= 2", ...extra }, options)
+    return call(
+      'db_execute',
+      { query: "UPDATE orders SET coupon = 'X' WHERE id <= 2", connection: 'main', ...extra },
+      options,
+    )
   }
   assert.equal((await execute()).error.code, 'needs_approval')
   assert.equal((await execute(undefined, { approval: { by: 'ana' } })).error.code, 'invalid_argument')

@@ -1,35 +1,8 @@
 /** The audit callback. */
 
 import { typeOf } from './errors.js'
+import type { AuditRecord } from './generated.js'
 import type { Sink } from './native.js'
-import type { Decision, Tier } from './verdict.js'
-
-/** One line of the audit log, with the same keys. It holds no values, rows or secrets. */
-export interface AuditRecord {
-  time: string
-  operation: string
-  outcome: string
-  requester: string | null
-  tenant: string | null
-  tool: string | null
-  client: string | null
-  model: string | null
-  prompt_version: string | null
-  contract_version: string
-  role: string | null
-  target: string
-  fingerprint: string | null
-  query: string | null
-  tier: Tier | null
-  decision: Decision | null
-  preview: string | null
-  approver: string | null
-  rows: number | null
-  cascaded: number | null
-  duration_ms: number
-  sqlstate: string | null
-  truncated: boolean
-}
 
 /** @internal Calls the callback for the addon, and tells it whether the record was written. */
 export class Auditor {

@@ -1,16 +1,19 @@
 /** A database behind a guard. */
 
-import { type AuditRecord, Auditor } from './audit.js'
+import { Auditor } from './audit.js'
 import { ConfigError, attempt, badArgument, typeOf } from './errors.js'
+import type { AuditRecord, DatabaseRequest, Dialect, Policy } from './generated.js'
+import { Guard } from './guard.js'
 import { type NativeGuard, type Session, native, sqliteProcess } from './native.js'
 import { type Params, type Query, isPlain, statement, toJson } from './params.js'
 import { Preview } from './preview.js'
 import { type Reply, send } from './request.js'
 import { type Explanation, type Outcome, type QueryResult, type Schema, camelKeys } from './results.js'
 import type { Row } from './rows.js'
-import { type Approval, type Context, type Policy, type PolicySource } from './settings.js'
+import { type Approval, type Context, type PolicySource } from './settings.js'
 import { consent, contextKeys, pathOf, policyJson } from './settings.js'
-import { type Dialect, Verdict } from './verdict.js'
+import { RowStream } from './stream.js'
+import { Verdict } from './verdict.js'
 
 /** What every call takes. */
 export interface CallOptions {
@@ -31,6 +34,8 @@ export interface ConnectOptions extends Policy, CallOptions {
   connectTimeoutMs?: number
   /** How long the schema is cached. The default is 60,000. */
   schemaTtlMs?: number
+  /** The secret behind masks' tokens and sealed undo data. The default is the variable `SANDAL_KEY`. */
+  key?: string
 }
 
 /** Connects to `postgres://…`, `mysql://…`, `mongodb://…`, or the path of a SQLite file. */
@@ -39,7 +44,7 @@ export async function connect(url: string, options: ConnectOptions = {}): Promis
   if (!isPlain(options as unknown)) {
     throw new ConfigError('config', `the options must be an object such as \`{ policy }\`, not ${typeOf(options)}`)
   }
-  const { policy, audit, context, poolSize, connectTimeoutMs, schemaTtlMs, signal, ...keys } = options
+  const { policy, audit, context, poolSize, connectTimeoutMs, schemaTtlMs, key, signal, ...keys } = options
   const seconds = (milliseconds?: number) => milliseconds && milliseconds / 1000
   const auditor = typeof audit === 'function' ? new Auditor(audit) : undefined
   const settings = toJson({
@@ -48,6 +53,7 @@ export async function connect(url: string, options: ConnectOptions = {}): Promis
     pool_size: poolSize,
     connect_timeout: seconds(connectTimeoutMs),
     schema_ttl: seconds(schemaTtlMs),
+    key,
     sqlite_process: sqliteProcess,
   })
   const source = policyJson(policy, keys)
@@ -96,6 +102,15 @@ export class Connection {
     return Object.assign(reply.rows, { verdict: this.#verdict(reply) }) as QueryResult<R>
   }
 
+  /**
+   * Runs a read with no cap on its rows or bytes, and gives them as they arrive. Never offer this to a model. Every
+   * other rule of the policy holds, and its `timeout` covers the whole read.
+   */
+  async stream<R = Row>(query: Query, params: Params = [], options?: CallOptions): Promise<RowStream<R>> {
+    const reply = await this.#send({ stream: statement(this.dialect, query, params) }, options)
+    return new RowStream(this.#session, reply, this.#verdict(reply), options?.signal)
+  }
+
   /** The verdict of a guard that knows this database's functions and views. Nothing runs. */
   async check(query: Query, options?: CallOptions): Promise<Verdict> {
     return this.#verdict(await this.#send({ check: statement(this.dialect, query, []) }, options))
@@ -122,12 +137,13 @@ export class Connection {
    * Without an approval, only what the policy allows unasked runs.
    */
   async execute<R = Row>(preview: Preview<unknown>, approval?: Approval, options?: CallOptions): Promise<Outcome<R>> {
-    return outcome(await this.#send({ execute: { stored: stored(preview), approval: consent(approval) } }, options))
+    const request = { execute: { approval: consent(approval) } }
+    return outcome(await send(this.#session, request, signalOf(options), Preview.handleOf(preview)))
   }
 
   /** Records in the audit log that a person did not approve a preview. */
   async decline(preview: Preview<unknown>, reason = 'the person declined'): Promise<void> {
-    await this.#send({ decline: { stored: stored(preview), reason } })
+    await send(this.#session, { decline: { reason } }, undefined, Preview.handleOf(preview))
   }
 
   /** Calls one of the policy's domain tools. If a person must approve, it gives a `Preview` for `execute`. */
@@ -145,6 +161,19 @@ export class Connection {
   async schema(options?: CallOptions & { search?: string; refresh?: boolean }): Promise<Schema> {
     const request = { schema: { search: options?.search, refresh: options?.refresh ?? false } }
     return camelKeys((await this.#send(request, options, 'search', 'refresh')).details)
+  }
+
+  /** What `sandal-db schema --catalog` prints, for a `Guard`. It names closed tables and columns too. */
+  async catalog(options?: CallOptions): Promise<object> {
+    return (await this.#send({ catalog: {} }, options)).details as object
+  }
+
+  /** A guard for your own driver, with this policy, the catalog as it is now, and this context's tenant. */
+  async guard(options?: CallOptions): Promise<Guard> {
+    type Knowledge = { catalog: { json: string }; tenant: string | null; unmasked: boolean }
+    const { catalog, tenant, unmasked } = (await this.#send({ knowledge: {} }, options)).details as Knowledge
+    const known = { catalog: JSON.parse(catalog.json), tenant: tenant ?? undefined, unmasked }
+    return new Guard(this.dialect, JSON.parse(this.#session.policy()), known)
   }
 
   /** The same database for another caller. It shares this connection's pool, and closing it does nothing. */
@@ -165,18 +194,23 @@ export class Connection {
     return this.close()
   }
 
-  /** A misspelt `idempotencyKey` or `signal` must not be dropped in silence. */
-  #send(request: object, options: CallOptions = {}, ...others: string[]): Promise<Reply> {
-    const known = ['signal', ...others]
-    if (!isPlain(options as unknown) || Object.keys(options).some((key) => !known.includes(key))) {
-      throw badArgument(`the options of this call are an object with at most \`${known.join('`, `')}\``)
-    }
-    return send(this.#session, request, options.signal)
+  #send(request: DatabaseRequest, options?: CallOptions, ...others: string[]): Promise<Reply> {
+    return send(this.#session, request, signalOf(options, ...others))
   }
 
   #verdict(reply: Reply): Verdict {
     return new Verdict(reply.verdict, ({ query }) => namer(this.dialect).whole(`${query}`, undefined, true))
   }
+}
+
+/** A misspelt `idempotencyKey` or `signal` must not be dropped in silence. */
+function signalOf(options: CallOptions | undefined, ...others: string[]): AbortSignal | undefined {
+  if (options === undefined) return undefined
+  const known = ['signal', ...others]
+  if (!isPlain(options as unknown) || Object.keys(options).some((key) => !known.includes(key))) {
+    throw badArgument(`the options of this call are an object with at most \`${known.join('`, `')}\``)
+  }
+  return options.signal
 }
 
 const namers = new Map<Dialect, NativeGuard>()
@@ -189,11 +223,6 @@ function namer(dialect: Dialect): NativeGuard {
   return guard
 }
 
-function stored(preview: Preview<unknown>): string {
-  if (preview instanceof Preview) return preview.serialize()
-  throw badArgument(`expected what \`preview\` or \`loadPreview\` gave, not ${typeOf(preview)}`)
-}
-
 function outcome<R>({ details, verdict, rows }: Reply): Outcome<R> {
-  return Object.assign(rows, details, { verdict: new Verdict(verdict) }) as Outcome<R>
+  return Object.assign(rows, camelKeys(details), { verdict: new Verdict(verdict) }) as Outcome<R>
 }

@@ -95,7 +95,12 @@ export function translated(error: unknown): unknown {
   // The addon gives its own failures this status. A panic is a generic failure, and the rest are arguments' types.
   if (code === 'GenericFailure') return new SandalError('internal', 'sandal failed internally')
   if (code !== 'Unknown') return badArgument(`bad argument: ${code}`)
-  const failure: { details: string; verdict: string | null } = JSON.parse(message)
+  return failureFrom(message)
+}
+
+/** @internal */
+export function failureFrom(json: string): SandalError {
+  const failure: { details: string; verdict: string | null } = JSON.parse(json)
   const {
     text,
     message: _,

@@ -1,10 +1,11 @@
 /** The guard alone, for applications that bring their own driver. */
 
 import { ConfigError, attempt, badArgument, translated, typeOf } from './errors.js'
+import type { Dialect, ScriptStatement } from './generated.js'
 import { type NativeGuard, native } from './native.js'
 import { type Param, type Query, guardInput, isPlain, toJson } from './params.js'
 import { type PolicySource, type Tenant, pathOf, policyJson, tenantText } from './settings.js'
-import { type Dialect, type ScriptStatement, Verdict } from './verdict.js'
+import { Verdict } from './verdict.js'
 
 /** What a guard knows besides its policy. */
 export interface GuardOptions {

@@ -19,25 +19,38 @@ export {
   UsageError,
 } from './errors.js'
 export type { ErrorCode } from './errors.js'
+export type {
+  Access,
+  AuditRecord,
+  Column,
+  Decision,
+  Dialect,
+  DomainTool,
+  DryRun,
+  Field,
+  Finding,
+  ForeignKey,
+  Index,
+  Limits,
+  Mask,
+  Policy,
+  ScriptStatement,
+  ServerWarning,
+  Table,
+  TableRows,
+  Tenancy,
+  Tier,
+  ToolArgument,
+  VerdictJson,
+} from './generated.js'
 export { Guard } from './guard.js'
 export type { CheckOptions, Count, GuardOptions } from './guard.js'
 export type { Param, Params, Query } from './params.js'
 export { Preview } from './preview.js'
-export type {
-  Explanation,
-  Field,
-  ForeignKey,
-  Index,
-  Outcome,
-  QueryResult,
-  Schema,
-  Table,
-  TableRows,
-} from './results.js'
-export type { Column, Document, Row, Rows, ServerWarning, Value } from './rows.js'
-export type { Access, Approval, Context, DomainTool, Limits, Policy, PolicySource, ToolArgument } from './settings.js'
-export type { AuditRecord } from './audit.js'
+export type { Explanation, Outcome, QueryResult, Schema } from './results.js'
+export type { Document, Row, Rows, Value } from './rows.js'
+export type { Approval, Context, PolicySource, Tenant } from './settings.js'
+export { RowStream } from './stream.js'
 export { tools } from './tools.js'
 export type { Tool, ToolsOptions } from './tools.js'
 export { Verdict } from './verdict.js'
-export type { Decision, Dialect, DryRun, Finding, ScriptStatement, Tier, VerdictJson } from './verdict.js'

@@ -1,9 +1,9 @@
 /** The addon, which `../src` builds. */
 
-import { existsSync } from 'node:fs'
+import { existsSync, readFileSync } from 'node:fs'
 import { basename, join } from 'node:path'
 
-import type { Dialect } from './verdict.js'
+import type { Dialect } from './generated.js'
 
 export interface NativeGuard {
   dialect(): Dialect
@@ -19,7 +19,12 @@ export interface Session {
   withContext(context: string): Session
   policy(): string
   describe(): string
-  start(request: string, call: Call): Promise<[reply: string, rows: Tape] | null>
+  start(request: string, call: Call, handle?: Handle): Promise<[reply: string, rows: Tape, Handle | null] | null>
+}
+
+/** A preview or a stream. */
+export interface Handle {
+  stored(): string
 }
 
 export interface Call {
@@ -39,8 +44,14 @@ interface Native {
   runCli(args: string[]): number
 }
 
+/** Lists the libraries that this process has loaded. */
+const MAPS = '/proc/self/maps'
+
 const platform = `${process.platform}-${process.arch}`
-const addon = join(__dirname, `sandal.${platform}.node`)
+const forMusl = join(__dirname, `sandal.${platform}-musl.node`)
+// A released tarball has a binary for each C library of Linux. One that was built here has the plain name.
+const usesMusl = existsSync(forMusl) && existsSync(MAPS) && readFileSync(MAPS, 'latin1').includes('/ld-musl-')
+const addon = usesMusl ? forMusl : join(__dirname, `sandal.${platform}.node`)
 if (!existsSync(addon)) {
   throw new Error(`this copy of sandal-db has no binary for \`${platform}\`; install it from its git URL to build one`)
 }

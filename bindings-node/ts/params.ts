@@ -4,8 +4,8 @@ import { randomUUID } from 'node:crypto'
 import { types } from 'node:util'
 
 import { SandalError, badArgument, typeOf } from './errors.js'
+import type { Dialect, Statement } from './generated.js'
 import { Precise } from './instants.js'
-import type { Dialect } from './verdict.js'
 
 /** SQL or mongosh text, or a MongoDB command as an object. A `Map` keeps the order of keys that look like numbers. */
 export type Query = string | { readonly [key: string]: unknown } | ReadonlyMap<string, unknown>
@@ -17,7 +17,7 @@ export type Param = null | boolean | number | bigint | string | Date | Uint8Arra
 export type Params = readonly Param[] | { readonly [name: string]: Param }
 
 /** @internal */
-export function statement(dialect: Dialect, query: Query, params: Params): object {
+export function statement(dialect: Dialect, query: Query, params: Params): Statement {
   if (dialect !== 'mongodb' && typeof query !== 'string') {
     throw badArgument(`a SQL query must be a string, not ${typeOf(query)}`)
   }

@@ -1,9 +1,11 @@
 /** Sends one request to the addon, and waits for its reply. */
 
-import { badArgument, translated, typeOf } from './errors.js'
-import { type Session, native } from './native.js'
+import { badArgument, failureFrom, translated, typeOf } from './errors.js'
+import type { Column, DatabaseRequest, ServerWarning, ToolRequest } from './generated.js'
+import { type Handle, type Session, native } from './native.js'
 import { toJson } from './params.js'
-import { type Column, Rows, type ServerWarning, unwind } from './rows.js'
+import { Preview } from './preview.js'
+import { Rows, unwind } from './rows.js'
 
 type Packed = [
   details: string | null,
@@ -12,6 +14,7 @@ type Packed = [
   notice: string | null,
   ServerWarning[],
   token: string | null,
+  failure: string | null,
 ]
 
 export interface Reply {
@@ -20,10 +23,17 @@ export interface Reply {
   rows: Rows<unknown>
   /** Resumes a tool's call that waits for a person. */
   token: string | null
+  /** The preview or stream that the request made. */
+  handle: Handle | null
 }
 
 /** A request that ends before its abort arrives keeps its result, so that a committed write is never reported lost. */
-export async function send(session: Session, request: object, signal?: AbortSignal): Promise<Reply> {
+export async function send(
+  session: Session,
+  request: DatabaseRequest | ToolRequest,
+  signal?: AbortSignal,
+  handle?: Handle,
+): Promise<Reply> {
   if (signal && typeof signal.throwIfAborted !== 'function') {
     throw badArgument(`\`signal\` must be an AbortSignal, not ${typeOf(signal)}`)
   }
@@ -34,7 +44,7 @@ export async function send(session: Session, request: object, signal?: AbortSign
   signal?.addEventListener('abort', cancel)
   let packed
   try {
-    packed = await session.start(json, call)
+    packed = await session.start(json, call, handle)
   } catch (error) {
     throw translated(error)
   } finally {
@@ -43,7 +53,9 @@ export async function send(session: Session, request: object, signal?: AbortSign
     cancel()
   }
   if (packed === null) throw signal?.reason
-  const [details, verdict, columns, notice, warnings, token]: Packed = JSON.parse(packed[0])
+  const [details, verdict, columns, notice, warnings, token, failure]: Packed = JSON.parse(packed[0])
   const rows = new Rows<unknown>(columns, unwind(packed[1]), notice, warnings)
-  return { details: details && JSON.parse(details), verdict, rows, token }
+  const reply = { details: details && JSON.parse(details), verdict, rows, token, handle: packed[2] }
+  if (failure !== null) throw Object.assign(failureFrom(failure), { preview: new Preview(reply) })
+  return reply
 }

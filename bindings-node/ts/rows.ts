@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto'
 
 import { ConfigError, badArgument } from './errors.js'
+import type { Column, ServerWarning } from './generated.js'
 import { Precise } from './instants.js'
 import type { Tape } from './native.js'
 
@@ -17,21 +18,6 @@ export type Row = Value[]
 
 /** A MongoDB document, with the types of the `bson` package. */
 export type Document = { [key: string]: unknown }
-
-/** A column of a result, with the engine's name for its type. */
-export interface Column {
-  name: string
-  type: string
-}
-
-/** Something that the server said about a statement that did not fail, such as that it cut a value. */
-export interface ServerWarning {
-  level: 'note' | 'warning'
-  /** The SQLSTATE, or MySQL's number. */
-  code: string
-  /** Null under rules that close data, since it may quote a value. */
-  message: string | null
-}
 
 /** Bounded rows. */
 export class Rows<R = Row> {

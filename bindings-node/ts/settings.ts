@@ -3,70 +3,9 @@
 import { fileURLToPath } from 'node:url'
 
 import { ConfigError, badArgument, typeOf } from './errors.js'
+import type * as generated from './generated.js'
+import type { Policy } from './generated.js'
 import { isPlain, toJson } from './params.js'
-import type { Decision, Dialect, Tier } from './verdict.js'
-
-/** What may run, on what, and within which limits: the keys of a policy file, in camel case. */
-export interface Policy {
-  mode?: 'read-only' | 'read-write'
-  /** A mutation of more rows than this always needs approval. */
-  threshold?: number
-  strict?: boolean
-  allowFullWipe?: boolean
-  allowAdmin?: boolean
-  /** How parameters are written. A connection also takes the engine's own. */
-  placeholders?: 'native' | 'pyformat' | 'format' | 'named'
-  decisions?: { [tier in Tier]?: Decision }
-  limits?: Limits
-  access?: Access
-  tools?: Record<string, DomainTool>
-}
-
-/** Bounds on queries and results. A time has its unit, as in `'30s'`. */
-export interface Limits {
-  defaultRows?: number
-  maxRows?: number
-  maxBytes?: number
-  maxQueryBytes?: number
-  timeout?: string
-  lockTimeout?: string
-  ddlTimeout?: string
-  maxCost?: number
-}
-
-/** What can be named. `*` in a pattern stands for any run of characters. */
-export interface Access {
-  schemas?: readonly string[]
-  tables?: readonly string[]
-  denyTables?: readonly string[]
-  denyColumns?: readonly string[]
-  functions?: readonly string[]
-}
-
-/** A write that an operator wrote. It runs even while free-form writes are blocked. */
-export interface DomainTool {
-  description: string
-  statement: string
-  /** How many rows it must change. */
-  rows: number | { min: number; max: number }
-  /** Whether a person must approve each call. True unless set. */
-  approval?: boolean
-  dialect?: Dialect
-  arguments?: Record<string, ToolArgument>
-}
-
-/** One argument of a domain tool. */
-export interface ToolArgument {
-  type?: 'string' | 'integer' | 'number' | 'decimal' | 'boolean' | 'timestamp' | 'uuid' | 'object_id' | 'identifier'
-  description?: string
-  choices?: readonly (string | number | boolean)[]
-  minimum?: number
-  maximum?: number
-  maxLength?: number
-  optional?: boolean
-  /** The host supplies it, and the model can neither see nor set it. */
-  context?: 'requester' | 'tenant'
-}
 
 /** A policy, or the path of its TOML file. */
 export type PolicySource = Policy | string | URL
@@ -75,18 +14,9 @@ export type PolicySource = Policy | string | URL
 export type Tenant = string | number | bigint | { toHexString(): string }
 
 /** Who is asking. It goes into audit records and domain tools, and comes from the host, never from a model. */
-export interface Context {
-  requester?: string
+export interface Context extends Omit<generated.Context, 'tenant' | 'settings'> {
+  /** Their tenant. */
   tenant?: Tenant
-  tool?: string
-  client?: string
-  model?: string
-  promptVersion?: string
-  contractVersion?: string
-  /** Ties audit records to the host's own traces. */
-  traceId?: string
-  /** A PostgreSQL role to take for each transaction. */
-  role?: string
   /** PostgreSQL settings for each transaction, such as the `app.tenant_id` of a row-level security policy. */
   settings?: Record<string, string | number | bigint>
 }

@@ -2,6 +2,7 @@
 
 import { type CallOptions, Connection } from './connection.js'
 import { attempt } from './errors.js'
+import type * as generated from './generated.js'
 import { native } from './native.js'
 import { isPlain, toJson } from './params.js'
 import { Preview } from './preview.js'
@@ -15,6 +16,8 @@ export interface Tool {
   readonly description: string
   /** The JSON Schema of its arguments. */
   readonly inputSchema: { type: 'object'; [keyword: string]: unknown }
+  /** The same for strict function calling: every argument is required, and the optional ones may be null. */
+  readonly strictSchema: { type: 'object'; [keyword: string]: unknown }
   /** The JSON Schema of its result, whether the call succeeds or not. */
   readonly outputSchema: { type: 'object'; [keyword: string]: unknown }
   readonly annotations: { readOnly: boolean; destructive: boolean; idempotent: boolean }
@@ -50,7 +53,7 @@ export function tools(connections: Connection | Record<string, Connection>, { ap
     const reply = await send(session, { call: { name, arguments: toJson(args ?? {}) } }, signal)
     const { token } = reply
     if (token === null) return (reply.details as Step).output
-    let answer: unknown = 'unavailable'
+    let answer: generated.Answer = 'unavailable'
     try {
       if (approve) {
         const said = await unlessAborted(approve(new Preview(reply), { signal }), signal)

@@ -2,68 +2,7 @@
 
 import { inspect } from 'node:util'
 
-/** A query language. `mysql` covers MariaDB. */
-export type Dialect = 'postgres' | 'mysql' | 'sqlite' | 'mongodb'
-
-/** What the policy says about an operation. */
-export type Decision = 'allow' | 'confirm' | 'block'
-
-/** The risk of an operation, from least to most. */
-export type Tier =
-  | 'read'
-  | 'write'
-  | 'structural'
-  | 'mutation'
-  | 'destructive'
-  | 'wipe'
-  | 'admin'
-  | 'forbidden'
-  | 'invalid'
-
-/** One thing that the guard noticed: what it is, where, and what to write instead. */
-export interface Finding {
-  rule: string
-  message: string
-  hint: string
-  /** The text that caused it: `query.slice(span.start, span.end)`. */
-  span?: { start: number; end: number }
-  /** Safer SQL. */
-  suggestion?: string
-  /** The table lock that a schema change takes, and what must wait while it is held. */
-  lock?: { mode: string; blocks: string }
-}
-
-/** A read that counts the rows that a write selects in one table. */
-export interface DryRun {
-  table: string
-  query: string
-  /** The positions, among the write's parameters, of those that this query takes. */
-  params: number[]
-}
-
-/** The JSON shape that every interface shares. */
-export interface VerdictJson {
-  decision: Decision
-  tier: Tier
-  unbounded: boolean
-  dangerous: boolean
-  phrase: string | null
-  query: string | null
-  row_limit: number | null
-  limited: boolean
-  query_if_approved: string | null
-  dry_run: DryRun[]
-  tables: string[]
-  fingerprint: string
-  findings: Finding[]
-}
-
-/** One statement of a script. */
-export interface ScriptStatement {
-  text: string
-  span: { start: number; end: number }
-  complete: boolean
-}
+import type { Decision, DryRun, Finding, Tier, VerdictJson } from './generated.js'
 
 /** A plain read, as `src/verdict.rs` sends it. What is empty does not apply, or was left for later. */
 type Brief = [rowLimit: string, query: string, queryPlusOne: string, tables: string, fingerprint: string]

@@ -19,8 +19,9 @@ trait OrRaise<T> {
 
 impl<T> OrRaise<T> for Result<T, Failure> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T> {
-        self.or_else(|Failure { details, verdict }| {
-            let arguments = (details, verdict.map(|verdict| Verdict(*verdict)));
+        self.or_else(|Failure { details, verdict, preview }| {
+            let preview = preview.map(|preview| session::unpack(py, *preview)).transpose()?;
+            let arguments = (details, verdict.map(|verdict| Verdict(*verdict)), preview);
             Err(PyErr::from_value(py.import("sandal_db._errors")?.call_method1("from_failure", arguments)?))
         })
     }
@@ -51,6 +52,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Verdict>()?;
     module.add_class::<session::Session>()?;
     module.add_class::<session::Call>()?;
+    module.add_class::<session::Handle>()?;
     module.add_function(wrap_pyfunction!(idempotency_table, module)?)?;
     module.add_function(wrap_pyfunction!(serve_sqlite, module)?)?;
     module.add_function(wrap_pyfunction!(run_cli, module)?)

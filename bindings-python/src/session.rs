@@ -50,8 +50,8 @@ impl Session {
     }
 
     /// Blocks without the interpreter's lock. A signal handler that raises cancels the request.
-    fn run<'py>(&self, py: Python<'py>, request: String) -> PyResult<Bound<'py, PyTuple>> {
-        let work = self.0.perform(request).or_raise(py)?;
+    fn run<'py>(&self, py: Python<'py>, request: String, handle: Option<&Handle>) -> PyResult<Bound<'py, PyTuple>> {
+        let work = self.0.perform(request, handle.map(|handle| handle.0.clone())).or_raise(py)?;
         let interrupted = || Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
         let result = py.detach(sandal_bridge::block_on(self.0.driver(), work, interrupted).or_raise(py)?);
         match INTERRUPTION.take() {
@@ -61,7 +61,7 @@ impl Session {
     }
 
     /// Starts a request, and calls `done` from another thread when it has ended.
-    fn start(&self, py: Python<'_>, request: String, done: Py<PyAny>) -> PyResult<Call> {
+    fn start(&self, py: Python<'_>, request: String, handle: Option<&Handle>, done: Py<PyAny>) -> PyResult<Call> {
         let result = Arc::new(Mutex::new(None));
         let slot = Arc::clone(&result);
         let finish = move |ended| {
@@ -69,8 +69,25 @@ impl Session {
             // If the event loop has closed, nobody is left to tell.
             Python::try_attach(move |py| drop(done.call0(py)));
         };
-        let canceller = self.0.perform(request).and_then(|work| sandal_bridge::spawn(work, finish)).or_raise(py)?;
+        let work = self.0.perform(request, handle.map(|handle| handle.0.clone()));
+        let canceller = work.and_then(|work| sandal_bridge::spawn(work, finish)).or_raise(py)?;
         Ok(Call { canceller: Mutex::new(Some(canceller)), result })
+    }
+}
+
+/// A preview or a stream.
+#[pyclass(frozen, module = "sandal_db._native")]
+pub struct Handle(sandal_bridge::Handle);
+
+#[pymethods]
+impl Handle {
+    fn stored(&self, py: Python<'_>) -> PyResult<String> {
+        py.detach(|| self.0.stored_now()).or_raise(py)
+    }
+
+    #[pyo3(signature = (_memo, /))]
+    fn __deepcopy__(this: Py<Self>, _memo: &Bound<'_, PyAny>) -> Py<Self> {
+        this
     }
 }
 
@@ -95,11 +112,12 @@ impl Call {
 }
 
 /// The `_Reply` of `_native.pyi`.
-fn unpack(py: Python<'_>, Reply { details, rows, verdict, token }: Reply) -> PyResult<Bound<'_, PyTuple>> {
+pub fn unpack(py: Python<'_>, Reply { details, rows, verdict, token, handle }: Reply) -> PyResult<Bound<'_, PyTuple>> {
     let columns: Vec<_> = rows.columns().iter().map(|column| (&column.name, &column.type_name)).collect();
     let warnings = (!rows.warnings().is_empty()).then(|| serde_json::json!(rows.warnings()).to_string());
     let values = rows::to_list(py, &rows)?;
-    (details, verdict.map(Verdict), (columns, values, rows.notice(), warnings), token).into_pyobject(py)
+    (details, verdict.map(Verdict), (columns, values, rows.notice(), warnings), token, handle.map(Handle))
+        .into_pyobject(py)
 }
 
 /// Only an exception's type is reported, since the error may go on to a model and its text may hold a secret.

@@ -79,7 +79,7 @@ impl Verdict {
     /// Reads whose results add up to the rows that it selects. Empty when none can be built.
     #[getter]
     fn dry_run<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.import("sandal_db._findings")?.call_method1("dry_runs", (json!(self.0.dry_run).to_string(),))
+        py.import("sandal_db._records")?.call_method1("dry_runs", (json!(self.0.dry_run).to_string(),))
     }
 
     /// The tables and collections that it names, each once.
@@ -97,7 +97,7 @@ impl Verdict {
     /// What the guard noticed, the gravest first.
     #[getter]
     fn findings<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        py.import("sandal_db._findings")?.call_method1("findings", (json!(self.0.findings).to_string(),))
+        py.import("sandal_db._records")?.call_method1("findings", (json!(self.0.findings).to_string(),))
     }
 
     /// The verdict once `dry_run` has given `rows`, with the policy's threshold applied.

@@ -6,6 +6,13 @@ import pytest
 from support import ENGINES, shop
 
 
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """A stored preview is claimed in the ledger under the home folder."""
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.delenv("SANDAL_KEY", raising=False)
+
+
 @pytest.fixture(params=ENGINES)
 def dialect(request):
     return request.param

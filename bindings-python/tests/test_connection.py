@@ -1,10 +1,11 @@
 import asyncio
+import copy
 import json
 
 import pytest
 import sandal_db
 from sandal_db import Approval, connect, connect_async
-from support import sql
+from support import eventually, sql
 
 
 def statements(dialect):
@@ -144,3 +145,51 @@ def test_a_context_reaches_the_server(shared):
         with db.with_context(settings={"app.tenant_id": "7"}) as tenant:
             assert tenant.query("SELECT current_setting('app.tenant_id')").rows == [("7",)]
         assert db.query("SELECT 1").rows == [(1,)]
+
+
+def many_rows(dialect):
+    """Ten thousand rows, which take several batches."""
+    if dialect == "mongodb":
+        return "db.users.aggregate([{$project: {n: 1, copy: [1, 2, 3, 4, 5]}}, {$unwind: '$copy'}])"
+    return "SELECT u.id, o.id FROM users u, orders o WHERE o.id <= 5"
+
+
+def test_a_stream_gives_every_row_once(dialect, shared):
+    async def main():
+        async with connect_async(shared(dialect)) as db, await db.stream(many_rows(dialect)) as stream:
+            return [row async for row in stream]
+
+    with connect(shared(dialect), access={"deny_tables": ["products"]}) as db:
+        stream = db.stream(many_rows(dialect))
+        assert len(stream.columns) == (0 if dialect == "mongodb" else 2)
+        rows = sorted(map(str, stream))
+        assert len(set(rows)) == len(rows) == 10_000
+        with pytest.raises(sandal_db.UsageError, match="once"):
+            list(stream)
+        with pytest.raises(sandal_db.BlockedError):
+            db.stream("db.products.find()" if dialect == "mongodb" else "SELECT * FROM products")
+    assert sorted(map(str, asyncio.run(main()))) == rows
+
+
+def test_a_stream_that_is_left_gives_its_connection_back(dialect, shared):
+    records, query = [], many_rows(dialect)
+    with connect(shared(dialect), pool_size=1, audit=records.append) as db:
+        with db.stream(query) as stream:
+            next(iter(stream))
+        next(iter(db.stream(query)))
+        unfinished = iter(db.stream(query))
+        next(unfinished)
+        eventually(lambda: len(records) >= 5)
+    with pytest.raises(sandal_db.ConnectionFailedError, match="closed"):
+        list(unfinished)
+    assert [record["outcome"] == "started" for record in records].count(False) == 3
+
+
+def test_a_preview_outlives_its_connection(dialect, fresh):
+    url, update = fresh(dialect), statements(dialect)[2]
+    with connect(url, mode="read-write") as db:
+        stored, passed = db.preview(update, [1]), db.preview(update, [-1])
+    orphan = connect(url, mode="read-write").preview(update, [-2])
+    with connect(url, mode="read-write") as db:
+        previews = [db.load_preview(stored.to_json()), passed, copy.deepcopy(orphan)]
+        assert [db.execute(preview, Approval(by="ana")).affected for preview in previews] == [1, 0, 0]

@@ -1,17 +1,21 @@
 //! The call that answers each request, in whichever process has the database open.
 
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use sandal_adapters::{
-    self as sandal, Context, Database, Placeholders, Policy, Preview, ToolProgress, ToolStep, Toolkit, Value,
+    self as sandal, Context, Database, Error, ErrorCode, Placeholders, Policy, Preview, ToolProgress, ToolStep,
+    Toolkit, Value,
 };
 
+use crate::check::Knowledge;
+use crate::handle::{Held, SharedStream};
 use crate::placeholders::{Native, Offsets, to_native};
 use crate::reply::ToolDetails;
 use crate::request::{Answer, DatabaseRequest, Statement, ToolRequest};
 use crate::settings::Settings;
 use crate::spans::Written;
-use crate::{Failure, Indexing, Reply, Result, Sink};
+use crate::{Failure, Handle, Indexing, Reply, Result, Sink, locked, to_json};
 
 /// A database, with the ways of the host that opened it.
 #[derive(Clone)]
@@ -20,21 +24,36 @@ pub(crate) struct Backend {
     indexing: Indexing,
     /// The policy's style. The database itself reads only the engine's own.
     pub placeholders: Placeholders,
+    /// Each holds a connection, for which closing would otherwise wait.
+    streams: Arc<Mutex<Vec<Weak<SharedStream>>>>,
 }
 
 impl Backend {
     /// It connects on first use.
     pub fn open(url: &str, policy: Policy, settings: Settings, sink: Option<Sink>, indexing: Indexing) -> Result<Self> {
         let placeholders = policy.placeholders;
-        Ok(Self { database: Database::lazy(url, policy, settings.options(sink)?)?, indexing, placeholders })
+        Ok(Self {
+            database: Database::lazy(url, policy, settings.options(sink)?)?,
+            indexing,
+            placeholders,
+            streams: Arc::default(),
+        })
     }
 
     pub fn with_context(&self, context: Context) -> Self {
         Self { database: self.database.with_context(context), ..self.clone() }
     }
 
-    pub async fn answer(&self, request: DatabaseRequest) -> Result<Reply> {
-        let mut call = Call { backend: self, database: &self.database, written: None };
+    pub async fn close(&self) {
+        let streams = std::mem::take(&mut *locked(&self.streams));
+        for stream in streams.iter().filter_map(Weak::upgrade) {
+            stream.lock().await.take();
+        }
+        self.database.close().await;
+    }
+
+    pub async fn answer(&self, request: DatabaseRequest, held: Option<Held>) -> Result<Reply> {
+        let mut call = Call { backend: self, database: &self.database, held, written: None };
         let answered = call.answer(request).await;
         let written = call.written.as_ref().map(|(text, offsets)| Written { text, offsets });
         match answered {
@@ -47,6 +66,7 @@ impl Backend {
 struct Call<'a> {
     backend: &'a Backend,
     database: &'a Database,
+    held: Option<Held>,
     /// The caller's text, which the verdict's spans must index.
     written: Option<(String, Offsets)>,
 }
@@ -63,32 +83,47 @@ impl Call<'_> {
                 let (query, params) = self.native(statement)?;
                 database.query(&query, &params).await?.into()
             }
+            DatabaseRequest::Stream(statement) => Box::pin(self.stream(statement)).await?,
+            DatabaseRequest::NextBatch {} => Box::pin(next_batch(self.held_stream()?)).await?,
+            DatabaseRequest::EndStream {} => {
+                self.held_stream()?.lock().await.take();
+                Reply::default()
+            }
             DatabaseRequest::Explain(statement) => {
                 let (query, params) = self.native(statement)?;
                 Box::pin(database.explain(&query, &params)).await?.into()
             }
             DatabaseRequest::Preview(statement) => {
                 let (query, params) = self.native(statement)?;
-                Reply::from(&Box::pin(database.preview(&query, &params)).await?)
+                Box::pin(database.preview(&query, &params)).await?.into()
             }
-            DatabaseRequest::LoadPreview { stored } => Reply::from(&self.load(&stored).await?),
-            DatabaseRequest::Execute { stored, approval } => {
-                Box::pin(database.execute(self.load(&stored).await?, approval)).await?.into()
+            DatabaseRequest::LoadPreview { stored } => {
+                self.held = Some(Held::Stored(stored));
+                self.held_preview().await?.into()
             }
-            DatabaseRequest::Decline { stored, reason } => match database.decline(self.load(&stored).await?, &reason) {
+            DatabaseRequest::Execute { approval } => {
+                Box::pin(database.execute(self.held_preview().await?, approval)).await?.into()
+            }
+            DatabaseRequest::Decline { reason } => match database.decline(self.held_preview().await?, &reason) {
                 error if error.code() == sandal::ErrorCode::Declined => Reply::default(),
                 error => return Err(error),
             },
             DatabaseRequest::CallTool { name, arguments, idempotency_key } => {
                 match Box::pin(database.call_tool(&name, arguments, idempotency_key.as_deref())).await? {
                     ToolProgress::Done(outcome) => outcome.into(),
-                    ToolProgress::NeedsApproval(preview) => Reply::from(&preview),
+                    ToolProgress::NeedsApproval(preview) => preview.into(),
                 }
             }
             DatabaseRequest::Schema { search, refresh } => Box::pin(self.schema(search, refresh)).await?,
+            DatabaseRequest::Catalog {} => Reply::of(&Box::pin(database.catalog()).await?),
+            DatabaseRequest::Knowledge {} => Reply::of(&Knowledge::new(
+                Some(&Box::pin(database.catalog()).await?),
+                database.context().tenant.clone(),
+                database.context().unmasked,
+            )),
             DatabaseRequest::Close { within_ms } => {
                 let within = within_ms.map_or(Duration::MAX, Duration::from_millis);
-                tokio::time::timeout(within, database.close()).await.ok();
+                tokio::time::timeout(within, self.backend.close()).await.ok();
                 Reply::default()
             }
         })
@@ -103,8 +138,32 @@ impl Call<'_> {
         Ok((query, params))
     }
 
-    async fn load(&mut self, stored: &str) -> sandal::Result<Preview> {
-        let preview = Box::pin(self.database.load_preview(stored)).await?;
+    /// Gives the first batch, so that the columns are known and a bad query fails here.
+    async fn stream(&mut self, statement: Statement) -> sandal::Result<Reply> {
+        let (query, params) = self.native(statement)?;
+        let mut stream = self.database.stream(&query, &params).await?;
+        let rows = stream.next().await?.unwrap_or_else(sandal::Rows::default);
+        let reply = Reply::from(stream.verdict().clone());
+        let stream = Arc::new(SharedStream::new(Some(stream)));
+        let mut streams = locked(&self.backend.streams);
+        streams.retain(|stream| stream.strong_count() > 0);
+        streams.push(Arc::downgrade(&stream));
+        Ok(Reply { rows, handle: Some(Handle::here(Held::Stream(stream))), ..reply })
+    }
+
+    fn held_stream(&self) -> sandal::Result<&SharedStream> {
+        match &self.held {
+            Some(Held::Stream(stream)) => Ok(stream),
+            _ => Err(stream_has_ended()),
+        }
+    }
+
+    async fn held_preview(&mut self) -> sandal::Result<Preview> {
+        let preview = match &self.held {
+            Some(Held::Preview(preview)) => Box::pin(self.database.load_preview(&to_json(preview))).await?,
+            Some(Held::Stored(stored)) => Box::pin(self.database.load_preview(stored)).await?,
+            _ => return Err(Error::new(ErrorCode::InvalidArgument, "expected a preview")),
+        };
         self.written = Some((preview.query().to_owned(), Offsets::SAME));
         Ok(preview)
     }
@@ -121,13 +180,26 @@ impl Call<'_> {
     }
 }
 
+/// Rows, or after the last batch, details that say so.
+async fn next_batch(stream: &SharedStream) -> sandal::Result<Reply> {
+    Ok(match stream.lock().await.as_mut().ok_or_else(stream_has_ended)?.next().await? {
+        Some(rows) => Reply { rows, ..Reply::default() },
+        None => Reply::of(&"ended"),
+    })
+}
+
+fn stream_has_ended() -> Error {
+    Error::new(ErrorCode::Connection, "the stream, or its connection, was closed before its last row")
+}
+
 /// Gives the tool's output, or a preview with the token that resumes the call.
 pub(crate) async fn from_tools(toolkit: &Toolkit, request: ToolRequest, indexing: Indexing) -> Reply {
     let output = match request {
         ToolRequest::Call { name, arguments } => match toolkit.call_json(&name, &arguments, Context::default()).await {
             ToolStep::Done(output) => output,
             ToolStep::Pending(pending) => {
-                let reply = Reply::from(&*pending.preview).indexed(indexing, Some(&pending.preview.query().into()));
+                let reply =
+                    Reply::from(Arc::clone(&pending.preview)).indexed(indexing, Some(&pending.preview.query().into()));
                 return Reply { token: Some(pending.token), ..reply };
             }
         },

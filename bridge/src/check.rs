@@ -14,11 +14,17 @@ use crate::{Failure, Indexing, Result, files, parse, policy, to_json};
 /// What a guard knows besides its policy.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Knowledge {
+pub(crate) struct Knowledge {
     catalog: Option<CatalogSource>,
     /// The tenant of a check that names none.
     tenant: Option<String>,
     unmasked: bool,
+}
+
+impl Knowledge {
+    pub fn new(catalog: Option<&Catalog>, tenant: Option<String>, unmasked: bool) -> Self {
+        Self { catalog: catalog.map(|catalog| CatalogSource::Json(to_json(catalog))), tenant, unmasked }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,6 +77,7 @@ impl Checker {
         let catalog = catalog.map(|source| source.load(dialect)).transpose()?.map(Arc::new);
         if let Some(catalog) = &catalog {
             guard = guard.with_catalog(catalog);
+            guard.check_rules(catalog).map_err(Failure::config)?;
         }
         guard.validate_tools().map_err(Failure::config)?;
         Ok(Self { guard, catalog, caller, indexing })
@@ -88,9 +95,7 @@ impl Checker {
 
     /// The `knowledge` that makes the same guard anywhere, with the catalog itself in place of its path.
     pub fn knowledge(&self) -> String {
-        let Caller { tenant, unmasked, .. } = self.caller.clone();
-        let catalog = self.catalog.as_deref().map(|catalog| CatalogSource::Json(to_json(catalog)));
-        to_json(&Knowledge { catalog, tenant, unmasked })
+        to_json(&Knowledge::new(self.catalog.as_deref(), self.caller.tenant.clone(), self.caller.unmasked))
     }
 
     /// Checks a query as its caller wrote it.

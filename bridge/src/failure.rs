@@ -6,7 +6,7 @@ use sandal_adapters::{Decision, Error, ErrorCode, Verdict};
 use serde::Serialize;
 
 use crate::spans::Written;
-use crate::{Indexing, to_json};
+use crate::{Indexing, Reply, to_json};
 
 /// The result of a call across the bridge.
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -18,6 +18,8 @@ pub struct Failure {
     pub details: String,
     /// The verdict, if there was one.
     pub verdict: Option<Box<Verdict>>,
+    /// The fresh preview of a write that outgrew its approval or went stale.
+    pub preview: Option<Box<Reply>>,
 }
 
 /// Why an operation did not happen.
@@ -44,7 +46,7 @@ pub(crate) struct FailureDetails<'a> {
 
 impl Failure {
     fn new(details: &FailureDetails<'_>, verdict: Option<&Verdict>) -> Self {
-        Self { details: to_json(details), verdict: verdict.cloned().map(Box::new) }
+        Self { details: to_json(details), verdict: verdict.cloned().map(Box::new), preview: None }
     }
 
     /// The failure to run what `verdict` does not allow.

@@ -7,6 +7,7 @@ mod check;
 mod child;
 mod failure;
 mod files;
+mod handle;
 mod placeholders;
 mod policy;
 mod reply;
@@ -15,7 +16,10 @@ mod runtime;
 mod session;
 mod settings;
 mod spans;
+mod strict;
 mod tools;
+#[cfg(test)]
+mod types;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -24,6 +28,7 @@ pub use crate::{
     check::Checker,
     child::serve_sqlite,
     failure::{Failure, Result},
+    handle::Handle,
     reply::Reply,
     runtime::{Canceller, Driver, block_on, spawn},
     session::{Session, idempotency_table},

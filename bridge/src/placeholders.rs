@@ -6,16 +6,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{LazyLock, Mutex};
 
 use sandal_adapters::{Dialect, Error, ErrorCode, Guard, Placeholder, Placeholders, Policy, Result, Rule, Span, Value};
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value as Json;
 
 use crate::locked;
 
 /// The values of a statement's parameters.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Params {
-    Listed(Vec<Value>),
-    Named(BTreeMap<String, Value>),
+    Listed(#[schemars(with = "Vec<Json>")] Vec<Value>),
+    Named(#[schemars(with = "BTreeMap<String, Json>")] BTreeMap<String, Value>),
 }
 
 /// A statement with the engine's own placeholders.

@@ -1,11 +1,18 @@
 //! What a host gets back.
 
-use sandal_adapters::{Dialect, Explanation, Outcome, Preview, QueryResult, Rows, Schema, Status, TableRows, Verdict};
-use serde::Serialize;
-use serde_json::Value as Json;
+use std::sync::Arc;
 
+use sandal_adapters::{
+    Dialect, Explanation, Outcome, Preview, QueryResult, Rows, Schema, Status, TableRows, ToolDefinition, Verdict,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value as Json};
+
+use crate::handle::Held;
 use crate::spans::Written;
-use crate::{Indexing, to_json};
+use crate::strict::strict;
+use crate::{Handle, Indexing, to_json};
 
 /// The answer to a request.
 #[derive(Debug, Default)]
@@ -18,6 +25,8 @@ pub struct Reply {
     pub verdict: Option<Verdict>,
     /// Resumes a tool's call that waits for a person. The rest of the reply is then its preview.
     pub token: Option<String>,
+    /// The preview or stream that the request made.
+    pub handle: Option<Handle>,
 }
 
 impl Reply {
@@ -41,6 +50,21 @@ pub(crate) struct Description<'a> {
     pub target: &'a str,
 }
 
+/// A tool for a model.
+#[derive(Serialize)]
+pub(crate) struct ToolDescription {
+    /// The schema of its arguments, for strict function calling.
+    strict_schema: Map<String, Json>,
+    #[serde(flatten)]
+    definition: ToolDefinition,
+}
+
+impl From<ToolDefinition> for ToolDescription {
+    fn from(definition: ToolDefinition) -> Self {
+        Self { strict_schema: strict(&definition.input_schema), definition }
+    }
+}
+
 /// A tool's call that has ended, well or not.
 #[derive(Serialize)]
 pub(crate) struct ToolDetails {
@@ -61,7 +85,7 @@ impl From<QueryResult> for Reply {
 }
 
 /// How the engine would run a statement.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct ExplanationDetails {
     /// The engine's plan.
     plan: Json,
@@ -77,14 +101,24 @@ impl From<Explanation> for Reply {
     }
 }
 
+/// A number of rows of one table.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "TableRows")]
+pub(crate) struct Counted {
+    table: String,
+    rows: u64,
+}
+
 /// What a write did.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct OutcomeDetails {
     /// Always `applied`, except for a domain tool.
+    #[schemars(with = "String")]
     status: Status,
     /// The rows that the statement changed, or for a failed precondition, would have changed.
     affected: Option<u64>,
     /// The rows that foreign keys changed besides.
+    #[schemars(with = "Vec<Counted>")]
     cascades: Vec<TableRows>,
 }
 
@@ -95,7 +129,7 @@ impl From<Outcome> for Reply {
 }
 
 /// What a write would do.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct PreviewDetails<'a> {
     id: &'a str,
     /// The statement, as it was given.
@@ -107,8 +141,10 @@ pub(crate) struct PreviewDetails<'a> {
     /// The rows that it selects, inserts or destroys, without cascades.
     affected: Option<u64>,
     /// The rows that foreign keys would change besides.
+    #[schemars(with = "Vec<Counted>")]
     cascades: &'a [TableRows],
     /// The rows that a DROP or TRUNCATE would destroy.
+    #[schemars(with = "Vec<Counted>")]
     lost: &'a [TableRows],
     /// The most rows that an approval allows in all, unless it names another number.
     ceiling: Option<u64>,
@@ -120,12 +156,16 @@ pub(crate) struct PreviewDetails<'a> {
     notes: &'a [String],
     /// What to show the person.
     text: String,
-    /// The host keeps a preview as this JSON, which is checked again when it comes back.
-    stored: String,
 }
 
-impl From<&Preview> for Reply {
-    fn from(preview: &Preview) -> Self {
+impl From<Preview> for Reply {
+    fn from(preview: Preview) -> Self {
+        Arc::new(preview).into()
+    }
+}
+
+impl From<Arc<Preview>> for Reply {
+    fn from(preview: Arc<Preview>) -> Self {
         let details = PreviewDetails {
             id: preview.id(),
             query: preview.query(),
@@ -140,14 +180,15 @@ impl From<&Preview> for Reply {
             triggers: &preview.triggers,
             notes: &preview.notes,
             text: preview.to_string(),
-            stored: to_json(preview),
         };
-        Self { rows: preview.sample().clone(), verdict: Some(preview.verdict().clone()), ..Self::of(&details) }
+        let reply =
+            Self { rows: preview.sample().clone(), verdict: Some(preview.verdict().clone()), ..Self::of(&details) };
+        Self { handle: Some(Handle::here(Held::Preview(preview))), ..reply }
     }
 }
 
 /// What a database holds, as far as the access rules let a caller see it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct SchemaDetails<'a> {
     #[serde(flatten)]
     schema: &'a Schema,

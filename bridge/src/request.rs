@@ -1,26 +1,49 @@
 //! What a host can ask.
 
 use sandal_adapters::{Approval, Placeholders};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
 use crate::placeholders::Params;
 
-/// A request to one database.
-#[derive(Deserialize)]
+/// A request to one database. One that acts on a preview or a stream comes with its [`Handle`](crate::Handle).
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum DatabaseRequest {
     Connect {},
     Check(Statement),
     Query(Statement),
+    Stream(Statement),
+    NextBatch {},
+    EndStream {},
     Explain(Statement),
     Preview(Statement),
-    LoadPreview { stored: String },
-    Execute { stored: String, approval: Approval },
-    Decline { stored: String, reason: String },
-    CallTool { name: String, arguments: Map<String, Json>, idempotency_key: Option<String> },
-    Schema { search: Option<String>, refresh: bool },
-    Close { within_ms: Option<u64> },
+    LoadPreview {
+        stored: String,
+    },
+    Execute {
+        #[schemars(with = "Json")]
+        approval: Approval,
+    },
+    Decline {
+        reason: String,
+    },
+    CallTool {
+        name: String,
+        arguments: Map<String, Json>,
+        idempotency_key: Option<String>,
+    },
+    Schema {
+        search: Option<String>,
+        refresh: bool,
+    },
+    Catalog {},
+    /// The `knowledge` of a [`Checker`](crate::Checker) for this database and caller.
+    Knowledge {},
+    Close {
+        within_ms: Option<u64>,
+    },
 }
 
 impl DatabaseRequest {
@@ -29,7 +52,7 @@ impl DatabaseRequest {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Statement {
     pub query: String,
@@ -41,7 +64,7 @@ pub(crate) struct Statement {
 }
 
 /// A request to the agent tools.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum ToolRequest {
     /// `arguments` is the model's own text, which may not be JSON.
@@ -56,10 +79,10 @@ pub(crate) enum ToolRequest {
 }
 
 /// What became of asking a person.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Answer {
-    Approved(Approval),
+    Approved(#[schemars(with = "Json")] Approval),
     Declined,
     Cancelled,
     Unavailable,

@@ -7,12 +7,12 @@ use sandal_adapters::{Context, Dialect, Policy, Toolkit};
 use tokio::sync::Semaphore;
 
 use crate::answer::Backend;
-use crate::child::{Job, Opening, Remote};
-use crate::reply::Description;
+use crate::child::{Opening, Remote};
+use crate::reply::{Description, ToolDescription};
 use crate::request::DatabaseRequest;
 use crate::settings::Settings;
 use crate::tools::Tools;
-use crate::{Driver, Failure, Indexing, Reply, Result, Sink, parse, policy, to_json};
+use crate::{Driver, Failure, Handle, Indexing, Reply, Result, Sink, parse, policy, to_json};
 
 /// Each call that waits for an audit function holds a thread, so any more than these wait their turn without one.
 const MAX_AUDITED_CALLS: usize = 256;
@@ -93,12 +93,18 @@ impl Session {
             Target::Database(Backend { database, .. }) | Target::Remote(Backend { database, .. }, _) => {
                 to_json(&Description { dialect: database.dialect(), target: database.target() })
             }
-            Target::Tools(tools) => to_json(&tools.toolkit.definitions()),
+            Target::Tools(tools) => {
+                to_json(&Vec::from_iter(tools.toolkit.definitions().into_iter().map(ToolDescription::from)))
+            }
         }
     }
 
     /// The work that answers a request. Even parsing it waits until the work runs, off the host's thread.
-    pub fn perform(&self, json: String) -> Result<impl Future<Output = Result<Reply>> + Send + use<>> {
+    pub fn perform(
+        &self,
+        json: String,
+        handle: Option<Handle>,
+    ) -> Result<impl Future<Output = Result<Reply>> + Send + use<>> {
         let (target, indexing, turns) = (self.target()?.clone(), self.indexing, self.turns.clone());
         Ok(async move {
             let _turn = match &turns {
@@ -107,10 +113,16 @@ impl Session {
             };
             let request = || parse::<DatabaseRequest>(&json).map_err(Failure::argument);
             match target {
-                Target::Database(backend) => backend.answer(request()?).await,
+                Target::Database(backend) => {
+                    let held = match &handle {
+                        Some(handle) => Some(Box::pin(handle.held()).await?),
+                        None => None,
+                    };
+                    backend.answer(request()?, held).await
+                }
                 Target::Remote(_, remote) => match request()? {
-                    DatabaseRequest::Close { .. } => remote.close(Job::Database { request: json }).await,
-                    request => remote.call(Job::Database { request: json }, request.may_write()).await,
+                    DatabaseRequest::Close { .. } => Box::pin(remote.close(json)).await,
+                    request => Box::pin(remote.request(json, handle, request.may_write())).await,
                 },
                 Target::Tools(tools) => Box::pin(tools.answer(json, indexing)).await,
             }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use sandal_adapters::Toolkit;
 
-use crate::child::{Job, Remote};
+use crate::child::Remote;
 use crate::request::ToolRequest;
 use crate::{Failure, Indexing, Reply, Result, answer, locked, parse};
 
@@ -27,7 +27,7 @@ impl Tools {
         let Some((connection, remote)) = self.remote_for(&request) else {
             return Ok(answer::from_tools(&self.toolkit, request, indexing).await);
         };
-        let reply = remote.call(Job::Tool { connection: connection.clone(), request: json }, true).await?;
+        let reply = remote.call_tool(connection.clone(), json).await?;
         if let Some(token) = &reply.token {
             locked(&self.waiting).insert(token.clone(), connection.clone());
         }

@@ -7,7 +7,6 @@
 """
 
 from ._async import AsyncConnection, connect_async
-from ._audit import AuditRecord
 from ._blocking import Connection, connect
 from ._errors import (
     ApprovalError,
@@ -22,18 +21,39 @@ from ._errors import (
     SandalError,
     UsageError,
 )
-from ._findings import Decision, Dialect, DryRun, Finding, Lock, ScriptStatement, Span, Tier
+from ._generated import (
+    AuditRecord,
+    Column,
+    Context,
+    Decision,
+    Dialect,
+    DryRun,
+    Field,
+    Finding,
+    ForeignKey,
+    Index,
+    Lock,
+    Mask,
+    Policy,
+    ScriptStatement,
+    ServerWarning,
+    Span,
+    Table,
+    TableRows,
+    Tier,
+)
 from ._guard import Guard
 from ._native import Verdict, __version__, idempotency_table
-from ._results import Column, Explanation, Outcome, Preview, QueryResult, Rows, ServerWarning, TableRows
-from ._schema import Field, ForeignKey, Index, Schema, Table
-from ._settings import Approval, Context, Policy
+from ._results import Explanation, Outcome, Preview, QueryResult, Rows, Schema
+from ._settings import Approval
+from ._stream import AsyncStream, Stream
 from ._tools import AsyncTool, Tool, async_tools, tools
 
 __all__ = [
     "Approval",
     "ApprovalError",
     "AsyncConnection",
+    "AsyncStream",
     "AsyncTool",
     "AuditError",
     "AuditRecord",
@@ -55,6 +75,7 @@ __all__ = [
     "Guard",
     "Index",
     "Lock",
+    "Mask",
     "Outcome",
     "OutcomeUnknownError",
     "Policy",
@@ -67,6 +88,7 @@ __all__ = [
     "ScriptStatement",
     "ServerWarning",
     "Span",
+    "Stream",
     "Table",
     "TableRows",
     "Tier",

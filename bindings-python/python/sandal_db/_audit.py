@@ -5,45 +5,15 @@ from __future__ import annotations
 import inspect
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
-from ._findings import Decision, Tier
+from ._generated import AuditRecord
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 # A write holds its locks while it waits, so a coroutine that never ends must not hold them for ever.
 ANSWER_WITHIN_SECONDS = 30
-
-
-class AuditRecord(TypedDict):
-    """One line of the audit log. It holds no values, rows or secrets."""
-
-    time: str
-    operation: str
-    outcome: str
-    requester: str | None
-    tenant: str | None
-    tool: str | None
-    client: str | None
-    model: str | None
-    prompt_version: str | None
-    contract_version: str
-    trace_id: str | None
-    role: str | None
-    target: str
-    fingerprint: str | None
-    query: str | None
-    tier: Tier | None
-    decision: Decision | None
-    rule: str | None
-    preview: str | None
-    approver: str | None
-    rows: int | None
-    cascaded: int | None
-    duration_ms: float
-    sqlstate: str | None
-    truncated: bool
 
 
 class Sink:

@@ -10,12 +10,13 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _params, _sqlite
-from ._audit import AuditRecord, Sink
+from ._audit import Sink
 from ._errors import ConfigError, UsageError
-from ._findings import Dialect
-from ._native import Session
+from ._generated import AuditRecord, Context, Dialect, Policy
+from ._guard import Guard, restored
+from ._native import Handle, Session
 from ._results import Preview
-from ._settings import Approval, Context, Policy, PolicySource, policy_json, settings_json, with_text_values
+from ._settings import Approval, PolicySource, policy_json, settings_json, with_text_values
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -32,6 +33,10 @@ class Options(Policy, total=False):
     pool_size: int
     connect_timeout: float
     schema_ttl: float
+    key: str | None
+
+
+SETTINGS = Options.__annotations__.keys() - Policy.__annotations__.keys() - {"audit"}
 
 
 class Base:
@@ -44,9 +49,7 @@ class Base:
         if not isinstance(url, (str, os.PathLike)):
             raise ConfigError(f"the URL must be a str or a path, not `{type(url).__name__}`")
         keywords: dict[str, Any] = dict(options)
-        settings = {
-            name: keywords.pop(name, None) for name in ("context", "pool_size", "connect_timeout", "schema_ttl")
-        }
+        settings = {name: keywords.pop(name, None) for name in SETTINGS}
         audit = keywords.pop("audit", None)
         self._sink = Sink(audit) if callable(audit) else None
         settings["audit_file"] = None if self._sink else audit
@@ -55,6 +58,7 @@ class Base:
         self._session = Session(os.fspath(url), policy_json(policy, keywords), settings_json(settings), self._sink)
         self._owner: Base | None = None
         self._was_interrupted = False
+        self._placeholders: str | None = None
         vars(self).update(json.loads(self._session.describe()))
 
     def with_context(self, **context: Unpack[Context]) -> Self:
@@ -68,7 +72,10 @@ class Base:
         return f"<{type(self).__name__} {self.dialect} {self.target}>"
 
     def _statement(self, action: str, query: _params.Query, params: _params.Params) -> Request:
-        return {action: _params.statement(self.dialect, query, params)}
+        return {action: _params.statement(self.dialect, query, params, self._placeholders)}
+
+    def _guard(self, knowledge: _Reply) -> Guard:
+        return restored(Guard, self.dialect, json.loads(self._session.policy()), knowledge[0] or "{}")
 
     def _can_close(self) -> bool:
         return self._owner is None and not self._session.is_inherited()
@@ -87,25 +94,25 @@ class Base:
 
     def _linger(self) -> None:
         if self._can_close():
-            self._session.run(_params.dumps({"close": {"within_ms": 2000}}))
+            self._session.run(_params.dumps({"close": {"within_ms": 2000}}), None)
 
-    def _run(self, request: Request) -> _Reply:
-        return run(self._session, request, (self,))
+    def _run(self, request: Request, handle: Handle | None = None) -> _Reply:
+        return run(self._session, request, (self,), handle)
 
-    def _await(self, request: Request) -> Awaitable[_Reply]:
-        return wait(self._session, request, (self,))
+    def _await(self, request: Request, handle: Handle | None = None) -> Awaitable[_Reply]:
+        return wait(self._session, request, (self,), handle)
 
 
-def run(session: Session, request: Request, connections: Sequence[Base]) -> _Reply:
+def run(session: Session, request: Request, connections: Sequence[Base], handle: Handle | None = None) -> _Reply:
     try:
-        return session.run(_params.dumps(request))
+        return session.run(_params.dumps(request), handle)
     except (KeyboardInterrupt, SystemExit):
         for connection in connections:
             connection._interrupted()
         raise
 
 
-async def wait(session: Session, request: Request, connections: Sequence[Base]) -> _Reply:
+async def wait(session: Session, request: Request, connections: Sequence[Base], handle: Handle | None = None) -> _Reply:
     # Programs that never await do not pay for this import.
     import asyncio
 
@@ -113,7 +120,7 @@ async def wait(session: Session, request: Request, connections: Sequence[Base]) 
     for connection in connections:
         if connection._sink:
             connection._sink.loop = loop
-    call = session.start(_params.dumps(request), lambda: loop.call_soon_threadsafe(ended.set))
+    call = session.start(_params.dumps(request), handle, lambda: loop.call_soon_threadsafe(ended.set))
     try:
         await ended.wait()
     except BaseException:
@@ -124,20 +131,16 @@ async def wait(session: Session, request: Request, connections: Sequence[Base]) 
     return call.result()
 
 
-def stored(preview: Preview) -> str:
+def handle_of(preview: Preview) -> Handle:
     if not isinstance(preview, Preview):
         raise UsageError(f"expected what `preview` or `load_preview` returned, not `{type(preview).__name__}`")
-    return preview.to_json()
+    return preview._handle
 
 
 def consent(approval: Approval | None) -> Mapping[str, Any]:
     if not isinstance(approval, Approval | None):
         raise UsageError(f"an approval must be `Approval(by=...)`, not `{type(approval).__name__}`")
     return vars(approval) if approval else {}
-
-
-def execution(preview: Preview, approval: Approval | None) -> Request:
-    return {"execute": {"stored": stored(preview), "approval": consent(approval)}}
 
 
 def tool_call(name: str, arguments: Mapping[str, Any] | None, idempotency_key: str | None) -> Request:

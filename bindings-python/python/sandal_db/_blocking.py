@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import _base, _results, _schema
+from . import _base, _results
+from ._guard import Guard
 from ._native import Verdict
 from ._params import Params, Query
-from ._results import Explanation, Outcome, Preview, QueryResult
+from ._results import Explanation, Outcome, Preview, QueryResult, Schema
 from ._settings import Approval, PolicySource
+from ._stream import Stream
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -26,6 +28,7 @@ def connect(url: _base.Url, policy: PolicySource = None, **options: Unpack[_base
         pool_size: The most connections open at once. The default is 10.
         connect_timeout: Seconds that opening a connection may take. The default is 10.
         schema_ttl: Seconds for which the schema is cached. The default is 60.
+        key: The secret behind masks' tokens and sealed undo data. The default is the variable `SANDAL_KEY`.
     """
     connection = Connection(url, policy, options)
     connection._run({"connect": {}})
@@ -42,9 +45,19 @@ class Connection(_base.Base):
         """Runs a read, bounded in rows, bytes and time. Raises `BlockedError` if the guard refuses it."""
         return _results.query_result(self._run(self._statement("query", query, params)))
 
+    def stream(self, query: Query, params: Params = ()) -> Stream:
+        """Runs a read with no cap on its rows or bytes, and gives them as they arrive. Never offer this to a model.
+
+        Every other rule of the policy holds, and its `timeout` covers the whole read.
+        """
+        return Stream(self, self._run(self._statement("stream", query, params)))
+
     def check(self, query: Query) -> Verdict:
         """The verdict of a guard that knows this database's functions and views. Nothing runs."""
-        return self._run(self._statement("check", query, ()))[1]
+        return self._check(query, ())
+
+    def _check(self, query: Query, params: Params) -> Verdict:
+        return self._run(self._statement("check", query, params))[1]
 
     def explain(self, query: Query, params: Params = ()) -> Explanation:
         """The plan and cost of a read or a change to rows. Nothing runs."""
@@ -63,11 +76,11 @@ class Connection(_base.Base):
 
         Without an approval, only what the policy allows unasked runs.
         """
-        return _results.outcome(self._run(_base.execution(preview, approval)))
+        return _results.outcome(self._run({"execute": {"approval": _base.consent(approval)}}, _base.handle_of(preview)))
 
     def decline(self, preview: Preview, reason: str = "the person declined") -> None:
         """Records in the audit log that a person did not approve a preview."""
-        self._run({"decline": {"stored": _base.stored(preview), "reason": reason}})
+        self._run({"decline": {"reason": reason}}, _base.handle_of(preview))
 
     def call_tool(
         self, name: str, arguments: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
@@ -75,9 +88,17 @@ class Connection(_base.Base):
         """Calls one of the policy's domain tools. If a person must approve, it gives a `Preview` for `execute`."""
         return _results.outcome_or_preview(self._run(_base.tool_call(name, arguments, idempotency_key)))
 
-    def schema(self, search: str | None = None, *, refresh: bool = False) -> _schema.Schema:
+    def schema(self, search: str | None = None, *, refresh: bool = False) -> Schema:
         """The tables that the policy opens, or those that match any word of `search`, best first."""
-        return _schema.schema(_results.details(self._run({"schema": {"search": search, "refresh": refresh}})))
+        return _results.schema(self._run({"schema": {"search": search, "refresh": refresh}}))
+
+    def catalog(self) -> dict[str, Any]:
+        """What `sandal-db schema --catalog` prints, for a `Guard`. It names closed tables and columns too."""
+        return dict(_results.details(self._run({"catalog": {}})))
+
+    def guard(self) -> Guard:
+        """A guard for your own driver, with this policy, the catalog as it is now, and this context's tenant."""
+        return self._guard(self._run({"knowledge": {}}))
 
     def close(self) -> None:
         """Waits for running calls, then closes every connection."""

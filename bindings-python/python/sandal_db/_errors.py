@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._native import Verdict
+    from ._native import Verdict, _Reply
 
 
 class SandalError(Exception):
@@ -29,7 +29,8 @@ class SandalError(Exception):
             cls.__module__ = SandalError.__module__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self.args, {name: value for name, value in vars(self).items() if name != "verdict"}
+        native = ("verdict", "preview")
+        return type(self), self.args, {name: value for name, value in vars(self).items() if name not in native}
 
 
 class UsageError(SandalError, ValueError):
@@ -98,9 +99,14 @@ CLASSES: dict[str, type[SandalError]] = {
 }
 
 
-def from_failure(details: str, verdict: Verdict | None) -> SandalError:
+def from_failure(details: str, verdict: Verdict | None, preview: _Reply | None) -> SandalError:
     """The native module calls this to build what it raises."""
     fields = json.loads(details)
     error = CLASSES.get(fields["code"], SandalError)(fields.pop("text"))
     vars(error).update(fields, verdict=verdict)
+    if preview:
+        # That module imports this one.
+        from . import _results
+
+        vars(error).update(preview=_results.preview(preview))
     return error

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from . import _native
+from . import _native, _records
 from ._errors import ConfigError
-from ._findings import Dialect, ScriptStatement, Span
+from ._generated import Dialect, Policy, ScriptStatement
 from ._params import whole_text
-from ._settings import Policy, PolicySource, Tenant, policy_json, settings_json, with_text_values
+from ._settings import PolicySource, Tenant, policy_json, settings_json, with_text_values
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -48,8 +47,7 @@ class Guard(_native.Guard):
 
     def split(self, script: str) -> list[ScriptStatement]:
         """The statements of a script, split where the engine would split it."""
-        pieces = json.loads(self._split(whole_text(script)))
-        return [ScriptStatement(piece["text"], Span(**piece["span"]), piece["complete"]) for piece in pieces]
+        return _records.listed(ScriptStatement, self._split(whole_text(script)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restored, (type(self), self.dialect, self.policy, self._knowledge())

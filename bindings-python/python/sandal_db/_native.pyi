@@ -3,17 +3,27 @@ from typing import Any, TypeAlias, final
 
 from typing_extensions import Self, disjoint_base
 
-from ._findings import Decision, Dialect, DryRun, Finding, Tier
+from ._generated import Decision, Dialect, DryRun, Finding, Tier
 from ._params import Query
 from ._settings import Tenant
 
-__all__ = ["Call", "Guard", "Session", "Verdict", "__version__", "idempotency_table", "run_cli", "serve_sqlite"]
+__all__ = [
+    "Call",
+    "Guard",
+    "Handle",
+    "Session",
+    "Verdict",
+    "__version__",
+    "idempotency_table",
+    "run_cli",
+    "serve_sqlite",
+]
 __version__: str
 
 # The columns, the rows, the notice if rows were cut, and any warnings as JSON.
 _Rows: TypeAlias = tuple[list[tuple[str, str]], list[Any], str | None, str | None]
-# The details as JSON, the verdict, the rows, and the token of a tool's call that waits for a person.
-_Reply: TypeAlias = tuple[str | None, Verdict, _Rows, str | None]
+# The details as JSON, the verdict, the rows, the token of a tool's call that waits, and any preview or stream.
+_Reply: TypeAlias = tuple[str | None, Verdict, _Rows, str | None, Handle | None]
 
 @final
 class Verdict:
@@ -86,8 +96,13 @@ class Session:
     def describe(self) -> str: ...
     def policy(self) -> str: ...
     def is_inherited(self) -> bool: ...
-    def run(self, request: str) -> _Reply: ...
-    def start(self, request: str, done: Callable[[], object]) -> Call: ...
+    def run(self, request: str, handle: Handle | None) -> _Reply: ...
+    def start(self, request: str, handle: Handle | None, done: Callable[[], object]) -> Call: ...
+
+@final
+class Handle:
+    def stored(self) -> str: ...
+    def __deepcopy__(self, memo: object, /) -> Handle: ...
 
 @final
 class Call:

@@ -21,7 +21,7 @@ LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 REGEX_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 
 
-def statement(dialect: str, query: Query, params: Params) -> dict[str, Any]:
+def statement(dialect: str, query: Query, params: Params, placeholders: str | None) -> dict[str, Any]:
     values: dict[str, Any]
     if dialect == "mongodb":
         values = {"listed": [{"json": extended(value)} for value in listed(params)]}
@@ -32,7 +32,7 @@ def statement(dialect: str, query: Query, params: Params) -> dict[str, Any]:
     else:
         values = {"named": {name: sql_value(value) for name, value in params.items()}}
     text = operation(query)
-    return {"query": text, "params": values, "written": text is query}
+    return {"query": text, "params": values, "placeholders": placeholders, "written": text is query}
 
 
 def guard_input(query: Query, params: Params | None) -> tuple[str, str | None, bool]:

@@ -6,37 +6,15 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, cast
 
+from . import _records
 from ._errors import UsageError
-from ._native import Verdict
+from ._generated import Column, ExplanationDetails, OutcomeDetails, PreviewDetails, SchemaDetails, ServerWarning
+from ._native import Handle, Verdict
 
 if TYPE_CHECKING:
     from ._native import _Reply
-
-
-class Column(NamedTuple):
-    """A column of a result, with the engine's name for its type."""
-
-    name: str
-    type: str
-
-
-class ServerWarning(NamedTuple):
-    """Something that the server said about a statement that did not fail, such as that it cut a value."""
-
-    level: Literal["note", "warning"]
-    code: str
-    """The SQLSTATE, or MySQL's number."""
-    message: str | None
-    """None under rules that close data, since it may quote a value."""
-
-
-class TableRows(NamedTuple):
-    """A number of rows of one table."""
-
-    table: str
-    rows: int
 
 
 @dataclass(repr=False)
@@ -85,85 +63,68 @@ class QueryResult(Rows):
 
 
 @dataclass(repr=False)
-class Outcome(Rows):
+class Outcome(OutcomeDetails, Rows):
     """What a write did. Its rows are those that it returned."""
 
     verdict: Verdict
-    status: Literal["applied", "precondition_failed", "already_applied"]
-    """Always `applied`, except for a domain tool."""
-    affected: int | None
-    """The rows that the statement changed, or for a failed precondition, would have changed."""
-    cascades: list[TableRows]
-    """The rows that foreign keys changed besides."""
 
     def __repr__(self) -> str:
         return f"<Outcome {self.status}, affected={self.affected}, cascades={dict(self.cascades)}>"
 
 
 @dataclass(frozen=True, repr=False)
-class Preview:
+class Preview(PreviewDetails):
     """What a write would do. `str()` gives what to show the person who approves it."""
 
-    id: str
-    query: str
     verdict: Verdict
     """With the threshold applied."""
-    needs_approval: bool
-    phrase: str | None
-    """What the person must type, if anything."""
-    affected: int | None
-    """The rows that it selects, inserts or destroys, without cascades."""
-    cascades: list[TableRows]
-    """The rows that foreign keys would change besides."""
-    lost: list[TableRows]
-    """The rows that a DROP or TRUNCATE would destroy."""
-    ceiling: int | None
-    """The most rows that an approval allows in all, unless it names another number."""
-    uncounted: bool
-    """Its rows could not all be counted, so an approval must name a ceiling or accept that there is none."""
-    atomic: bool
-    """A failure undoes all of it."""
-    triggers: list[str]
-    notes: list[str]
     sample: Rows
     """A few of the rows at stake."""
-    _text: str
-    _stored: str
+    _handle: Handle = field(compare=False)
 
     def to_json(self) -> str:
         """What `load_preview` reads back, in any process. It holds the parameters and the sample, so keep it safe."""
-        return self._stored
+        return self._handle.stored()
 
     def __str__(self) -> str:
-        return self._text
+        return self.text
 
     def __repr__(self) -> str:
         return f"<Preview {self.verdict.tier}, affected={self.affected}, needs_approval={self.needs_approval}>"
 
 
-@dataclass(frozen=True)
-class Explanation:
+@dataclass(frozen=True, repr=False)
+class Explanation(ExplanationDetails):
     """How the engine would run a statement."""
 
     verdict: Verdict
-    cost: float | None
-    """The planner's estimate, in its own units. SQLite and MongoDB have none."""
-    plan: Any = field(repr=False)
-    truncated: bool
-    """Whether `max_bytes` left part of the plan out."""
+
+    def __repr__(self) -> str:
+        return f"<Explanation cost={self.cost}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Schema(SchemaDetails):
+    """The tables of a database. `str()` gives the compact text form for prompts."""
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Schema of {len(self.tables)} tables>"
 
 
 def details(reply: _Reply) -> Any:
-    fields = json.loads(reply[0] or "{}")
-    for name in fields.keys() & {"cascades", "lost"}:
-        fields[name] = [TableRows(**count) for count in fields[name]]
-    return fields
+    return json.loads(reply[0] or "{}")
+
+
+def fields(kind: type, reply: _Reply) -> dict[str, Any]:
+    return _records.fields(kind, details(reply))
 
 
 def rows(reply: _Reply) -> tuple[list[Column], list[Any], str | None, list[ServerWarning]]:
     columns, values, notice, warnings = reply[2]
-    warned = [ServerWarning(**fields) for fields in json.loads(warnings)] if warnings else []
-    return list(map(Column._make, columns)), values, notice, warned
+    return list(map(Column._make, columns)), values, notice, _records.listed(ServerWarning, warnings)
 
 
 def query_result(reply: _Reply) -> QueryResult:
@@ -171,17 +132,20 @@ def query_result(reply: _Reply) -> QueryResult:
 
 
 def explanation(reply: _Reply) -> Explanation:
-    return Explanation(reply[1], **details(reply))
+    return Explanation(verdict=reply[1], **fields(ExplanationDetails, reply))
+
+
+def schema(reply: _Reply) -> Schema:
+    return Schema(**fields(SchemaDetails, reply))
 
 
 def outcome(reply: _Reply) -> Outcome:
-    return Outcome(*rows(reply), reply[1], **details(reply))
+    return Outcome(*rows(reply), verdict=reply[1], **fields(OutcomeDetails, reply))
 
 
 def preview(reply: _Reply) -> Preview:
-    fields = details(reply)
-    text, stored = fields.pop("text"), fields.pop("stored")
-    return Preview(verdict=reply[1], sample=Rows(*rows(reply)), _text=text, _stored=stored, **fields)
+    sample, handle = Rows(*rows(reply)), cast(Handle, reply[4])
+    return Preview(verdict=reply[1], sample=sample, _handle=handle, **fields(PreviewDetails, reply))
 
 
 def outcome_or_preview(reply: _Reply) -> Outcome | Preview:

@@ -7,92 +7,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
 from numbers import Integral
-from typing import Any, Literal, TypedDict
+from typing import Any
 from uuid import UUID
 
 from ._errors import ConfigError, UsageError
-from ._findings import Decision, Tier
 
 Tenant = str | int | UUID
-
-
-class Budget(TypedDict):
-    rows: int
-    per: str | timedelta
-
-
-class Limits(TypedDict, total=False):
-    default_rows: int
-    max_rows: int
-    max_bytes: int
-    max_query_bytes: int
-    timeout: str | timedelta
-    lock_timeout: str | timedelta
-    ddl_timeout: str | timedelta
-    max_cost: float
-    pinned_rows: int
-    trigger_rows: int
-    preview_for: str | timedelta
-    undo_for: str | timedelta
-    unasked: Budget
-
-
-class Mask(TypedDict, total=False):
-    show: Literal["hidden", "last4", "token"]
-    lookup: bool
-
-
-class Access(TypedDict, total=False):
-    schemas: Collection[str]
-    tables: Collection[str]
-    deny_tables: Collection[str]
-    deny_columns: Collection[str]
-    functions: Collection[str]
-    write_tables: Collection[str]
-    masks: Mapping[str, Literal["hidden", "last4", "token"] | Mask]
-    may_be_absent: Collection[str]
-
-
-class Tenancy(TypedDict, total=False):
-    column: str
-    shared: Collection[str]
-    setting: str
-    type: str
-    tables: Mapping[str, str | Mapping[Literal["via"], str]]
-
-
-class Policy(TypedDict, total=False):
-    """The keys of a policy file. Each is also a keyword of `Guard`, `connect` and `connect_async`."""
-
-    mode: Literal["read-only", "read-write"]
-    threshold: int
-    strict: bool
-    allow_full_wipe: bool
-    allow_admin: bool
-    placeholders: Literal["native", "pyformat", "format", "named"]
-    decisions: Mapping[Tier, Decision]
-    limits: Limits
-    access: Access
-    tenancy: Tenancy
-    tools: Mapping[str, Mapping[str, Any]]
-
-
-class Context(TypedDict, total=False):
-    """Who is asking. It goes into audit records and domain tools, and comes from the host, never from a model."""
-
-    requester: str
-    tenant: Tenant
-    tool: str
-    client: str
-    model: str
-    prompt_version: str
-    contract_version: str
-    trace_id: str
-    """Ties audit records to the host's own traces."""
-    role: str
-    """A PostgreSQL role to take for each transaction."""
-    settings: Mapping[str, str | int | UUID]
-    """PostgreSQL settings for each transaction, such as the `app.tenant_id` of a row-level security policy."""
 
 
 @dataclass(frozen=True)

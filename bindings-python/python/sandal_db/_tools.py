@@ -27,6 +27,8 @@ class Definition:
     description: str
     input_schema: dict[str, Any]
     """The JSON Schema of its arguments."""
+    strict_schema: dict[str, Any]
+    """The same for strict function calling: every argument is required, and the optional ones may be null."""
     output_schema: dict[str, Any]
     """The JSON Schema of its result, whether the call succeeds or not."""
     annotations: dict[str, bool]

@@ -7,7 +7,7 @@ use sandal_adapters::{PackedRows, PackedVerdict, Verdict};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Indexing, Reply, Result, locked};
+use crate::{Failure, Handle, Indexing, Reply, Result, locked};
 
 /// The first message: the arguments of `Session::open`, with the policy already read.
 #[derive(Serialize, Deserialize)]
@@ -22,15 +22,28 @@ pub(crate) struct Opening {
 
 /// A request, as the JSON that the host wrote.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Job {
+pub(super) enum Job {
     Database {
         request: String,
+        subject: Option<Subject>,
+    },
+    /// Gives the stored form of the preview that this call made, as its details.
+    Store {
+        call: u64,
     },
     /// `connection` is the name by which the model knows this database.
     Tool {
         connection: String,
         request: String,
     },
+}
+
+/// The preview or stream that a request acts on.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Subject {
+    /// The child has kept it since this call.
+    Kept(u64),
+    Stored(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,7 +54,8 @@ pub(super) enum ToChild {
         contexts: Vec<String>,
         job: Job,
     },
-    Cancel {
+    /// Cancels a call, or lets go of what it made.
+    Release {
         call: u64,
     },
     Recorded {
@@ -54,8 +68,20 @@ pub(super) enum ToChild {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToHost {
-    Ended { call: u64, result: Box<Result<PackedReply, PackedFailure>> },
-    Record { call: Option<u64>, record: u64, json: String },
+    Ended {
+        call: u64,
+        result: Box<Result<PackedReply, PackedFailure>>,
+    },
+    Record {
+        call: Option<u64>,
+        record: u64,
+        json: String,
+    },
+    /// A preview that the host still holds when the child ends, so that it can be stored or run elsewhere.
+    Bequest {
+        call: u64,
+        stored: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,17 +90,19 @@ pub(super) struct PackedReply {
     rows: PackedRows,
     verdict: Option<PackedVerdict>,
     token: Option<String>,
+    has_handle: bool,
 }
 
-impl From<Reply> for PackedReply {
-    fn from(Reply { details, rows, verdict, token }: Reply) -> Self {
-        Self { details, rows: PackedRows(rows), verdict: verdict.as_ref().map(PackedVerdict::from), token }
+impl PackedReply {
+    /// The handle stays behind, with `keep`.
+    pub fn new(Reply { details, rows, verdict, token, handle }: Reply, keep: impl FnOnce(Handle)) -> Self {
+        let (rows, verdict) = (PackedRows(rows), verdict.as_ref().map(PackedVerdict::from));
+        Self { details, rows, verdict, token, has_handle: handle.map(keep).is_some() }
     }
-}
 
-impl From<PackedReply> for Reply {
-    fn from(PackedReply { details, rows, verdict, token }: PackedReply) -> Self {
-        Self { details, rows: rows.0, verdict: verdict.map(Verdict::from), token }
+    pub fn unpack(self, lend: impl FnOnce() -> Handle) -> Reply {
+        let Self { details, rows, verdict, token, has_handle } = self;
+        Reply { details, rows: rows.0, verdict: verdict.map(Verdict::from), token, handle: has_handle.then(lend) }
     }
 }
 
@@ -82,24 +110,26 @@ impl From<PackedReply> for Reply {
 pub(super) struct PackedFailure {
     details: String,
     verdict: Option<PackedVerdict>,
+    preview: Option<PackedReply>,
 }
 
-impl From<Failure> for PackedFailure {
-    fn from(Failure { details, verdict }: Failure) -> Self {
-        Self { details, verdict: verdict.as_deref().map(PackedVerdict::from) }
+impl PackedFailure {
+    pub fn new(Failure { details, verdict, preview }: Failure, keep: impl FnOnce(Handle)) -> Self {
+        let preview = preview.map(|preview| PackedReply::new(*preview, keep));
+        Self { details, verdict: verdict.as_deref().map(PackedVerdict::from), preview }
     }
-}
 
-impl From<PackedFailure> for Failure {
-    fn from(PackedFailure { details, verdict }: PackedFailure) -> Self {
-        Self { details, verdict: verdict.map(|verdict| Box::new(verdict.into())) }
+    pub fn unpack(self, lend: impl FnOnce() -> Handle) -> Failure {
+        let verdict = self.verdict.map(|verdict| Box::new(verdict.into()));
+        Failure { details: self.details, verdict, preview: self.preview.map(|preview| Box::new(preview.unpack(lend))) }
     }
 }
 
 /// The other side has a thread that only reads, so this never waits for long.
-pub(super) fn send(pipe: &Mutex<impl Write>, message: &impl Serialize) -> io::Result<()> {
+pub(super) fn send(pipe: &Mutex<Option<impl Write>>, message: &impl Serialize) -> io::Result<()> {
     let bytes = rmp_serde::to_vec_named(message).map_err(io::Error::other)?;
     let mut pipe = locked(pipe);
+    let pipe = pipe.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
     pipe.write_all(&bytes)?;
     pipe.flush()
 }

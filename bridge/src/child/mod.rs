@@ -10,7 +10,4 @@ mod remote;
 mod serve;
 
 pub use self::serve::serve_sqlite;
-pub(crate) use self::{
-    messages::{Job, Opening},
-    remote::Remote,
-};
+pub(crate) use self::{messages::Opening, process::Lent, remote::Remote};

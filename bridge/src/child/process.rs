@@ -8,11 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use sandal_adapters::{Error, ErrorCode};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 use super::messages::{Job, Opening, ToChild, ToHost, receive, send};
 use crate::settings::Launcher;
-use crate::{Failure, Reply, Result, Sink, locked};
+use crate::{Handle, Reply, Result, Sink, locked};
 
 /// Dropping it ends the child.
 pub(super) struct Process {
@@ -22,10 +23,13 @@ pub(super) struct Process {
 
 /// What the callers share with the thread that reads the child's messages.
 struct Link {
-    input: Mutex<ChildStdin>,
+    /// It is closed once the child has ended.
+    input: Mutex<Option<ChildStdin>>,
     /// Where each running call gets its messages. There is no map once the child has ended.
     calls: Mutex<Option<HashMap<u64, UnboundedSender<ToHost>>>>,
     sink: Option<Sink>,
+    /// The stored form of each preview that outlived the child, by the call that made it.
+    bequests: Mutex<HashMap<u64, String>>,
 }
 
 impl Process {
@@ -43,7 +47,8 @@ impl Process {
         leave_the_terminal(&mut command);
         let mut child = command.spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        let link = Arc::new(Link { input: Mutex::new(input), calls: Mutex::new(Some(HashMap::new())), sink });
+        let (input, calls) = (Mutex::new(Some(input)), Mutex::new(Some(HashMap::new())));
+        let link = Arc::new(Link { input, calls, sink, bequests: Mutex::default() });
         let reader = Arc::clone(&link);
         thread::Builder::new().name("sandal-sqlite".into()).spawn(move || reader.read(output, child))?;
         send(&link.input, opening)?;
@@ -55,7 +60,7 @@ impl Process {
     }
 
     /// Gives nothing if the child ends first. Audit records are handed over here, on the thread of the call.
-    pub async fn call(&self, contexts: Vec<String>, job: Job) -> Option<Result<Reply>> {
+    pub async fn call(self: &Arc<Self>, contexts: Vec<String>, job: Job) -> Option<Result<Reply>> {
         let (call, (sender, messages)) = (self.next_call.fetch_add(1, Ordering::Relaxed), mpsc::unbounded_channel());
         locked(&self.link.calls).as_mut()?.insert(call, sender);
         let mut running = Running { link: &self.link, call, messages, has_ended: false };
@@ -65,16 +70,51 @@ impl Process {
                 ToHost::Record { record, json, .. } => self.link.record(record, json),
                 ToHost::Ended { result, .. } => {
                     running.has_ended = true;
-                    return Some(result.map(Reply::from).map_err(Failure::from));
+                    let lend = || Handle::in_child(Lent { process: Arc::clone(self), call });
+                    return Some(result.map(|reply| reply.unpack(lend)).map_err(|failure| failure.unpack(lend)));
                 }
+                ToHost::Bequest { .. } => {}
             }
         }
+    }
+
+    pub fn quit(&self) {
+        self.link.tell(&ToChild::Quit);
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.link.tell(&ToChild::Quit);
+        self.quit();
+    }
+}
+
+/// A preview or stream that a child keeps for its host.
+pub(crate) struct Lent {
+    process: Arc<Process>,
+    /// The call that made it.
+    call: u64,
+}
+
+impl Lent {
+    /// Its name in `process`, if that is the child that has it.
+    pub(super) fn call_in(&self, process: &Arc<Process>) -> Option<u64> {
+        Arc::ptr_eq(&self.process, process).then_some(self.call)
+    }
+
+    pub async fn stored(&self) -> Result<String> {
+        let stored = match self.process.call(Vec::new(), Job::Store { call: self.call }).await {
+            Some(reply) => reply?.details,
+            None => locked(&self.process.link.bequests).get(&self.call).cloned(),
+        };
+        let message = "this was lost when the process that had the SQLite file open ended";
+        stored.ok_or_else(|| Error::new(ErrorCode::Connection, message).with_hint("send the statement again").into())
+    }
+}
+
+impl Drop for Lent {
+    fn drop(&mut self) {
+        self.process.link.tell(&ToChild::Release { call: self.call });
     }
 }
 
@@ -106,6 +146,10 @@ impl Link {
             let call = match &message {
                 ToHost::Ended { call, .. } => Some(*call),
                 ToHost::Record { call, .. } => *call,
+                ToHost::Bequest { call, stored } => {
+                    locked(&self.bequests).insert(*call, stored.clone());
+                    continue;
+                }
             };
             let calls = locked(&self.calls);
             match call.and_then(|call| calls.as_ref()?.get(&call)) {
@@ -116,6 +160,7 @@ impl Link {
         locked(&self.calls).take();
         // Its output may have ended in something that is no message.
         child.kill().ok();
+        locked(&self.input).take();
         child.wait().ok();
     }
 
@@ -143,7 +188,7 @@ impl Drop for Running<'_> {
             calls.remove(&self.call);
         }
         if !self.has_ended {
-            self.link.tell(&ToChild::Cancel { call: self.call });
+            self.link.tell(&ToChild::Release { call: self.call });
         }
         while let Ok(message) = self.messages.try_recv() {
             self.link.deliver_without_caller(message);

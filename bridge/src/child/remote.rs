@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use sandal_adapters::{Error, ErrorCode};
 
-use super::messages::{Job, Opening};
+use super::messages::{Job, Opening, Subject};
 use super::process::Process;
 use crate::settings::Launcher;
-use crate::{Reply, Result, Sink, locked};
+use crate::{Handle, Reply, Result, Sink, locked};
 
 #[derive(Clone)]
 pub(crate) struct Remote {
@@ -43,9 +43,25 @@ impl Remote {
         view
     }
 
-    /// Dropping the future cancels the call.
-    pub async fn call(&self, job: Job, may_write: bool) -> Result<Reply> {
-        let ended = self.process()?.call(self.contexts.clone(), job).await;
+    /// Dropping the future cancels the request.
+    pub async fn request(&self, request: String, handle: Option<Handle>, may_write: bool) -> Result<Reply> {
+        let process = self.process()?;
+        let subject = match &handle {
+            Some(handle) => Some(match handle.lent().and_then(|lent| lent.call_in(&process)) {
+                Some(call) => Subject::Kept(call),
+                None => Subject::Stored(handle.stored().await?),
+            }),
+            None => None,
+        };
+        self.call(&process, Job::Database { request, subject }, may_write).await
+    }
+
+    pub async fn call_tool(&self, connection: String, request: String) -> Result<Reply> {
+        self.call(&self.process()?, Job::Tool { connection, request }, true).await
+    }
+
+    async fn call(&self, process: &Arc<Process>, job: Job, may_write: bool) -> Result<Reply> {
+        let ended = process.call(self.contexts.clone(), job).await;
         ended.unwrap_or_else(|| {
             let cause = "the process that has the SQLite file open ended";
             let error = if may_write {
@@ -60,11 +76,13 @@ impl Remote {
         })
     }
 
-    /// `job` is the request that waits for running calls. The child ends after it.
-    pub async fn close(&self, job: Job) -> Result<Reply> {
+    /// `request` is the one that waits for running calls. The child ends after it.
+    pub async fn close(&self, request: String) -> Result<Reply> {
         let state = std::mem::replace(&mut *locked(&self.shared.state), State::Closed);
         if let State::Started(process) = state {
-            process.call(Vec::new(), job).await.transpose()?;
+            let closed = process.call(Vec::new(), Job::Database { request, subject: None }).await;
+            process.quit();
+            closed.transpose()?;
         }
         Ok(Reply::default())
     }

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use sandal_adapters::{Database, Policy, Toolkit};
 
-use super::messages::{Job, Opening, ToChild, ToHost, receive, send};
+use super::messages::{Job, Opening, PackedFailure, PackedReply, Subject, ToChild, ToHost, receive, send};
 use crate::answer::Backend;
+use crate::handle::Held;
 use crate::request::ToolRequest;
 use crate::settings::Settings;
-use crate::{Canceller, Failure, Indexing, Reply, Result, Sink, answer, locked, parse, spawn};
+use crate::{Canceller, Failure, Handle, Indexing, Reply, Result, Sink, answer, locked, parse, spawn};
 
 /// How long cancelled work gets to roll back and write its record. SQLite recovers from an exit in any case.
 const CLOSE_WITHIN: Duration = Duration::from_secs(2);
@@ -29,7 +30,7 @@ pub fn serve_sqlite() {
     let mut input = io::stdin().lock();
     let Some(opening) = receive::<Opening>(&mut input) else { return };
     let host = Arc::new(Host {
-        output: Mutex::new(io::stdout()),
+        output: Mutex::new(Some(io::stdout())),
         receipts: Mutex::new(Some(HashMap::new())),
         next_record: AtomicU64::new(0),
     });
@@ -37,13 +38,13 @@ pub fn serve_sqlite() {
         opening,
         host,
         backend: Mutex::default(),
-        running: Mutex::default(),
+        calls: Mutex::default(),
         waiting: Mutex::default(),
     });
     while let Some(message) = receive(&mut input) {
         match message {
             ToChild::Start { call, contexts, job } => server.start(call, contexts, job),
-            ToChild::Cancel { call } => drop(locked(&server.running).remove(&call)),
+            ToChild::Release { call } => drop(locked(&server.calls).remove(&call)),
             ToChild::Recorded { record, result } => server.host.settle(record, result),
             ToChild::Quit => break,
         }
@@ -54,7 +55,7 @@ pub fn serve_sqlite() {
 type Receipt = mpsc::Sender<Result<(), String>>;
 
 struct Host {
-    output: Mutex<Stdout>,
+    output: Mutex<Option<Stdout>>,
     /// Who waits to hear of each audit record. There is no map once the host has gone.
     receipts: Mutex<Option<HashMap<u64, Receipt>>>,
     next_record: AtomicU64,
@@ -75,11 +76,15 @@ impl Host {
             receipt.send(result).ok();
         }
     }
+}
 
-    fn answer(&self, call: u64, result: Result<Reply>) {
-        let result = Box::new(result.map(Into::into).map_err(Into::into));
-        send(&self.output, &ToHost::Ended { call, result }).ok();
-    }
+/// A call that the host has not released.
+enum Call {
+    Running {
+        _canceller: Canceller,
+    },
+    /// It has ended, and made a preview or a stream.
+    Kept(Handle),
 }
 
 struct Server {
@@ -87,7 +92,7 @@ struct Server {
     host: Arc<Host>,
     /// The first call opens it, and so gets the error if there is one.
     backend: Mutex<Option<Backend>>,
-    running: Mutex<HashMap<u64, Canceller>>,
+    calls: Mutex<HashMap<u64, Call>>,
     /// The tools of each call that waits for a person, by its token.
     waiting: Mutex<HashMap<String, Toolkit>>,
 }
@@ -96,17 +101,37 @@ impl Server {
     fn start(self: &Arc<Self>, call: u64, contexts: Vec<String>, job: Job) {
         let (worker, finisher) = (Arc::clone(self), Arc::clone(self));
         let work = CALL.scope(call, async move { worker.perform(&contexts, job).await });
-        let finish = move |ended| {
-            if let Some(result) = ended {
-                finisher.host.answer(call, result);
-            }
-            locked(&finisher.running).remove(&call);
-        };
+        let finish = move |ended: Option<_>| ended.into_iter().for_each(|result| finisher.answer(call, result));
         // Locked first, so that a quick call cannot finish before it is listed.
-        let mut running = locked(&self.running);
+        let mut calls = locked(&self.calls);
         match spawn(work, finish) {
-            Ok(canceller) => drop(running.insert(call, canceller)),
-            Err(failure) => self.host.answer(call, Err(failure)),
+            Ok(_canceller) => drop(calls.insert(call, Call::Running { _canceller })),
+            Err(failure) => {
+                drop(calls);
+                self.answer(call, Err(failure));
+            }
+        }
+    }
+
+    fn answer(&self, call: u64, result: Result<Reply>) {
+        let mut made = None;
+        let result = match result {
+            Ok(reply) => Ok(PackedReply::new(reply, |handle| made = Some(handle))),
+            Err(failure) => Err(PackedFailure::new(failure, |handle| made = Some(handle))),
+        };
+        let mut calls = locked(&self.calls);
+        // The host may have released it meanwhile.
+        if calls.remove(&call).is_some() {
+            calls.extend(made.map(|handle| (call, Call::Kept(handle))));
+        }
+        drop(calls);
+        send(&self.host.output, &ToHost::Ended { call, result: Box::new(result) }).ok();
+    }
+
+    fn kept(&self, call: u64) -> Result<Handle> {
+        match locked(&self.calls).get(&call) {
+            Some(Call::Kept(handle)) => Ok(handle.clone()),
+            _ => Err(Failure::argument("the preview or stream has been released")),
         }
     }
 
@@ -116,7 +141,15 @@ impl Server {
             backend = backend.with_context(parse(context).map_err(Failure::config)?);
         }
         match job {
-            Job::Database { request } => backend.answer(parse(&request).map_err(Failure::argument)?).await,
+            Job::Database { request, subject } => {
+                let held = match subject {
+                    Some(Subject::Kept(call)) => Some(self.kept(call)?.held().await?),
+                    Some(Subject::Stored(stored)) => Some(Held::Stored(stored)),
+                    None => None,
+                };
+                backend.answer(parse(&request).map_err(Failure::argument)?, held).await
+            }
+            Job::Store { call } => Ok(Reply { details: self.kept(call)?.stored_here(), ..Reply::default() }),
             Job::Tool { connection, request } => {
                 let request = parse(&request).map_err(Failure::argument)?;
                 Box::pin(self.call_tool(connection, backend.database, request, indexing)).await
@@ -157,11 +190,18 @@ impl Server {
 
     fn stop(&self) {
         locked(&self.host.receipts).take();
-        locked(&self.running).clear();
-        let Some(Backend { database, .. }) = locked(&self.backend).take() else { return };
+        let calls = std::mem::take(&mut *locked(&self.calls));
+        for (call, state) in calls {
+            if let Call::Kept(handle) = state
+                && let Some(stored) = handle.stored_here()
+            {
+                send(&self.host.output, &ToHost::Bequest { call, stored }).ok();
+            }
+        }
+        let Some(backend) = locked(&self.backend).take() else { return };
         let (done, closed) = mpsc::channel::<()>();
         let close = async move {
-            database.close().await;
+            backend.close().await;
             Ok(())
         };
         if let Ok(_closing) = spawn(close, move |_| drop(done)) {

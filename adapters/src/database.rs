@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use sandal_core::{Decision, Dialect, Guard, Placeholders, Plan, Policy, Verdict};
+use sandal_core::{Decision, Dialect, Guard, Mode, Placeholders, Plan, Policy, Verdict};
 
 use crate::audit::Origin;
 use crate::documents::Concealer;
@@ -71,7 +71,7 @@ impl Database {
             return Err(Error::config("`pool_size` must be between 1 and 10000"));
         }
         let (dialect, key) = (dialect_of(url)?, options.key_or_variable()?);
-        let guard = guard_of(dialect, policy)?;
+        let guard = guard_of(url, policy)?;
         let engine = engine::open(dialect, url.trim(), Settings::new(guard.policy(), &options))?;
         let context = options.context.clone();
         let untenanted = match context.tenant {
@@ -123,7 +123,7 @@ impl Database {
     ///
     /// If the policy is bad.
     pub fn with_policy(&self, policy: Policy) -> Result<Self> {
-        let (shared, guard) = (&*self.shared, guard_of(self.dialect(), policy)?);
+        let (shared, guard) = (&*self.shared, guard_of(&self.shared.url, policy)?);
         let settings = Settings::new(guard.policy(), &shared.options);
         let engine = match settings == Settings::new(self.policy(), &shared.options) {
             true => Arc::clone(&shared.engine),
@@ -239,10 +239,14 @@ impl<'a> From<&'a Database> for Origin<'a> {
     }
 }
 
-fn guard_of(dialect: Dialect, policy: Policy) -> Result<Guard> {
+fn guard_of(url: &str, policy: Policy) -> Result<Guard> {
+    if crate::url::is_read_only(url) && (policy.mode == Mode::ReadWrite || !policy.tools.is_empty()) {
+        return Err(Error::config("the database URL says that it is read-only, but the policy allows writes")
+            .with_hint("remove that parameter from the URL, or use a read-only policy with no tools"));
+    }
     policy.validate().map_err(|error| Error::config(error.to_string()))?;
     // The other styles are for applications that bring their own driver.
-    let guard = Guard::new(dialect, Policy { placeholders: Placeholders::Native, ..policy });
+    let guard = Guard::new(dialect_of(url)?, Policy { placeholders: Placeholders::Native, ..policy });
     guard.validate_tools().map_err(|error| Error::config(error.to_string()))?;
     Ok(guard)
 }

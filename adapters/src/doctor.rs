@@ -4,7 +4,7 @@ use sandal_core::{Dialect, Mode};
 use serde::Serialize;
 
 use crate::audit::Entry;
-use crate::engine::Login;
+use crate::engine::{Login, Transport};
 use crate::{Database, Result};
 
 /// How many names a finding lists.
@@ -34,7 +34,7 @@ pub struct Diagnosis {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// A stable name: `writes`, `superuser`, `roles`, `row_security`, `read_lock` or `max_cost`.
+    /// A stable name: `writes`, `superuser`, `roles`, `row_security`, `read_lock`, `tls` or `max_cost`.
     pub name: &'static str,
     /// Whether all is well.
     pub ok: bool,
@@ -59,6 +59,23 @@ fn listed(names: &[String]) -> String {
     let shown: Vec<_> = names.iter().take(MAX_LISTED).map(String::as_str).collect();
     let more = names.len() - shown.len();
     if more == 0 { shown.join(", ") } else { format!("{} and {more} more", shown.join(", ")) }
+}
+
+/// Only a connection that leaves this machine needs a server that proves who it is.
+fn tls_check(transport: &Transport, target: &str) -> Check {
+    let is_local =
+        ["@localhost:", "@127.0.0.1:", "@::1:"].iter().any(|host| target.contains(host)) && !target.contains(',');
+    let (ok, message) = match transport {
+        Transport::Socket => (true, "the connection is a Unix socket".to_owned()),
+        Transport::Plain => (is_local, "the connection is not encrypted".to_owned()),
+        Transport::Tls { version, is_verified: true } => {
+            (true, format!("the connection uses {version}, and the server is verified"))
+        }
+        Transport::Tls { version, .. } => {
+            (is_local, format!("the connection uses {version}, but the server is not verified"))
+        }
+    };
+    check("tls", ok, message, "add `sslmode=verify-full` to the URL, or for MySQL `ssl-mode=VERIFY_IDENTITY`")
 }
 
 impl Database {
@@ -109,6 +126,12 @@ impl Database {
             let message = "MongoDB has no read-only lock, so only the role stands under the guard";
             checks.push(check("read_lock", writes_fit, message, hint));
         }
+        if login.lacks_read_lock {
+            let message =
+                "this server lets a read-only session write, so only the role is sure to stand under the guard";
+            checks.push(check("read_lock", login.writable.is_empty(), message, hint));
+        }
+        checks.extend(login.transport.as_ref().map(|transport| tls_check(transport, self.target())));
         if policy.limits.max_cost.is_some() && matches!(dialect, Dialect::Sqlite | Dialect::Mongodb) {
             let message = format!("`max_cost` has no effect, since the {dialect} planner gives no estimate");
             checks.push(check("max_cost", false, message, "rely on `timeout`"));

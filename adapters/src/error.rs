@@ -116,6 +116,8 @@ struct Details {
     message: String,
     hint: Option<String>,
     sqlstate: Option<String>,
+    /// MySQL's own number for it.
+    number: Option<u16>,
     excess: Option<Excess>,
     verdict: Option<Verdict>,
 }
@@ -128,7 +130,7 @@ impl Error {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             message.push('…');
         }
-        Self(Box::new(Details { code, message, hint: None, sqlstate: None, excess: None, verdict: None }))
+        Self(Box::new(Details { code, message, hint: None, sqlstate: None, number: None, excess: None, verdict: None }))
     }
 
     /// Adds advice on what to do instead.
@@ -215,8 +217,24 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_number(mut self, number: u16) -> Self {
+        self.0.number = Some(number);
+        self
+    }
+
+    /// MySQL's own number for the error, which says more than its SQLSTATE.
+    pub fn number(&self) -> Option<u16> {
+        self.0.number
+    }
+
     pub(crate) fn with_verdict(mut self, verdict: &Verdict) -> Self {
         self.0.verdict.get_or_insert_with(|| verdict.clone());
+        self
+    }
+
+    /// Says what failed, before the message that says why.
+    pub(crate) fn after(mut self, what: &str) -> Self {
+        self.0.message = format!("{what}: {}", self.0.message);
         self
     }
 

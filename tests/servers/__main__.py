@@ -22,7 +22,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from mongodb import Mongodb, MongodbAuth, MongodbReplicaSet
-from mysql import Mariadb, Mysql
+from mysql import Mariadb, Mysql, Mysql8
 from postgres import Pgbouncer, Postgres, Postgres12, Postgres15
 from process import Server, hand_over
 
@@ -31,6 +31,7 @@ KINDS: dict[str, type[Server]] = {
     "postgres15": Postgres15,
     "postgres12": Postgres12,
     "mysql": Mysql,
+    "mysql8": Mysql8,
     "mariadb": Mariadb,
     "mongodb": Mongodb,
     "mongodb_replica_set": MongodbReplicaSet,

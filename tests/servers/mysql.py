@@ -68,6 +68,12 @@ class Mysql(Server):
         return {"URL": url, "SOCKET": f"{self.folder}/socket", **self.authorities}
 
 
+class Mysql8(Mysql):
+    """MySQL 8.0, the oldest that Sandal supports."""
+
+    program = programs.MYSQL_8
+
+
 class Mariadb(Mysql):
     """MariaDB with TLS."""
 
@@ -76,3 +82,6 @@ class Mariadb(Mysql):
 
     def initialize(self) -> None:
         self.run("mariadb-install-db", *self.storage(), "--skip-test-db", "--skip-name-resolve")
+
+    def arguments(self) -> list[str]:
+        return [*super().arguments(), f"--plugin-dir={programs.mariadb_plugins()}"]

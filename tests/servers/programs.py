@@ -56,6 +56,22 @@ class Program:
             subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr)
 
 
+def mariadb_plugins() -> Path:
+    """MariaDB's plugins. Debian's package of them would also start a server, so it is only unpacked."""
+    unpacked = CACHE / "mariadb-plugins"
+    folders = [Path("/usr/lib/mysql/plugin"), unpacked / "usr/lib/mysql/plugin"]
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for folder in folders:
+            if (folder / "auth_ed25519.so").exists():
+                return folder
+        unpacked.mkdir(exist_ok=True)
+        download = "apt-get -qq download mariadb-server"
+        script = f"({download} || (apt-get -qq update && {download})) && dpkg-deb -x *.deb . && rm *.deb"
+        subprocess.run(["sh", "-c", script], cwd=unpacked, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+    return folders[-1]
+
+
 def _postgres(version: int) -> Program:
     installed = (f"/usr/lib/postgresql/{version}/bin/postgres",)
     return Program(f"postgres{version}", "postgres", installed, conda=(f"postgresql={version}", "tzdata"))
@@ -67,6 +83,7 @@ POSTGRES_12 = _postgres(12)
 PGBOUNCER = Program("pgbouncer", "pgbouncer", ("pgbouncer", "/usr/sbin/pgbouncer"), debian=("pgbouncer",))
 # An installed `mysqld` is often MariaDB under another name, so it is not looked for.
 MYSQL = Program("mysql", "mysqld", conda=("mysql-server=9",))
+MYSQL_8 = Program("mysql8", "mysqld", conda=("mysql-server=8.0",))
 MARIADB = Program(
     "mariadb", "mariadbd", ("mariadbd", "/usr/sbin/mariadbd"), debian=("mariadb-server-core", "mariadb-client-core")
 )

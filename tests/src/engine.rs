@@ -13,6 +13,8 @@ pub enum Engine {
     Pgbouncer,
     /// MySQL 9.
     Mysql,
+    /// MySQL 8.0.
+    Mysql8,
     /// MariaDB.
     Mariadb,
     /// SQLite, in a temporary file.
@@ -27,12 +29,13 @@ pub enum Engine {
 
 impl Engine {
     /// Every engine.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Postgres,
         Self::Postgres15,
         Self::Postgres12,
         Self::Pgbouncer,
         Self::Mysql,
+        Self::Mysql8,
         Self::Mariadb,
         Self::Sqlite,
         Self::Mongodb,
@@ -46,6 +49,7 @@ impl Engine {
             Self::Postgres15 => "postgres15",
             Self::Postgres12 => "postgres12",
             Self::Pgbouncer => "pgbouncer",
+            Self::Mysql8 => "mysql8",
             Self::Mariadb => "mariadb",
             Self::MongodbReplicaSet => "mongodb_replica_set",
             Self::MongodbAuth => "mongodb_auth",
@@ -57,7 +61,7 @@ impl Engine {
     pub fn dialect(self) -> &'static str {
         match self {
             Self::Postgres | Self::Postgres15 | Self::Postgres12 | Self::Pgbouncer => "postgres",
-            Self::Mysql | Self::Mariadb => "mysql",
+            Self::Mysql | Self::Mysql8 | Self::Mariadb => "mysql",
             Self::Sqlite => "sqlite",
             Self::Mongodb | Self::MongodbReplicaSet | Self::MongodbAuth => "mongodb",
         }

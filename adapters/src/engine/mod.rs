@@ -89,6 +89,22 @@ pub(crate) struct Login {
     pub stronger_roles: Vec<String>,
     /// It ignores row-level security.
     pub bypasses_row_security: bool,
+    /// The server speaks the protocol, but lets a read-only session or transaction write.
+    pub lacks_read_lock: bool,
+    /// What protects the connection, where the engine can tell.
+    pub transport: Option<Transport>,
+}
+
+/// How a connection reaches its server.
+pub(crate) enum Transport {
+    /// A Unix socket.
+    Socket,
+    Plain,
+    Tls {
+        version: String,
+        /// The server has proved who it is.
+        is_verified: bool,
+    },
 }
 
 #[async_trait]
@@ -157,6 +173,8 @@ pub(crate) struct Settings {
     pub schemas: Option<Vec<String>>,
     /// Some data is closed, so the server's errors must not quote rows.
     pub restricted: bool,
+    /// Rows are filtered by tenant.
+    pub has_tenants: bool,
     pub pool_size: usize,
     pub connect_timeout: Duration,
 }
@@ -172,6 +190,7 @@ impl Settings {
             max_bytes: policy.limits.max_bytes.try_into().unwrap_or(usize::MAX),
             schemas: policy.access.schemas.clone(),
             restricted: policy.restricts_data(),
+            has_tenants: policy.tenancy.is_some(),
             pool_size: options.pool_size,
             connect_timeout: options.connect_timeout,
         }
@@ -204,12 +223,27 @@ fn unanswered(limit: Duration) -> Error {
     let message = format!(
         "the database gave no answer within {limit}, so the connection was given up; the statement may still be running"
     );
-    Error::new(ErrorCode::Timeout, message)
+    Error::new(ErrorCode::Timeout, message).with_hint(timeout_hint())
+}
+
+fn timeout_hint() -> &'static str {
+    "ask for less, or raise `limits.timeout`; a stricter timeout on the server holds too"
+}
+
+fn lock_hint() -> &'static str {
+    "another session holds a lock: try again, or raise `limits.lock_timeout`"
+}
+
+/// Stands in for a server's message under data rules.
+fn withheld(meaning: Option<&str>, code: &str) -> String {
+    let meaning = meaning.unwrap_or("the server refused the statement");
+    format!("{meaning} (error {code}; the server's text is withheld, since it may quote closed data)")
 }
 
 /// Time ran out, and the statement is known to have stopped.
 fn timed_out(limit: Duration) -> Error {
     Error::new(ErrorCode::Timeout, format!("the statement was stopped after {}", humantime::format_duration(limit)))
+        .with_hint(timeout_hint())
 }
 
 /// Does no I/O beyond reading the files that the URL names.

@@ -43,6 +43,8 @@ pub(crate) trait Connection: Send + Sized + 'static {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Read,
+    /// A read with no cap on the size of a row.
+    Export,
     Write,
 }
 

@@ -148,6 +148,21 @@ impl RowsBuilder {
         }
     }
 
+    /// Whether it holds as much as a batch of this size should.
+    #[inline]
+    pub fn reaches(&self, size: Caps) -> bool {
+        self.rows.len >= size.rows || self.used >= size.bytes
+    }
+
+    /// Gives the rows so far, and goes on with the same columns.
+    pub fn take_batch(&mut self) -> Rows {
+        let Rows { columns, slots, text, .. } = &self.rows;
+        let (slots, text) = (Vec::with_capacity(slots.len()), String::with_capacity(text.len()));
+        self.used = 0;
+        let next = Rows { columns: columns.clone(), slots, text, ..Rows::default() };
+        std::mem::replace(&mut self.rows, next)
+    }
+
     pub fn finish(self) -> Rows {
         self.rows
     }

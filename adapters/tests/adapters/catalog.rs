@@ -9,7 +9,7 @@ use crate::support::*;
 
 const CLOSED: &str = "[access]\ndeny_columns = ['*.secret']";
 
-on!([Postgres, Postgres12, Mysql, Mariadb]: the_catalog_holds_what_the_server_does, a_narrow_login_sees_what_it_lacks);
+on!([Postgres, Postgres12, Mysql, Mysql8, Mariadb]: the_catalog_holds_what_the_server_does, a_narrow_login_sees_what_it_lacks);
 on!([Postgres, Postgres12]: partitions_functions_and_operators_are_known);
 on!([Postgres, Postgres15, Pgbouncer]: a_locked_table_stops_only_the_queries_that_need_it);
 on!([Postgres, Pgbouncer, Mysql, Mariadb, Sqlite]: a_redefined_view_does_not_leak_and_is_not_refused_for_long);

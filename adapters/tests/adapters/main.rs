@@ -4,8 +4,8 @@
 
 /// Runs each async function as one test for each engine of a group.
 macro_rules! on {
-    (every: $($test:ident),+) => { on!([Postgres, Postgres15, Postgres12, Pgbouncer, Mysql, Mariadb, Sqlite, Mongodb, MongodbReplicaSet]: $($test),+); };
-    (sql: $($test:ident),+) => { on!([Postgres, Postgres15, Postgres12, Pgbouncer, Mysql, Mariadb, Sqlite]: $($test),+); };
+    (every: $($test:ident),+) => { on!([Postgres, Postgres15, Postgres12, Pgbouncer, Mysql, Mysql8, Mariadb, Sqlite, Mongodb, MongodbReplicaSet]: $($test),+); };
+    (sql: $($test:ident),+) => { on!([Postgres, Postgres15, Postgres12, Pgbouncer, Mysql, Mysql8, Mariadb, Sqlite]: $($test),+); };
     (four: $($test:ident),+) => { on!([Postgres, Mysql, Sqlite, MongodbReplicaSet]: $($test),+); };
     ($engines:tt: $($test:ident),+) => { $(on!(@one $test $engines);)+ };
     (@one $test:ident [$($engine:ident),+]) => {
@@ -29,12 +29,15 @@ mod ddl;
 mod domain;
 mod faults;
 mod load;
+mod logins;
 mod manual;
 mod mongodb;
 mod proxy;
 mod reads;
 mod schema;
+mod sessions;
 mod sqlite;
+mod streams;
 mod support;
 mod toolkit;
 mod values;

@@ -1,9 +1,9 @@
-//! A loopback proxy that cuts a connection at a chosen request.
+//! A loopback proxy that cuts a connection at a chosen request, goes silent, or changes what is asked.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 #[derive(Default)]
 struct Plan {
@@ -11,6 +11,9 @@ struct Plan {
     passing: AtomicI64,
     /// The server gets the fatal request, and only its answer is lost.
     delivers: AtomicBool,
+    /// How many times the connections that were open have been silenced.
+    silences: AtomicI64,
+    replacement: OnceLock<(&'static str, String)>,
 }
 
 pub struct Proxy {
@@ -40,6 +43,16 @@ impl Proxy {
         self.plan.passing.store(requests, SeqCst);
     }
 
+    /// From now on their requests vanish, as behind a firewall that has forgotten them.
+    pub fn silence_open_connections(&self) {
+        self.plan.silences.fetch_add(1, SeqCst);
+    }
+
+    /// Puts other text, padded to the same length, in place of `text` in each request.
+    pub fn replace(&self, text: &'static str, other: &str) {
+        self.plan.replacement.set((text, format!("{other:0$}", text.len()))).unwrap();
+    }
+
     /// Calls off the cut, and says whether it had happened.
     pub fn has_cut(&self) -> bool {
         self.plan.passing.swap(-1, SeqCst) < 0
@@ -54,7 +67,16 @@ fn relay(mut client: TcpStream, mut server: TcpStream, plan: &Plan) {
         let _ = (to_client.shutdown(Shutdown::Both), from_server.shutdown(Shutdown::Both));
     });
     let mut buffer = vec![0; 1 << 16];
+    let silences = plan.silences.load(SeqCst);
     while let Ok(length @ 1..) = client.read(&mut buffer) {
+        if plan.silences.load(SeqCst) > silences {
+            continue;
+        }
+        if let Some((text, other)) = plan.replacement.get()
+            && let Some(at) = buffer[..length].windows(text.len()).position(|part| part == text.as_bytes())
+        {
+            buffer[at..at + text.len()].copy_from_slice(other.as_bytes());
+        }
         let is_fatal = plan.passing.fetch_sub(1, SeqCst) == 0;
         if is_fatal {
             let _ = client.shutdown(Shutdown::Both);

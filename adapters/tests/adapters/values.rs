@@ -5,9 +5,9 @@ use serde_json::json;
 
 use crate::support::*;
 
-on!([Postgres, Postgres12, Pgbouncer]: postgres_types, postgres_parameters);
+on!([Postgres, Postgres12, Pgbouncer]: postgres_types, postgres_parameters, a_postgres_parameter_keeps_its_type_where_it_can);
 on!([Postgres]: extension_types);
-on!([Mysql, Mariadb]: mysql_types);
+on!([Mysql, Mysql8, Mariadb]: mysql_types, a_mysql_parameter_keeps_its_type);
 on!([Sqlite]: sqlite_types);
 on!([Mongodb]: mongodb_types);
 
@@ -75,6 +75,51 @@ async fn postgres_parameters(engine: Engine) {
         json(&rows.rows),
         json!([["9007199254740994", "2024-02-29", true, ["a\"", null], ["a\"", null], 2, null, "'; --"]])
     );
+}
+
+async fn a_postgres_parameter_keeps_its_type_where_it_can(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE sales (id int PRIMARY KEY, cents int, zip text, day date, flag bool);
+         INSERT INTO sales VALUES (1, 1999, '1011', '2020-01-01', false)",
+    );
+    let (db, noon) = (writable(&fresh).await, || Value::Timestamp("2020-01-01T12:00:00".into()));
+    for (list, params, expected) in [
+        ("cents / $1", vec![100.0.into()], json!([19.99])),
+        (
+            "round(cents / $1, 1), zip = $2, $3 < $4",
+            vec![100.0.into(), 1011.into(), 9.into(), 10.into()],
+            json!(["20.0", true, true]),
+        ),
+        ("day < $1, $2", vec![noon(), Value::Date("2020-01-02".into())], json!([true, "2020-01-02"])),
+        ("day < $1", vec![Value::Timestamp("2019-12-31T23:00:00-05:00".into())], json!([true])),
+        ("cents * $1, substr(zip, $2)", vec![Value::Decimal("0.10".into()), 2.0.into()], json!(["199.90", "011"])),
+    ] {
+        let rows = db.query(&format!("SELECT {list} FROM sales"), &params).await.unwrap();
+        assert_eq!(json(&rows.rows)[0], expected, "{list}");
+    }
+    assert_eq!(
+        db.query("SELECT cents + zip + $1 FROM sales", &[1.into()]).await.unwrap_err().sqlstate(),
+        Some("42883")
+    );
+    let write = "UPDATE sales SET cents = cents / $1, flag = $2 WHERE zip = $3";
+    db.execute(db.preview(write, &[100.0.into(), 1.into(), 1011.into()]).await.unwrap(), ana()).await.unwrap();
+    assert_eq!(fresh.count("SELECT cents FROM sales WHERE flag"), 20);
+}
+
+async fn a_mysql_parameter_keeps_its_type(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    let long = "123456789012345678901234567890.5";
+    let params = [
+        Value::Decimal("0.1".into()),
+        Value::Decimal(long.into()),
+        Value::Decimal("-1.5E-3".into()),
+        Value::Date("2024-01-10".into()),
+        Value::Timestamp("2024-01-10T01:02:03.000004".into()),
+    ];
+    let rows =
+        open(&fresh, "").await.query("SELECT '?', ? + 0.2 = 0.3, ?, ?, ? > '2024-1-5', ?", &params).await.unwrap();
+    assert_eq!(json(&rows.rows), json!([["?", 1, long, "-0.0015", 1, "2024-01-10T01:02:03.000004"]]));
 }
 
 async fn extension_types(engine: Engine) {

@@ -1,6 +1,6 @@
 //! What MySQL says about itself and its functions, and the stamps of its tables.
 
-use sandal_core::catalog::{Function, Server};
+use sandal_core::catalog::Function;
 use sandal_core::{Catalog, Dialect, TableName};
 
 use super::Mysql;
@@ -13,25 +13,16 @@ pub(super) async fn outline(engine: &Mysql) -> Result<Catalog> {
         "SELECT routine_schema, routine_name, dtd_identifier FROM information_schema.routines
          WHERE routine_type = 'FUNCTION' AND routine_schema NOT IN {SYSTEM_SCHEMAS} ORDER BY 1, 2"
     );
-    let about = "SELECT @@version, @@session.sql_mode, @@lower_case_table_names, DATABASE()".to_owned();
-    let mut listings = engine.ask(&[about, functions]).await?.into_iter();
-    let mut catalog = Catalog::new(Dialect::Mysql);
-    if let Some([version, sql_mode, folding, database]) = listings.next().iter().flatten().next().map(Vec::as_slice) {
-        let version = match version.split_once("-MariaDB") {
-            Some((number, _)) => format!("MariaDB {number}"),
-            None => format!("MySQL {version}"),
-        };
-        catalog.server = Server { version, sql_mode: sql_mode.clone(), folds_table_names: folding != "0" };
-        if !database.is_empty() {
-            catalog.search_path.push(database.clone());
-        }
+    let mut catalog = Catalog { server: engine.profile().await?.server.clone(), ..Catalog::new(Dialect::Mysql) };
+    if !engine.config.database.is_empty() {
+        catalog.search_path.push(engine.config.database.clone());
     }
     let function = |row: Vec<String>| {
         let [schema, name, returns] = row.try_into().ok()?;
         // What a stored function declares of itself is not enforced.
         Some(Function { schema, name, returns, volatile: true, security_definer: true, ..Function::default() })
     };
-    catalog.functions = listings.flatten().filter_map(function).collect();
+    catalog.functions = engine.ask(&[functions]).await?.into_iter().flatten().filter_map(function).collect();
     Ok(catalog)
 }
 

@@ -1,8 +1,9 @@
 //! What the login could do.
 
 use super::Mysql;
+use super::config::SslMode;
 use super::grants::Grants;
-use crate::engine::Login;
+use crate::engine::{Login, Transport};
 use crate::error::Result;
 
 /// The privileges with which a login can give itself any other.
@@ -22,18 +23,27 @@ const READING: [&str; 9] = [
 ];
 
 pub(super) async fn login(engine: &Mysql) -> Result<Login> {
-    let queries = ["SELECT @@version, CURRENT_USER()", "SHOW SESSION STATUS LIKE 'Ssl_version'", "SHOW GRANTS"];
+    let queries = ["SELECT CURRENT_USER()", "SHOW SESSION STATUS LIKE 'Ssl_version'", "SHOW GRANTS"];
     let mut listings = engine.ask(&queries.map(str::to_owned)).await?.into_iter();
     let mut next_row = || listings.next().into_iter().flatten().flatten().collect::<Vec<_>>();
-    let (about, _tls, lines) = (next_row(), next_row(), next_row());
+    let (user, tls, lines) = (next_row(), next_row(), next_row());
     let mut grants = Grants::default();
     lines.iter().for_each(|line| grants.add(line));
-    // What a role may do cannot be seen without taking it.
-    let mut login = Login { stronger_roles: grants.roles, ..Login::default() };
-    if let [version, user] = about.as_slice() {
-        let product = if version.contains("MariaDB") { "" } else { "MySQL " };
-        (login.server, login.user) = (format!("{product}{version}"), Some(user.clone()));
-    }
+    let profile = engine.profile().await?;
+    let transport = match tls.into_iter().nth(1).filter(|version| !version.is_empty()) {
+        Some(version) => Transport::Tls { version, is_verified: engine.config.ssl_mode >= SslMode::VerifyCa },
+        None if engine.config.is_socket => Transport::Socket,
+        None => Transport::Plain,
+    };
+    let mut login = Login {
+        server: profile.server.version.clone(),
+        user: user.into_iter().next(),
+        // What a role may do cannot be seen without taking it.
+        stronger_roles: grants.roles,
+        lacks_read_lock: !profile.has_read_lock(),
+        transport: Some(transport),
+        ..Login::default()
+    };
     for grant in grants.granted {
         let object = grant.object.join(".").replace('`', "");
         let privileges: Vec<_> = grant.privileges.iter().chain(&grant.column_privileges).map(String::as_str).collect();

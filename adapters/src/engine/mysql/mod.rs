@@ -2,7 +2,9 @@
 
 mod catalog;
 mod config;
+mod connect;
 mod connection;
+mod failure;
 mod grants;
 mod login;
 mod relation;
@@ -10,14 +12,17 @@ mod session;
 mod tables;
 mod values;
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use sandal_core::catalog::Table;
 use sandal_core::{Catalog, TableName};
 use serde_json::Value as Json;
+use tokio::sync::mpsc;
 
 use self::config::Config;
+use self::connect::Profile;
 use self::connection::{Link, Listing};
 use super::cancel::CANCEL_WITHIN;
 use super::pool::{Lease, Pool, Purpose};
@@ -25,28 +30,57 @@ use super::{
     Engine, GRACE, Job, Mode, Read, Relation, Session, Settings, Statement, Wanted, timed_out, unanswered, within,
 };
 use crate::engine::Login;
+use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Result, Rows};
 
 pub(super) struct Mysql {
     config: Config,
     settings: Settings,
     pool: Pool<Link>,
+    /// Known once the first connection is open.
+    profile: OnceLock<Arc<Profile>>,
 }
 
 impl Mysql {
     pub fn new(url: &str, settings: Settings) -> Result<Self> {
-        Ok(Self { config: Config::new(url, settings.connect_timeout)?, pool: Pool::sized_by(&settings), settings })
+        let config = Config::new(url, settings.connect_timeout)?;
+        Ok(Self { config, pool: Pool::sized_by(&settings), settings, profile: OnceLock::new() })
     }
 
     async fn lease(&self, purpose: Purpose) -> Result<Lease<Link>> {
-        self.pool.lease(purpose, || Link::open(&self.config, &self.settings, purpose)).await
+        let open = || async {
+            let (conn, profile) = connect::open(&self.config, &self.settings, &self.profile, purpose).await?;
+            Link::new(conn, profile, &self.settings).await
+        };
+        self.pool.lease(purpose, open).await
     }
 
-    async fn is_mariadb(&self) -> Result<bool> {
-        let mut lease = self.lease(Purpose::Read).await?;
-        let is_mariadb = lease.connection()?.is_mariadb;
-        lease.release();
-        Ok(is_mariadb)
+    async fn profile(&self) -> Result<&Profile> {
+        if self.profile.get().is_none() {
+            self.lease(Purpose::Read).await?.release();
+        }
+        self.profile.get().map(Arc::as_ref).ok_or_else(super::pool::closed)
+    }
+
+    /// Runs a read under the lock and the timeout. With `batches`, its rows go there and none are given back.
+    async fn run_read(&self, read: Read<'_>, batches: Option<&mpsc::Sender<Rows>>) -> Result<Rows> {
+        let limit = self.settings.timeout;
+        loop {
+            let mut lease = self.lease(if batches.is_some() { Purpose::Export } else { Purpose::Read }).await?;
+            let link = lease.connection()?;
+            let Ok(rows) = tokio::time::timeout(limit + GRACE, read_on(link, read, batches)).await else {
+                return Err(Box::pin(time_out(&mut lease, limit)).await);
+            };
+            let (busy, has_sent_rows) = (link.busy, batches.is_some() && link.returned > 0);
+            match &rows {
+                Err(error) if !has_sent_rows && lease.was_stale(error) => continue,
+                // Whatever returns no columns was no read, and may have changed the session. Exports are rare.
+                Ok(rows) if rows.columns().is_empty() => lease.stop().await,
+                _ if busy => lease.stop().await,
+                _ => lease.release(),
+            }
+            return rows;
+        }
     }
 
     /// Runs catalog queries of our own in one round trip, and gives the result of each.
@@ -70,6 +104,22 @@ impl Mysql {
         session.rollback().await;
         Ok(applied?.rows)
     }
+}
+
+/// A server that ignores a read-only session gets a read-only transaction for each read, which is rolled back.
+async fn read_on(link: &mut Link, read: Read<'_>, batches: Option<&mpsc::Sender<Rows>>) -> Result<Rows> {
+    let ((text, params), is_locked) = (read.statement.sql()?, link.profile.has_read_lock());
+    if !is_locked {
+        link.command("START TRANSACTION READ ONLY").await?;
+    }
+    let rows = match batches {
+        Some(batches) => Box::pin(link.stream(text, params, read.caps, batches)).await.map(|()| Rows::default()),
+        None => link.fetch(text, params, read.caps, false).await,
+    };
+    if !is_locked && !link.busy {
+        link.command("ROLLBACK").await.inspect_err(|_| link.busy = true)?;
+    }
+    rows
 }
 
 /// Ends a statement that has outlasted `limit`, and says whether the server confirmed that.
@@ -117,24 +167,15 @@ impl Engine for Mysql {
         if read.explains_write {
             return self.plan_write(read).await;
         }
-        let (text, params) = read.statement.sql()?;
-        loop {
-            let mut lease = self.lease(Purpose::Read).await?;
-            let link = lease.connection()?;
-            let limit = self.settings.timeout;
-            let Ok(rows) = tokio::time::timeout(limit + GRACE, link.fetch(text, params, read.caps, false)).await else {
-                return Err(Box::pin(time_out(&mut lease, limit)).await);
-            };
-            let busy = link.busy;
-            match &rows {
-                Err(error) if lease.was_stale(error) => continue,
-                // Whatever returns no columns was no read, and may have changed the session.
-                Ok(rows) if rows.columns().is_empty() => lease.stop().await,
-                _ if busy => lease.stop().await,
-                _ => lease.release(),
-            }
-            return rows;
+        self.run_read(read, None).await
+    }
+
+    async fn stream(&self, read: Read<'_>, batches: &mpsc::Sender<Rows>) -> Result<()> {
+        if read.explains_write {
+            let _ = batches.send(self.plan_write(Read { caps: Caps::NONE, ..read }).await?).await;
+            return Ok(());
         }
+        self.run_read(read, Some(batches)).await.map(drop)
     }
 
     async fn explain(&self, read: Read<'_>) -> Result<(Json, Option<f64>)> {

@@ -115,7 +115,7 @@ pub(super) async fn read(engine: &Mysql, wanted: Wanted<'_>) -> Result<Vec<Table
         Wanted::All => parts.extend([Part::Checks, Part::Triggers]),
         Wanted::Read(_) | Wanted::Names => {}
     }
-    let mut found = Found { is_mariadb: engine.is_mariadb().await?, ..Found::default() };
+    let mut found = Found { is_mariadb: engine.profile().await?.server.is_mariadb(), ..Found::default() };
     found.ask(engine, &scopes(engine, wanted), &parts).await?;
     let referrers = std::mem::take(&mut found.referrers);
     let outside = referrers.iter().filter(|name| !found.tables.contains_key(name));

@@ -1,7 +1,10 @@
 //! MySQL's values, in both directions.
 
+use std::borrow::Cow;
+
 use mysql_async::Value as Wire;
 use mysql_async::consts::{ColumnFlags, ColumnType};
+use sandal_core::Guard;
 
 use crate::rows::{RowsBuilder, Slot, TextKind};
 use crate::{Column, Value};
@@ -15,11 +18,51 @@ pub(super) fn bound(value: &Value) -> Wire {
         Value::Int(value) => Wire::Int(*value),
         Value::Float(value) => Wire::Double(*value),
         // As text, a long integer would be compared as a double.
-        Value::Decimal(text) => text.parse().map_or_else(|_| text.into(), Wire::UInt),
+        Value::Decimal(text) => {
+            let signed = || text.parse().map_or_else(|_| text.into(), Wire::Int);
+            text.parse().map_or_else(|_| signed(), Wire::UInt)
+        }
         Value::Text(text) | Value::Timestamp(text) => text.into(),
         Value::Date(text) | Value::Time(text) | Value::Interval(text) | Value::Uuid(text) => text.into(),
         Value::Bytes(bytes) => Wire::Bytes(bytes.clone()),
         Value::Array(_) | Value::Json(_) => value.to_json().to_string().into(),
+    }
+}
+
+/// The statement, with a CAST around each parameter that the driver sends as text though it is none.
+/// `? + 0.2 = 0.3` with the text `0.1` would add doubles, and `? > '2024-1-5'` would compare letters.
+pub(super) fn with_casts<'a>(text: &'a str, params: &[Value], lexer: &Guard) -> Cow<'a, str> {
+    let mut cast = Cow::Borrowed(text);
+    if params.iter().any(|param| type_of(param).is_some()) {
+        for placeholder in lexer.placeholders(text).into_iter().rev() {
+            if let Some(type_name) = params.get(placeholder.position).and_then(type_of) {
+                cast.to_mut()
+                    .replace_range(placeholder.span.start..placeholder.span.end, &format!("CAST(? AS {type_name})"));
+            }
+        }
+    }
+    cast
+}
+
+fn type_of(value: &Value) -> Option<String> {
+    const MOST_DIGITS: usize = 65;
+    const MOST_DECIMALS: usize = 30;
+    let precision = |time: &str| if time.contains('.') { "(6)" } else { "" };
+    match value {
+        Value::Decimal(text) if text.parse::<i64>().is_err() && text.parse::<u64>().is_err() => {
+            let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+            let (whole, fraction) = digits.trim_start_matches(['-', '+']).split_once('.').unwrap_or((digits, ""));
+            let exponent: isize = exponent.parse().ok()?;
+            let (whole, decimals) =
+                (whole.len().saturating_add_signed(exponent), fraction.len().saturating_sub_signed(exponent));
+            let fits = decimals <= MOST_DECIMALS && whole.saturating_add(decimals) <= MOST_DIGITS;
+            (fits && digits.ends_with(|c: char| c.is_ascii_digit()))
+                .then(|| format!("DECIMAL({MOST_DIGITS}, {decimals})"))
+        }
+        Value::Date(_) => Some("DATE".into()),
+        Value::Timestamp(text) => Some(format!("DATETIME{}", precision(text))),
+        Value::Time(text) => Some(format!("TIME{}", precision(text))),
+        _ => None,
     }
 }
 

@@ -3,7 +3,7 @@
 use bytes::BytesMut;
 use postgres_protocol::IsNull;
 use postgres_protocol::message::frontend;
-use tokio_postgres::types::Type;
+use postgres_types::Type;
 
 use crate::{Error, Result, Value};
 
@@ -26,26 +26,44 @@ impl Batch {
         frontend::execute("", 0, &mut self.0).map_err(unsendable)
     }
 
-    /// Asks for the types that the server infers for the parameters of `text`, without running it.
-    pub fn infer(&mut self, text: &str) -> Result<()> {
-        frontend::parse("", text, [], &mut self.0).map_err(unsendable)?;
+    /// Asks for the types of the parameters and columns of `text`, without running it.
+    pub fn describe(&mut self, text: &str, params: &[Value]) -> Result<()> {
+        self.parse(text, params)?;
         frontend::describe(b'S', "", &mut self.0).map_err(unsendable)
+    }
+
+    /// Has the session keep a statement, in place of any of that name.
+    pub fn prepare(&mut self, name: &str, text: &str) -> Result<()> {
+        frontend::close(b'S', name, &mut self.0).map_err(unsendable)?;
+        frontend::parse(name, text, [], &mut self.0).map_err(unsendable)
+    }
+
+    pub fn run_prepared(&mut self, name: &str, params: &[Value]) -> Result<()> {
+        self.bind_values(name, params)?;
+        frontend::execute("", 0, &mut self.0).map_err(unsendable)
     }
 
     pub fn append(&mut self, other: &Self) {
         self.0.extend_from_slice(&other.0);
     }
 
-    /// Parameters go as untyped text, which the server converts as it would a quoted literal.
+    fn parse(&mut self, text: &str, params: &[Value]) -> Result<()> {
+        let types = params.iter().map(|param| declared_type(param).map_or(0, |known| known.oid()));
+        frontend::parse("", text, types, &mut self.0).map_err(unsendable)
+    }
+
     fn bind(&mut self, text: &str, params: &[Value]) -> Result<()> {
-        let types = params.iter().map(|param| if matches!(param, Value::Bytes(_)) { Type::BYTEA.oid() } else { 0 });
-        frontend::parse("", text, types, &mut self.0).map_err(unsendable)?;
+        self.parse(text, params)?;
+        self.bind_values("", params)
+    }
+
+    fn bind_values(&mut self, statement: &str, params: &[Value]) -> Result<()> {
         let encode = |param: &Value, out: &mut BytesMut| {
             let Some(text) = text_of(param) else { return Ok(IsNull::Yes) };
             out.extend_from_slice(text.as_bytes());
             Ok(IsNull::No)
         };
-        frontend::bind("", "", [], params, encode, [], &mut self.0)
+        frontend::bind("", statement, [], params, encode, [], &mut self.0)
             .map_err(|_| Error::argument("the parameters are too many or too large to send"))
     }
 }
@@ -54,7 +72,28 @@ fn unsendable(error: std::io::Error) -> Error {
     Error::argument(format!("the statement cannot be sent: {error}"))
 }
 
-fn text_of(value: &Value) -> Option<String> {
+/// The type that a parameter is sent as. Without one, the server converts it as it would a quoted literal.
+pub(super) fn declared_type(value: &Value) -> Option<Type> {
+    let has_zone = |time: &str| time.split_once(':').is_some_and(|(_, rest)| rest.contains(['+', '-', 'Z', 'z']));
+    Some(match value {
+        Value::Null | Value::Text(_) | Value::Array(_) | Value::Json(_) => return None,
+        Value::Bool(_) => Type::BOOL,
+        Value::Int(number) if i32::try_from(*number).is_ok() => Type::INT4,
+        Value::Int(_) => Type::INT8,
+        Value::Float(_) => Type::FLOAT8,
+        Value::Decimal(_) => Type::NUMERIC,
+        Value::Timestamp(text) if has_zone(text) => Type::TIMESTAMPTZ,
+        Value::Timestamp(_) => Type::TIMESTAMP,
+        Value::Date(_) => Type::DATE,
+        Value::Time(text) if has_zone(text) => Type::TIMETZ,
+        Value::Time(_) => Type::TIME,
+        Value::Interval(_) => Type::INTERVAL,
+        Value::Uuid(_) => Type::UUID,
+        Value::Bytes(_) => Type::BYTEA,
+    })
+}
+
+pub(super) fn text_of(value: &Value) -> Option<String> {
     Some(match value {
         Value::Null => return None,
         // A whole double such as 7.0 prints as `7`, which an integer column takes too.
@@ -73,19 +112,4 @@ fn text_of(value: &Value) -> Option<String> {
             scalar => scalar.to_string(),
         },
     })
-}
-
-/// Whether some parameter is written one way for an array and another way for JSON.
-pub(super) fn depends_on_types(params: &[Value]) -> bool {
-    params.iter().any(|param| matches!(param, Value::Array(_)))
-}
-
-/// `params`, with each array that the server wants as JSON turned into JSON.
-pub(super) fn for_types(params: &[Value], types: &[u32]) -> Vec<Value> {
-    let is_json = |index| types.get(index).is_some_and(|oid| [Type::JSON.oid(), Type::JSONB.oid()].contains(oid));
-    let convert = |(index, param): (usize, &Value)| match param {
-        Value::Array(_) if is_json(index) => Value::Json(param.to_json()),
-        _ => param.clone(),
-    };
-    params.iter().enumerate().map(convert).collect()
 }

@@ -9,16 +9,12 @@ use sandal_core::{Catalog, Dialect, TableName};
 use serde::de::DeserializeOwned;
 
 use super::Postgres;
+use super::batch::text_of;
 use crate::context::Context;
 use crate::engine::{Wanted, look_up};
 use crate::error::{Error, ErrorCode, Result};
 use crate::rows::{Cell, Rows};
 use crate::value::Value;
-
-/// Each type's name and, for an array, its elements' base type and delimiter. It may run outside our search path.
-pub(super) const TYPES: &str = "
-    SELECT t.oid, t.typname, CASE e.typtype WHEN 'd' THEN e.typbasetype ELSE e.oid END, e.typdelim::text
-    FROM pg_catalog.pg_type t LEFT JOIN pg_catalog.pg_type e ON e.typarray = t.oid WHERE t.oid = ANY ($1)";
 
 /// Whether the schema `n` is neither the system's nor temporary.
 pub(super) const USER_SCHEMA: &str = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'";
@@ -38,8 +34,8 @@ const RESOLVED: &str = "
     ELSE (SELECT oid FROM pg_class WHERE relname = w.name
           AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = w.schema)) END";
 
-/// The names that [`name_lists`] gives.
-const NAMES: &str = "unnest($1::name[], $2::name[]) WITH ORDINALITY AS w(schema, name, position)";
+/// The names that [`name_lists`] gives. Hidden in subqueries, they give the server no reason to plan each run anew.
+const NAMES: &str = "unnest((SELECT $1::name[]), (SELECT $2::name[])) WITH ORDINALITY AS w(schema, name, position)";
 
 /// A transaction keeps a lock on each view that it prints, and the server's table of locks is small.
 const TABLES_AT_ONCE: usize = 500;
@@ -51,8 +47,13 @@ const UNREAD: &str = "'(locked)'";
 const STANDARD_BODIES: u64 = 140_000;
 
 pub(super) fn name_lists(names: &[TableName]) -> [Value; 2] {
-    let list = |part: fn(&TableName) -> &str| Value::Array(names.iter().map(|name| part(name).into()).collect());
+    let list = |part: fn(&TableName) -> &str| array(names.iter().map(|name| part(name).into()).collect());
     [list(|name| name.schema.as_deref().unwrap_or("")), list(|name| &name.name)]
+}
+
+/// As text, an array needs no question about its type.
+fn array(items: Vec<Value>) -> Value {
+    text_of(&Value::Array(items)).into()
 }
 
 /// Compiling these queries would take far longer than running them.
@@ -139,12 +140,9 @@ pub(super) fn stamps_query() -> String {
     )
 }
 
-pub(super) fn stamps_in(rows: &Rows) -> Vec<String> {
-    rows.iter().map(|row| row.text(0).to_owned()).collect()
-}
-
 pub(super) async fn stamps(engine: &Postgres, names: &[TableName], context: &Context) -> Result<Vec<String>> {
-    Ok(stamps_in(&ask(engine, context, &stamps_query(), &name_lists(names)).await?))
+    let rows = ask(engine, context, &stamps_query(), &name_lists(names)).await?;
+    Ok(rows.iter().map(|row| row.text(0).to_owned()).collect())
 }
 
 pub(super) async fn tables(engine: &Postgres, wanted: Wanted<'_>, context: &Context) -> Result<Vec<Table>> {
@@ -167,7 +165,7 @@ pub(super) async fn tables(engine: &Postgres, wanted: Wanted<'_>, context: &Cont
             let listed = ask(engine, context, &listed, &[]).await?;
             let oids: Vec<_> = listed.iter().map(|row| row.get(0).and_then(Cell::as_i64).into()).collect();
             for oids in oids.chunks(TABLES_AT_ONCE) {
-                tables.extend(read("c.oid = ANY ($1::oid[])", &[Value::Array(oids.to_vec())]).await?);
+                tables.extend(read("c.oid = ANY ($1::oid[])", &[array(oids.to_vec())]).await?);
             }
         }
     }

@@ -1,176 +1,125 @@
-//! Opens a connection. `tokio-postgres` negotiates TLS and logs in on a stream that we lend it. We then take the
-//! stream back, because the driver can neither return values as text nor skip a row that is too large to hold.
+//! Opens a connection: the socket, TLS, and the choice among several hosts.
 
 use std::io;
-use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll};
-use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use bytes::BytesMut;
+use postgres_protocol::message::frontend;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio_postgres::CancelToken;
-use tokio_postgres::tls::{ChannelBinding, MakeTlsConnect, TlsConnect, TlsStream};
 
-use super::config::{Config, Host};
-use super::tls::Tls;
-use super::wire::Wire;
-use crate::rows::Caps;
-use crate::{Error, ErrorCode, Result, locked};
+use super::config::{Config, Host, Liveness, Want};
+use super::tls::{Encryption, Tls};
+use crate::error::{Error, ErrorCode, Result};
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-/// Connects to the first host that answers and suits. `options` are further command-line options of the session.
-pub(super) async fn open(config: &Config, options: &str) -> Result<Wire> {
-    let mut failure = Error::config("the database URL names no host");
-    for host in &config.hosts {
-        let what = format!("cannot connect to `{}`", config.target);
-        failure = match tokio::time::timeout(config.timeout, log_in(config, host, options, &what)).await {
-            Ok(Ok(wire)) => return Ok(wire),
-            Ok(Err(error)) => error,
-            Err(elapsed) => Error::connection(&what, &elapsed),
-        };
-    }
-    Err(failure)
+/// The way to one server.
+#[derive(Clone)]
+pub(super) struct Route {
+    pub host: Host,
+    pub encryption: Want,
+    tls: Tls,
+    is_tls_direct: bool,
+    liveness: Liveness,
 }
 
-async fn log_in(config: &Config, host: &Host, options: &str, what: &str) -> Result<Wire> {
-    let mut login = host.login.clone();
-    if !options.is_empty() {
-        login.options(format!("{} {options}", host.login.get_options().unwrap_or_default()));
-    }
-    let (stream, tls, owner) = dial(host, &config.tls).await.map_err(|error| Error::connection(what, &error))?;
-    let (client, connection) = login.connect_raw(stream, tls).await.map_err(|error| match error.as_db_error() {
-        Some(refusal) => Error::new(ErrorCode::Connection, format!("{what}: {}", refusal.message()))
-            .with_sqlstate(refusal.code().code()),
-        None if login.get_password().is_none() && format!("{error:?}").contains("password missing") => {
-            Error::new(ErrorCode::Connection, format!("{what}: the server wants a password"))
-                .with_hint("put it in the URL, in PGPASSWORD, or in a ~/.pgpass that only you can read (chmod 600)")
-        }
-        None => Error::connection(what, &error),
-    })?;
-    drop(connection);
-    let stream = locked(&owner).take().ok_or_else(|| Error::new(ErrorCode::Connection, what))?;
-    let canceller = Canceller { token: client.cancel_token(), host: host.clone(), tls: config.tls.clone() };
-    let mut wire = Wire::new(stream, canceller);
-    if let Some(suitable) = config.suitable {
-        wire.batch.fetch(suitable, &[])?;
-        if !wire.exchange(Caps::NONE).await?.rows.finish().get(0).is_some_and(|row| row.flag(0)) {
-            return Err(Error::new(ErrorCode::Connection, format!("{what}: no host fits `target_session_attrs`")));
-        }
-    }
-    Ok(wire)
+/// A stream on which nothing of the protocol has been said.
+pub(super) struct Channel {
+    pub stream: Box<dyn Stream>,
+    pub encryption: Option<Encryption>,
 }
 
-/// A stream to the host and the means to secure it. Whichever the driver ends up with goes to the owner when dropped.
-async fn dial(host: &Host, tls: &Tls) -> io::Result<(Lent, LendingTls, Owner)> {
-    let stream: Box<dyn Stream> = match host.socket() {
+impl Route {
+    pub fn new(config: &Config, host: &Host) -> Self {
+        Self {
+            host: host.clone(),
+            encryption: if host.socket().is_some() { Want::Never } else { config.encryption },
+            tls: config.tls.clone(),
+            is_tls_direct: config.is_tls_direct,
+            liveness: config.liveness.clone(),
+        }
+    }
+
+    pub async fn open(&self) -> io::Result<Channel> {
+        let mut stream = self.dial().await?;
+        if self.encryption == Want::Never {
+            return Ok(Channel { stream, encryption: None });
+        }
+        if !self.is_tls_direct {
+            let mut request = BytesMut::new();
+            frontend::ssl_request(&mut request);
+            stream.write_all(&request).await?;
+            match (stream.read_u8().await?, self.encryption) {
+                (b'S', _) => {}
+                (b'N', Want::IfOffered) => return Ok(Channel { stream, encryption: None }),
+                (b'N', _) => return Err(io::Error::other("the server does not offer TLS, which the settings demand")),
+                _ => return Err(io::Error::other("the server did not answer the request for TLS as PostgreSQL does")),
+            }
+        }
+        let (stream, encryption) = self.tls.secure(stream, &self.host.name).await?;
+        Ok(Channel { stream: Box::new(stream), encryption: Some(encryption) })
+    }
+
+    async fn dial(&self) -> io::Result<Box<dyn Stream>> {
         #[cfg(unix)]
-        Some(path) => Box::new(tokio::net::UnixStream::connect(path).await?),
-        _ => {
-            let stream = TcpStream::connect((host.address.as_deref().unwrap_or(&host.name), host.port)).await?;
-            stream.set_nodelay(true)?;
-            let keepalive = socket2::TcpKeepalive::new().with_time(Duration::from_secs(60));
-            socket2::SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
-            Box::new(stream)
+        if let Some(path) = self.host.socket() {
+            return Ok(Box::new(tokio::net::UnixStream::connect(path).await?));
         }
-    };
-    let owner = Owner::default();
-    let tls = LendingTls { tls: tls.clone(), name: host.name.clone(), owner: Arc::clone(&owner) };
-    Ok((Lent { stream: Some(stream), binding: Mutex::new(None), owner: Arc::clone(&owner) }, tls, owner))
+        let Host { name, address, port, .. } = &self.host;
+        let stream = TcpStream::connect((address.as_deref().unwrap_or(name), *port)).await?;
+        stream.set_nodelay(true)?;
+        let socket = socket2::SockRef::from(&stream);
+        if let Some(keepalive) = &self.liveness.keepalive {
+            socket.set_tcp_keepalive(keepalive)?;
+        }
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_user_timeout(self.liveness.user_timeout)?;
+        Ok(Box::new(stream))
+    }
 }
 
 /// Stops a connection's statement from outside it.
 pub(super) struct Canceller {
-    token: CancelToken,
-    host: Host,
-    tls: Tls,
+    pub route: Route,
+    /// The number that the server gave the session. A pooler makes one up.
+    pub process: i32,
+    pub secret: i32,
 }
 
 impl Canceller {
     pub async fn cancel(&self) {
-        let Ok((stream, tls, owner)) = dial(&self.host, &self.tls).await else { return };
-        let _ = self.token.cancel_query_raw(stream, tls).await;
+        let Ok(Channel { mut stream, .. }) = self.route.open().await else { return };
+        let mut request = BytesMut::new();
+        frontend::cancel_request(self.process, self.secret, &mut request);
         // The server hangs up once it has acted, and a pooler drops a request whose sender leaves early.
-        let stream = locked(&owner).take();
-        if let Some(mut stream) = stream {
+        if stream.write_all(&request).await.is_ok() && stream.flush().await.is_ok() {
             let _ = stream.read_u8().await;
         }
     }
 }
 
-type Owner = Arc<Mutex<Option<Box<dyn Stream>>>>;
-
-struct Lent {
-    stream: Option<Box<dyn Stream>>,
-    binding: Mutex<Option<ChannelBinding>>,
-    owner: Owner,
-}
-
-impl Lent {
-    fn with<T>(&mut self, poll: impl FnOnce(Pin<&mut dyn Stream>) -> Poll<io::Result<T>>) -> Poll<io::Result<T>> {
-        match &mut self.stream {
-            Some(stream) => poll(Pin::new(stream.as_mut())),
-            None => Poll::Ready(Err(io::ErrorKind::NotConnected.into())),
+/// Tries each host in turn with `attempt`, which is also given the query that a suitable one answers with true.
+pub(super) async fn first_that_suits<T, F: Future<Output = Result<T>>>(
+    config: &Config,
+    attempt: impl Fn(Route, Option<&'static str>) -> F,
+) -> Result<T> {
+    let mut hosts: Vec<_> = config.hosts.iter().collect();
+    if config.shuffles_hosts {
+        hosts.sort_by_cached_key(|_| crate::token());
+    }
+    let mut failure = Error::config("the database URL names no host");
+    for suitable in config.suitable {
+        for host in &hosts {
+            failure = match tokio::time::timeout(config.timeout, attempt(Route::new(config, host), *suitable)).await {
+                Ok(Ok(opened)) => return Ok(opened),
+                Ok(Err(error)) => error,
+                Err(_) => {
+                    let waited = humantime::format_duration(config.timeout);
+                    Error::new(ErrorCode::Connection, format!("the server did not answer within {waited}"))
+                }
+            };
         }
     }
-}
-
-impl Drop for Lent {
-    fn drop(&mut self) {
-        if let Some(stream) = self.stream.take() {
-            *locked(&self.owner) = Some(stream);
-        }
-    }
-}
-
-impl AsyncRead for Lent {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        self.with(|stream| stream.poll_read(cx, buf))
-    }
-}
-
-impl AsyncWrite for Lent {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        self.with(|stream| stream.poll_write(cx, buf))
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.with(|stream| stream.poll_flush(cx))
-    }
-
-    /// Only the owner closes the stream.
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.poll_flush(cx)
-    }
-}
-
-impl TlsStream for Lent {
-    fn channel_binding(&self) -> ChannelBinding {
-        locked(&self.binding).take().unwrap_or_else(ChannelBinding::none)
-    }
-}
-
-struct LendingTls {
-    tls: Tls,
-    name: String,
-    owner: Owner,
-}
-
-impl TlsConnect<Lent> for LendingTls {
-    type Stream = Lent;
-    type Error = io::Error;
-    type Future = BoxFuture<'static, io::Result<Lent>>;
-
-    fn connect(mut self, mut plain: Lent) -> Self::Future {
-        Box::pin(async move {
-            let plain = plain.stream.take().ok_or(io::ErrorKind::NotConnected)?;
-            let Ok(connector) = MakeTlsConnect::<Box<dyn Stream>>::make_tls_connect(&mut self.tls.0, &self.name);
-            let secure = connector.connect(plain).await?;
-            let binding = Mutex::new(Some(secure.channel_binding()));
-            Ok(Lent { stream: Some(Box::new(secure)), binding, owner: self.owner })
-        })
-    }
+    Err(failure.after(&format!("cannot connect to `{}`", config.target)))
 }

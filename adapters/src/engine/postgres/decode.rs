@@ -1,7 +1,7 @@
 //! Turns the server's text for each type into cells.
 
 use bytes::Buf;
-use tokio_postgres::types::{Kind, Type};
+use postgres_types::{Kind, Type};
 
 use crate::Column;
 use crate::rows::{RowsBuilder, Slot, TextKind};

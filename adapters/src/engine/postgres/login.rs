@@ -2,7 +2,8 @@
 
 use super::Postgres;
 use super::catalog::USER_SCHEMA;
-use crate::engine::{Login, look_up};
+use super::tls::Encryption;
+use crate::engine::{Login, Transport, look_up};
 use crate::{Cell, Context, Result, Row};
 
 pub(super) fn names(row: Row<'_>, index: usize) -> Vec<String> {
@@ -37,6 +38,15 @@ pub(super) async fn login(engine: &Postgres) -> Result<Login> {
          FROM pg_roles me WHERE me.rolname = session_user"
     );
     let rows = look_up(engine, &Context::default(), &query, &[]).await?;
+    let mut lease = engine.lease().await?;
+    let wire = lease.connection()?;
+    let transport = match (wire.encryption.clone(), wire.canceller.route.host.socket()) {
+        (Some(Encryption { version, is_verified, .. }), _) => Transport::Tls { version, is_verified },
+        (None, Some(_)) => Transport::Socket,
+        (None, None) => Transport::Plain,
+    };
+    lease.release();
+    let lacks_read_lock = !engine.pins()?.has_read_lock;
     Ok(rows.get(0).map_or_else(Login::default, |row| Login {
         server: row.text(0).into(),
         user: row.optional_text(1),
@@ -44,5 +54,7 @@ pub(super) async fn login(engine: &Postgres) -> Result<Login> {
         bypasses_row_security: row.flag(3),
         writable: names(row, 4),
         stronger_roles: names(row, 5),
+        lacks_read_lock,
+        transport: Some(transport),
     }))
 }

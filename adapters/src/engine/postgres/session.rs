@@ -45,7 +45,7 @@ impl<'a> Transaction<'a> {
         loop {
             let mut lease = engine.lease().await?;
             let wire = lease.connection()?;
-            wire.batch.append(&engine.start("BEGIN", mode, &engine.pins()?.search_path, &[])?);
+            wire.batch.append(&engine.start("BEGIN", mode)?);
             apply_context(&mut wire.batch, context, true)?;
             wire.batch.fetch("SELECT current_setting('track_counts')::bool", &[])?;
             match within(engine.settings.timeout, wire.exchange(Caps::NONE)).await {
@@ -79,7 +79,7 @@ impl<'a> Transaction<'a> {
             // Deferred triggers would otherwise change rows after the count.
             wire.batch.run("SET CONSTRAINTS ALL IMMEDIATE", &[])?;
         }
-        let reply = wire.exchange_for(job.caps, !self.engine.settings.restricted).await?;
+        let reply = wire.exchange(job.caps).await?;
         // A SELECT that returns rows counts those, and one that returns none has made a table of them.
         let counts_changes = !reply.tag.starts_with("SELECT") || reply.types.is_empty();
         let direct = reply.tag.rsplit(' ').next().and_then(|rows| rows.parse().ok()).filter(|_| counts_changes);
@@ -128,7 +128,7 @@ impl<'a> Transaction<'a> {
 async fn alone(engine: &Postgres, context: &Context) -> Result<Wire> {
     let search_path = &engine.pins()?.search_path;
     let escape = |value: &str| value.replace('\\', "\\\\").replace(' ', "\\ ");
-    let pinned = engine.pinned(Mode::Alone, search_path).into_iter();
+    let pinned = engine.pins()?.values(&engine.settings, Mode::Alone).into_iter();
     let options: Vec<_> = pinned.map(|(name, value)| format!("-c {name}={}", escape(&value))).collect();
     let mut wire = match engine.open(&options.join(" ")).await {
         // A pooler refuses options. The timeout is then ours to keep, and the rest must already be right.
@@ -179,8 +179,7 @@ impl Session for Transaction<'_> {
             return Ok(());
         }
         wire.batch.fetch("COMMIT", &[])?;
-        let detailed = !self.engine.settings.restricted;
-        let reply = within(self.engine.settings.timeout_of(self.mode), wire.exchange_for(Caps::NONE, detailed)).await;
+        let reply = within(self.engine.settings.timeout_of(self.mode), wire.exchange(Caps::NONE)).await;
         match (wire.status(), self.mode) {
             (Status::Idle, Mode::Rows) => self.lease.release(),
             // DDL may have made temporary tables.

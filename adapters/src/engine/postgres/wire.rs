@@ -9,9 +9,10 @@ use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::batch::Batch;
-use super::connect::{Canceller, Stream};
+use super::connect::{Canceller, Channel, Stream};
 use super::decode::Decoder;
-use super::failure::Failure;
+use super::failure::{Disclosure, Failure};
+use super::tls::Encryption;
 use crate::engine::pool::Connection;
 use crate::rows::{Caps, RowsBuilder};
 use crate::{Error, ErrorCode, Result};
@@ -29,9 +30,15 @@ pub(super) struct Wire {
     pub batch: Batch,
     /// Whether the rest of a result may be given up, along with the connection, once it has been cut.
     pub may_stop_early: bool,
+    /// No pooler stands before the server, so what we set in the session stays ours.
+    pub is_own_session: bool,
+    /// The session has our settings. What a committed transaction ran may have changed them.
+    pub is_pinned: bool,
+    pub encryption: Option<Encryption>,
+    pub canceller: Canceller,
+    disclosure: Disclosure,
     stream: Box<dyn Stream>,
     input: BytesMut,
-    canceller: Canceller,
     status: Status,
 }
 
@@ -51,12 +58,94 @@ pub(super) struct Reply {
     pub parameter_types: Vec<u32>,
     /// The command tag, such as `DELETE 3`.
     pub tag: String,
+    /// The first value of each row that a later statement of the batch gave.
+    pub stamps: Vec<String>,
+    decoders: Vec<Decoder>,
+    /// The fetched statement has begun to answer, and has not finished.
+    is_collecting: bool,
+    /// The bytes of rows that were not kept.
+    skipped: usize,
+    failure: Option<Error>,
+}
+
+impl Reply {
+    pub fn new(caps: Caps) -> Self {
+        Self {
+            rows: RowsBuilder::new(caps),
+            types: Vec::new(),
+            parameter_types: Vec::new(),
+            tag: String::new(),
+            stamps: Vec::new(),
+            decoders: Vec::new(),
+            is_collecting: false,
+            skipped: 0,
+            failure: None,
+        }
+    }
+
+    /// How much of a message is worth holding.
+    fn wanted(&mut self, tag: u8, length: usize) -> Option<usize> {
+        match tag {
+            b'D' if self.is_collecting => {
+                // Text is at most twice the size of the value that it stands for, and each cell has a length before it.
+                let least = (length / 2).saturating_sub(BUFFER_BYTES + 4 * self.decoders.len());
+                self.rows.admits(least).then_some(length)
+            }
+            b'D' => (!self.tag.is_empty() && length < BUFFER_BYTES).then_some(length),
+            b'T' | b't' => Some(length),
+            _ => Some(length.min(MAX_NOTE_BYTES)),
+        }
+    }
+
+    /// Takes any message but the last.
+    fn take(&mut self, tag: u8, body: &[u8], disclosure: Disclosure) -> Result<()> {
+        match tag {
+            b'D' if self.is_collecting => {
+                super::decode::row(body, &self.decoders, &mut self.rows).ok_or_else(malformed)?
+            }
+            // A row starts with its number of values and the length of the first.
+            b'D' => self.stamps.push(String::from_utf8_lossy(body.get(6..).ok_or_else(malformed)?).into_owned()),
+            b'T' => {
+                let (columns, types) = super::decode::description(body).ok_or_else(malformed)?;
+                self.decoders = types.iter().map(|oid| Decoder::of(*oid)).collect();
+                self.rows.set_columns(columns);
+                (self.types, self.is_collecting) = (types, true);
+            }
+            b'n' => self.is_collecting = true,
+            b't' => {
+                let (oids, _) = body.get(2..).ok_or_else(malformed)?.as_chunks();
+                self.parameter_types = oids.iter().map(|oid| u32::from_be_bytes(*oid)).collect();
+            }
+            b'C' if self.is_collecting => {
+                self.tag = String::from_utf8_lossy(body.strip_suffix(b"\0").unwrap_or(body)).into_owned();
+                self.is_collecting = false;
+            }
+            b'E' => match Failure::parse(body).into_error(disclosure) {
+                error if error.code() == ErrorCode::Connection => return Err(error),
+                error => self.failure = Some(error),
+            },
+            b'N' => Failure::parse(body).into_warning(disclosure).into_iter().for_each(|w| self.rows.warn(w)),
+            b'1' | b'2' | b'3' | b'C' | b'I' | b'S' | b'A' => {}
+            _ => return Err(malformed()),
+        }
+        Ok(())
+    }
 }
 
 impl Wire {
-    pub fn new(stream: Box<dyn Stream>, canceller: Canceller) -> Self {
-        let (batch, input) = (Batch::default(), BytesMut::new());
-        Self { batch, may_stop_early: false, stream, input, canceller, status: Status::Idle }
+    pub fn new(Channel { stream, encryption }: Channel, canceller: Canceller, disclosure: Disclosure) -> Self {
+        Self {
+            batch: Batch::default(),
+            may_stop_early: false,
+            is_own_session: false,
+            is_pinned: false,
+            encryption,
+            canceller,
+            disclosure,
+            stream,
+            input: BytesMut::new(),
+            status: Status::Idle,
+        }
     }
 
     pub fn status(&self) -> Status {
@@ -74,62 +163,34 @@ impl Wire {
 
     /// One round trip.
     pub async fn exchange(&mut self, caps: Caps) -> Result<Reply> {
-        self.exchange_for(caps, false).await
+        self.send().await?;
+        let mut reply = Reply::new(caps);
+        self.receive(&mut reply, None).await.map(|()| reply)
     }
 
-    /// One round trip, whose error holds the server's details only if `detailed`.
-    pub async fn exchange_for(&mut self, caps: Caps, detailed: bool) -> Result<Reply> {
-        self.send().await?;
-        let (types, parameter_types) = (Vec::new(), Vec::new());
-        let mut reply = Reply { rows: RowsBuilder::new(caps), types, parameter_types, tag: String::new() };
-        let (mut decoders, mut collecting, mut failure, mut skipped) = (Vec::new(), false, None, 0);
+    /// Reads the answers to the end, or until `reply` has a `batch` of rows.
+    pub async fn receive(&mut self, reply: &mut Reply, batch: Option<Caps>) -> Result<()> {
         loop {
             if self.input.len() < 5 {
                 self.fill(5).await?;
             }
             let (tag, length) = (self.input.get_u8(), (self.input.get_u32() as usize).saturating_sub(4));
-            // Text is at most twice the size of the value that it stands for, and each cell has a length before it.
-            let unwanted = tag == b'D'
-                && !(collecting && reply.rows.admits((length / 2).saturating_sub(BUFFER_BYTES + 4 * decoders.len())));
-            let kept = match tag {
-                _ if unwanted => 0,
-                b'D' | b'T' | b't' => length,
-                _ => length.min(MAX_NOTE_BYTES),
-            };
-            skipped += length - kept;
-            if unwanted && self.may_stop_early && skipped > MAX_SKIPPED_BYTES {
-                return Ok(reply);
-            }
-            if self.input.len() < kept {
-                self.fill(kept).await?;
-            }
-            let body = self.input.get(..kept).unwrap_or_default();
-            match tag {
-                b'D' if unwanted => {}
-                b'D' => super::decode::row(body, &decoders, &mut reply.rows).ok_or_else(malformed)?,
-                b'T' => {
-                    let (columns, types) = super::decode::description(body).ok_or_else(malformed)?;
-                    decoders = types.iter().map(|oid| Decoder::of(*oid)).collect();
-                    reply.rows.set_columns(columns);
-                    (reply.types, collecting) = (types, true);
+            if let Some(kept) = reply.wanted(tag, length) {
+                if self.input.len() < kept {
+                    self.fill(kept).await?;
                 }
-                b'n' => collecting = true,
-                b't' => {
-                    let (oids, _) = body.get(2..).unwrap_or_default().as_chunks();
-                    reply.parameter_types = oids.iter().map(|oid| u32::from_be_bytes(*oid)).collect();
+                match (tag, self.input.get(..kept).ok_or_else(malformed)?) {
+                    (b'Z', body) => self.status = if body == b"I" { Status::Idle } else { Status::InTransaction },
+                    (_, body) => {
+                        self.is_pinned &= tag != b'C' || body != b"COMMIT\0";
+                        reply.take(tag, body, self.disclosure)?;
+                    }
                 }
-                b'C' if collecting => {
-                    reply.tag = String::from_utf8_lossy(body.strip_suffix(b"\0").unwrap_or(body)).into_owned();
-                    collecting = false;
+            } else {
+                reply.skipped += length;
+                if self.may_stop_early && reply.skipped > MAX_SKIPPED_BYTES {
+                    return Ok(());
                 }
-                b'E' => match Failure::parse(body).into_error(detailed) {
-                    error if error.code() == ErrorCode::Connection => return Err(error),
-                    error => failure = Some(error),
-                },
-                b'N' => Failure::parse(body).into_warning(detailed).into_iter().for_each(|w| reply.rows.warn(w)),
-                b'Z' => self.status = if body == b"I" { Status::Idle } else { Status::InTransaction },
-                b'1' | b'2' | b'C' | b'I' | b'S' | b'A' => {}
-                _ => return Err(malformed()),
             }
             match length <= self.input.len() {
                 true => self.input.advance(length),
@@ -137,12 +198,15 @@ impl Wire {
             }
             if self.status != Status::Busy {
                 self.shrink();
-                return failure.map_or(Ok(reply), Err);
+                return reply.failure.take().map_or(Ok(()), Err);
+            }
+            if batch.is_some_and(|size| reply.rows.reaches(size)) {
+                return Ok(());
             }
         }
     }
 
-    async fn send(&mut self) -> Result<()> {
+    pub async fn send(&mut self) -> Result<()> {
         self.status = Status::Busy;
         frontend::sync(&mut self.batch.0);
         self.stream.write_all(&self.batch.0).await.map_err(lost)?;

@@ -160,7 +160,7 @@ impl Open {
             let may_be_slow = matches!(context.action, AuthAction::Function { .. } | AuthAction::Pragma { .. });
             let allowed = match purpose {
                 _ if may_be_slow && control.hurried.load(Relaxed) => false,
-                Purpose::Read => read_may(context.action, control.exempt.load(Relaxed)),
+                Purpose::Read | Purpose::Export => read_may(context.action, control.exempt.load(Relaxed)),
                 Purpose::Write => write_may(context.action, control.exempt.load(Relaxed)),
             };
             if allowed { Authorization::Allow } else { Authorization::Deny }

@@ -62,6 +62,7 @@ impl Session {
         call: &mut Call,
         handle: Option<&Handle>,
     ) -> Result<Object<'env>> {
+        let start = self.inner.start_of(&request);
         let work = self.inner.perform(request, handle.map(|handle| handle.0.clone())).map_err(thrown)?;
         let (dialect, (deferred, promise)) = (self.dialect, env.create_deferred()?);
         let packed = async move {
@@ -79,7 +80,7 @@ impl Session {
             Ok(packed) => deferred
                 .resolve(move |_| Ok(packed.map(|Packed { json, tape, handle }| (json, tape.into_parts(), handle)))),
         };
-        call.0 = Some(sandal_bridge::spawn(packed, settle).map_err(thrown)?);
+        call.0 = Some(sandal_bridge::spawn(start, packed, settle).map_err(thrown)?);
         Ok(promise)
     }
 }

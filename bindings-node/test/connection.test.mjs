@@ -59,7 +59,7 @@ for (const dialect of dialects) {
     for await (const row of stream) rows.push(JSON.stringify(row))
     assert.deepEqual([rows.length, new Set(rows).size], [10_000, 10_000])
     await assert.rejects(stream.batches().next(), /once/)
-    assert.match(outcomes.join(), /^started,(cancelled|ok),started,ok$/)
+    assert.deepEqual(outcomes, ['started', 'cancelled', 'started', 'ok'])
 
     const unfinished = (await db.stream(query)).batches()
     await unfinished.next()

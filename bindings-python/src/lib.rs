@@ -1,5 +1,6 @@
 //! The native half of the `sandal_db` package. `python/sandal_db` holds the public classes.
 
+mod bell;
 mod guard;
 mod rows;
 mod session;
@@ -48,6 +49,7 @@ fn serve_sqlite(py: Python<'_>) {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<bell::Bell>()?;
     module.add_class::<guard::Guard>()?;
     module.add_class::<Verdict>()?;
     module.add_class::<session::Session>()?;

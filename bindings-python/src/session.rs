@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use sandal_bridge::{Canceller, Indexing, Reply, Sink, locked};
 
+use crate::bell::Bell;
 use crate::verdict::Verdict;
 use crate::{OrRaise, rows};
 
@@ -60,17 +61,23 @@ impl Session {
         }
     }
 
-    /// Starts a request, and calls `done` from another thread when it has ended.
-    fn start(&self, py: Python<'_>, request: String, handle: Option<&Handle>, done: Py<PyAny>) -> PyResult<Call> {
+    /// Starts a request, and rings `bell` with `number` when it has ended.
+    fn start(
+        &self,
+        py: Python<'_>,
+        request: String,
+        handle: Option<&Handle>,
+        bell: &Bell,
+        number: u64,
+    ) -> PyResult<Call> {
         let result = Arc::new(Mutex::new(None));
-        let slot = Arc::clone(&result);
+        let (slot, bell, start) = (Arc::clone(&result), Arc::clone(&bell.0), self.0.start_of(&request));
         let finish = move |ended| {
             *locked(&slot) = ended;
-            // If the event loop has closed, nobody is left to tell.
-            Python::try_attach(move |py| drop(done.call0(py)));
+            bell.ring(number);
         };
         let work = self.0.perform(request, handle.map(|handle| handle.0.clone()));
-        let canceller = work.and_then(|work| sandal_bridge::spawn(work, finish)).or_raise(py)?;
+        let canceller = work.and_then(|work| sandal_bridge::spawn(start, work, finish)).or_raise(py)?;
         Ok(Call { canceller: Mutex::new(Some(canceller)), result })
     }
 }
@@ -104,7 +111,7 @@ impl Call {
         locked(&self.canceller).take();
     }
 
-    /// The reply, once `done` has been called.
+    /// The reply, once the bell has rung for it.
     fn result<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let result = locked(&self.result).take();
         unpack(py, result.ok_or_else(|| pyo3::exceptions::asyncio::InvalidStateError::new_err(()))?.or_raise(py)?)

@@ -182,7 +182,7 @@ def test_a_stream_that_is_left_gives_its_connection_back(dialect, shared):
         eventually(lambda: len(records) >= 5)
     with pytest.raises(sandal_db.ConnectionFailedError, match="closed"):
         list(unfinished)
-    assert [record["outcome"] == "started" for record in records].count(False) == 3
+    assert [record["outcome"] for record in records].count("cancelled") == 3
 
 
 def test_a_preview_outlives_its_connection(dialect, fresh):

@@ -1,11 +1,14 @@
 """Signals, threads, `fork`, exit and the command."""
 
 import asyncio
+import gc
 import os
 import signal
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -54,6 +57,23 @@ def test_a_cancelled_task_cancels_the_query_on_the_server(shared, locked):
 
     asyncio.run(main())
     assert [record["outcome"] for record in records] == ["cancelled", "ok"]
+
+
+def test_a_loop_that_cannot_watch_a_socket_is_woken_too(shared):
+    class Unwatching(asyncio.SelectorEventLoop):
+        def add_reader(self, *arguments):
+            raise NotImplementedError
+
+    async def main():
+        async with connect_async(shared("postgres")) as db:
+            return [result.rows for result in await asyncio.gather(*(db.query(f"SELECT {n}") for n in range(50)))]
+
+    for kind in (Unwatching, asyncio.SelectorEventLoop):
+        with closing(kind()) as loop:
+            assert loop.run_until_complete(main()) == [[(n,)] for n in range(50)]
+        ended = weakref.ref(loop)
+        del loop
+        eventually(lambda ended=ended: gc.collect() >= 0 and ended() is None)
 
 
 def test_other_threads_run_while_a_query_waits(shared):

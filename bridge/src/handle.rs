@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sandal_adapters::{Preview, RowStream};
 
 use crate::child::Lent;
-use crate::{Driver, Failure, Result, block_on, spawn, to_json};
+use crate::{Driver, Failure, Result, Start, block_on, spawn, to_json};
 
 /// A stream is gone once it has been ended, or its database closed.
 pub(crate) type SharedStream = tokio::sync::Mutex<Option<RowStream>>;
@@ -99,7 +99,7 @@ impl Drop for Owned {
             place if self.is_inherited() => std::mem::forget(place),
             // Ending a stream writes an audit record, whose function may need the thread that is here now. The work
             // is cancelled at once, which drops it on one of the runtime's threads.
-            Some(Place::Here(Held::Stream(stream))) => drop(spawn(async move { Ok(stream) }, drop)),
+            Some(Place::Here(Held::Stream(stream))) => drop(spawn(Start::Away, async move { Ok(stream) }, drop)),
             _ => {}
         }
     }

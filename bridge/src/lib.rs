@@ -30,7 +30,7 @@ pub use crate::{
     failure::{Failure, Result},
     handle::Handle,
     reply::Reply,
-    runtime::{Canceller, Driver, block_on, spawn},
+    runtime::{Canceller, Driver, Start, block_on, spawn},
     session::{Session, idempotency_table},
     spans::Indexing,
 };

@@ -2,10 +2,12 @@
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 
@@ -87,20 +89,69 @@ pub struct Canceller {
     _alive: oneshot::Sender<()>,
 }
 
+/// Where work takes its first step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// On one of the runtime's workers.
+    Away,
+    /// On the calling thread, until it first has to wait. A read is then on its way to the server before any other
+    /// thread has woken. It suits only work whose first step is short and calls no callback.
+    Here,
+}
+
 /// Runs `work` in the background, then calls `done`: with nothing, if it was cancelled first.
 pub fn spawn<T: Send>(
+    start: Start,
     work: impl Future<Output = Result<T>> + Send + 'static,
     done: impl FnOnce(Option<Result<T>>) + Send + 'static,
 ) -> Result<Canceller> {
-    let (alive, dropped) = oneshot::channel();
-    runtime(Driver::Workers)?.spawn(async move {
+    let (runtime, (alive, dropped)) = (runtime(Driver::Workers)?, oneshot::channel());
+    let task = Box::pin(async move {
         done(tokio::select! {
             biased;
             result = caught(work) => Some(result),
             _ = dropped => None,
         });
     });
+    match start {
+        Start::Away => drop(runtime.spawn(task)),
+        Start::Here => Begun::poll_once(runtime, task),
+    }
     Ok(Canceller { _alive: alive })
+}
+
+/// Work that took its first step outside the runtime, and joins it when it is first woken.
+struct Begun {
+    runtime: &'static Runtime,
+    state: Mutex<Progress>,
+}
+
+enum Progress {
+    Stepping,
+    Waiting(BoxFuture<'static, ()>),
+    Woken,
+}
+
+impl Begun {
+    fn poll_once(runtime: &'static Runtime, mut task: BoxFuture<'static, ()>) {
+        let (begun, _entered) = (Arc::new(Self { runtime, state: Mutex::new(Progress::Stepping) }), runtime.enter());
+        if task.poll_unpin(&mut Context::from_waker(&Waker::from(Arc::clone(&begun)))).is_pending() {
+            let mut state = locked(&begun.state);
+            match *state {
+                Progress::Woken => drop(runtime.spawn(task)),
+                _ => *state = Progress::Waiting(task),
+            }
+        }
+    }
+}
+
+impl Wake for Begun {
+    fn wake(self: Arc<Self>) {
+        let before = std::mem::replace(&mut *locked(&self.state), Progress::Woken);
+        if let Progress::Waiting(task) = before {
+            self.runtime.spawn(task);
+        }
+    }
 }
 
 #[cfg(test)]
@@ -112,10 +163,26 @@ mod tests {
     }
 
     #[test]
+    fn work_that_starts_here_ends_or_is_cancelled_however_it_is_woken() {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let start = |work: BoxFuture<'static, ()>| {
+            let sender = sender.clone();
+            spawn(Start::Here, work.map(Ok), move |ended| sender.send(ended.is_some()).unwrap()).unwrap()
+        };
+        let sleep = async { tokio::time::sleep(Duration::from_millis(1)).await };
+        for work in [tokio::task::yield_now().boxed(), sleep.boxed()] {
+            let _running = start(work);
+            assert!(receiver.recv().unwrap());
+        }
+        drop(start(std::future::pending().boxed()));
+        assert!(!receiver.recv().unwrap());
+    }
+
+    #[test]
     fn a_panic_becomes_a_failure_without_its_message() {
         let blocked = block_on(Driver::Callers, faulty(), || Ok::<_, ()>(())).unwrap()().unwrap();
         let (sender, receiver) = std::sync::mpsc::channel();
-        let _running = spawn(faulty(), move |ended| sender.send(ended).unwrap()).unwrap();
+        let _running = spawn(Start::Here, faulty(), move |ended| sender.send(ended).unwrap()).unwrap();
         for result in [blocked, receiver.recv().unwrap().unwrap()] {
             let details = result.unwrap_err().details;
             assert!(details.contains(r#""code":"internal""#));

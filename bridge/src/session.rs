@@ -12,10 +12,13 @@ use crate::reply::{Description, ToolDescription};
 use crate::request::DatabaseRequest;
 use crate::settings::Settings;
 use crate::tools::Tools;
-use crate::{Driver, Failure, Handle, Indexing, Reply, Result, Sink, parse, policy, to_json};
+use crate::{Driver, Failure, Handle, Indexing, Reply, Result, Sink, Start, parse, policy, to_json};
 
 /// Each call that waits for an audit function holds a thread, so any more than these wait their turn without one.
 const MAX_AUDITED_CALLS: usize = 256;
+
+/// The check of a longer one could hold up the host's event loop.
+const MAX_SHORT_READ_BYTES: usize = 2048;
 
 #[derive(Clone)]
 enum Target {
@@ -33,6 +36,8 @@ pub struct Session {
     driver: Driver,
     /// Only with an audit function.
     turns: Option<Arc<Semaphore>>,
+    /// Where a short read may start.
+    reads_start: Start,
 }
 
 impl Session {
@@ -40,6 +45,7 @@ impl Session {
     pub fn open(url: &str, policy: &str, settings: &str, sink: Option<Sink>, indexing: Indexing) -> Result<Self> {
         let (policy, parsed) = (policy::load(policy)?, Settings::parse(settings)?);
         let launcher = parsed.sqlite_process.clone();
+        let is_audited = sink.is_some() || parsed.audit_file.is_some();
         let backend = Backend::open(url, policy.clone(), parsed, sink.clone(), indexing)?;
         let (dialect, calls_back) = (backend.database.dialect(), sink.is_some());
         // The other engines' clients have tasks of their own.
@@ -51,7 +57,12 @@ impl Session {
         } else {
             Target::Database(backend)
         };
-        Ok(Self::new(target, indexing, driver, calls_back))
+        let mut session = Self::new(target, indexing, driver, calls_back);
+        // A refusal's record would be written on the host's thread, and so would a SQLite child be started.
+        if !is_audited && dialect != Dialect::Sqlite {
+            session.reads_start = Start::Here;
+        }
+        Ok(session)
     }
 
     /// The agent tools over named databases.
@@ -99,7 +110,7 @@ impl Session {
         }
     }
 
-    /// The work that answers a request. Even parsing it waits until the work runs, off the host's thread.
+    /// The work that answers a request. Even parsing it waits until the work runs.
     pub fn perform(
         &self,
         json: String,
@@ -129,6 +140,15 @@ impl Session {
         })
     }
 
+    /// Where a request's work may take its first step, if it runs in the background.
+    pub fn start_of(&self, json: &str) -> Start {
+        if json.len() <= MAX_SHORT_READ_BYTES && json.starts_with(r#"{"query":"#) {
+            self.reads_start
+        } else {
+            Start::Away
+        }
+    }
+
     /// Whether it came through `fork`, so that its sockets are the parent's.
     pub fn is_inherited(&self) -> bool {
         self.process != std::process::id()
@@ -141,7 +161,7 @@ impl Session {
 
     fn new(target: Target, indexing: Indexing, driver: Driver, calls_back: bool) -> Self {
         let turns = calls_back.then(|| Arc::new(Semaphore::new(MAX_AUDITED_CALLS)));
-        Self { target, indexing, driver, turns, process: std::process::id() }
+        Self { target, indexing, driver, turns, reads_start: Start::Away, process: std::process::id() }
     }
 
     fn target(&self) -> Result<&Target> {

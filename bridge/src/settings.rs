@@ -13,7 +13,7 @@ use crate::{Failure, Result, Sink};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Settings {
-    audit_file: Option<PathBuf>,
+    pub audit_file: Option<PathBuf>,
     pool_size: Option<usize>,
     connect_timeout: Option<f64>,
     schema_ttl: Option<f64>,

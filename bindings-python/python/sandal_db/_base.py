@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _params, _sqlite
 from ._audit import Sink
-from ._errors import ConfigError, UsageError
+from ._errors import ConfigError, SandalError, UsageError
 from ._generated import AuditRecord, Context, Dialect, Policy
 from ._guard import Guard, restored
 from ._native import Handle, Session
@@ -113,22 +113,23 @@ def run(session: Session, request: Request, connections: Sequence[Base], handle:
 
 
 async def wait(session: Session, request: Request, connections: Sequence[Base], handle: Handle | None = None) -> _Reply:
-    # Programs that never await do not pay for this import.
+    # Programs that never await do not pay for these imports.
     import asyncio
 
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    import sandal_db._loops as loops
+
+    loop = asyncio.get_running_loop()
     for connection in connections:
         if connection._sink:
             connection._sink.loop = loop
-    call = session.start(_params.dumps(request), handle, lambda: loop.call_soon_threadsafe(ended.set))
     try:
-        await ended.wait()
+        return await loops.call(loop, session, _params.dumps(request), handle)
+    except SandalError:
+        raise
     except BaseException:
-        call.cancel()
         for connection in connections:
             connection._interrupted()
         raise
-    return call.result()
 
 
 def handle_of(preview: Preview) -> Handle:

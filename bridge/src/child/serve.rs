@@ -13,7 +13,7 @@ use crate::answer::Backend;
 use crate::handle::Held;
 use crate::request::ToolRequest;
 use crate::settings::Settings;
-use crate::{Canceller, Failure, Handle, Indexing, Reply, Result, Sink, answer, locked, parse, spawn};
+use crate::{Canceller, Failure, Handle, Indexing, Reply, Result, Sink, Start, answer, locked, parse, spawn};
 
 /// How long cancelled work gets to roll back and write its record. SQLite recovers from an exit in any case.
 const CLOSE_WITHIN: Duration = Duration::from_secs(2);
@@ -104,7 +104,7 @@ impl Server {
         let finish = move |ended: Option<_>| ended.into_iter().for_each(|result| finisher.answer(call, result));
         // Locked first, so that a quick call cannot finish before it is listed.
         let mut calls = locked(&self.calls);
-        match spawn(work, finish) {
+        match spawn(Start::Away, work, finish) {
             Ok(_canceller) => drop(calls.insert(call, Call::Running { _canceller })),
             Err(failure) => {
                 drop(calls);
@@ -204,7 +204,7 @@ impl Server {
             backend.close().await;
             Ok(())
         };
-        if let Ok(_closing) = spawn(close, move |_| drop(done)) {
+        if let Ok(_closing) = spawn(Start::Away, close, move |_| drop(done)) {
             closed.recv_timeout(CLOSE_WITHIN).ok();
         }
     }

@@ -89,6 +89,12 @@ pub(crate) struct Login {
     pub stronger_roles: Vec<String>,
     /// It ignores row-level security.
     pub bypasses_row_security: bool,
+    /// The views, functions and tables through which it gets past row-level security all the same.
+    pub row_security_gaps: Vec<String>,
+    /// The roles that own the database or a table in it.
+    pub table_owners: Vec<String>,
+    /// The server keeps no count of the rows that a transaction changes.
+    pub counts_no_changes: bool,
     /// The server speaks the protocol, but lets a read-only session or transaction write.
     pub lacks_read_lock: bool,
     /// What protects the connection, where the engine can tell.

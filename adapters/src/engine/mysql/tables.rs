@@ -235,6 +235,7 @@ impl Found {
         let shows_keys = if self.is_mariadb { &changing[..] } else { &[&changing[..], &["SELECT"]].concat() };
         for table in &mut tables {
             table.indexes.sort_by(|a, b| a.name.cmp(&b.name));
+            table.is_ungranted = !table.columns.is_empty() && table.columns.iter().all(|column| column.is_ungranted);
             table.has_unlisted_columns = !self.grants.has(&["SELECT", "INSERT", "UPDATE", "REFERENCES"], &table.name);
             table.has_unlisted_triggers = !table.is_view() && !self.grants.has(&["TRIGGER"], &table.name);
             let database = TableName::new(table.name.schema.as_deref(), "*");
@@ -269,6 +270,7 @@ fn add_detail(table: &mut Table, part: Part, row: &[String], is_mariadb: bool) {
                 identity: extra.contains("auto_increment").then_some(Identity::ByDefault),
                 generated: present(&expression(generated)),
                 labels: labels(type_name),
+                is_ungranted: !["select", "insert", "update"].iter().any(|privilege| privileges.contains(privilege)),
                 is_unreadable: !privileges.contains("select"),
                 is_hidden: extra.contains("INVISIBLE"),
                 ..Column::default()

@@ -1,4 +1,6 @@
-//! What the login could do if the guard were not there.
+//! What the login could do if the guard were not there, and what escapes the policy.
+
+mod policy;
 
 use sandal_core::{Dialect, Mode};
 use serde::Serialize;
@@ -34,7 +36,8 @@ pub struct Diagnosis {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// A stable name: `writes`, `superuser`, `roles`, `row_security`, `read_lock`, `tls` or `max_cost`.
+    /// A stable name: `writes`, `superuser`, `roles`, `row_security`, `read_lock`, `tls`, `max_cost`, `rules`,
+    /// `tenant_rules`, `tenant_policies` or `previews`.
     pub name: &'static str,
     /// Whether all is well.
     pub ok: bool,
@@ -79,16 +82,18 @@ fn tls_check(transport: &Transport, target: &str) -> Check {
 }
 
 impl Database {
-    /// Reports whether this login could write, is a superuser, or can switch to a stronger role. It changes nothing.
+    /// Reports whether this login could write, is a superuser, or can switch to a stronger role, how the connection is
+    /// protected, and what escapes the policy. It changes nothing.
     ///
     /// # Errors
     ///
     /// If the database fails.
     pub async fn doctor(&self) -> Result<Diagnosis> {
         let entry = Entry::new(self, "doctor", None);
-        let login = entry.finish(self.engine().login(&self.context).await)?;
+        let facts = async { Ok((self.engine().login(&self.context).await?, self.whole_catalog().await?)) };
+        let (login, (catalog, guard)) = entry.finish(facts.await)?;
         Ok(Diagnosis {
-            checks: self.checks(&login),
+            checks: [self.checks(&login), policy::checks(&catalog, &guard, !login.writable.is_empty())].concat(),
             target: self.target().to_owned(),
             can_write: !login.writable.is_empty(),
             server: login.server,
@@ -121,6 +126,15 @@ impl Database {
         }
         if login.bypasses_row_security && !login.superuser {
             checks.push(check("row_security", false, "this login bypasses row-level security", hint));
+        }
+        if !login.row_security_gaps.is_empty() {
+            let message = format!("these let this login past row-level security: {}", listed(&login.row_security_gaps));
+            let hint = "give a view `security_invoker`, force it on a table that the login owns, or revoke the rest";
+            checks.push(check("row_security", false, message, hint));
+        }
+        if login.counts_no_changes && (policy.mode == Mode::ReadWrite || !policy.tools.is_empty()) {
+            let message = "`track_counts` is off, so what triggers and cascades change cannot be measured";
+            checks.push(check("previews", false, message, "turn it on in the server's configuration"));
         }
         if dialect == Dialect::Mongodb {
             let message = "MongoDB has no read-only lock, so only the role stands under the guard";

@@ -4,7 +4,7 @@ use bson::{Bson, Document};
 
 use super::{
     Walker,
-    fields::{Fields, under},
+    fields::{Fields, Governed, under},
     malformed,
     values::whole,
 };
@@ -111,6 +111,8 @@ impl Walker<'_, '_> {
                 // It descends, and there a short path names a nested field.
                 let nested: Fields = self.fields.iter().filter(|field| field.path.depth() > 1).cloned().collect();
                 self.computes_from(&nested, name);
+                // So `$email` can also be a value that the caller has put in a nested document.
+                self.fields.iter_mut().for_each(Governed::mix);
                 self.sample = None;
                 self.expression(body)?;
             }
@@ -156,7 +158,10 @@ impl Walker<'_, '_> {
             "$rankFusion" | "$scoreFusion" => self.as_stored(|walker| walker.fusion(name, options(name, body)?))?,
             "$out" | "$merge" => self.output_stage(name, body)?,
             "$changeStream" | "$changeStreamSplitLargeEvent" => self.fact(Rule::ChangeStream, name),
-            _ if SERVER_STATE.contains(&name) => self.fact(Rule::ServerSettings, name),
+            _ if SERVER_STATE.contains(&name) => {
+                self.refuse_across_tenants(name);
+                self.fact(Rule::ServerSettings, name);
+            }
             _ => self.fact(Rule::UnknownStage, name),
         }
         Ok(())

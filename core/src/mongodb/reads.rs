@@ -248,7 +248,9 @@ impl Walker<'_, '_> {
         }
         self.fields = under("value", values).collect();
         self.mask_results();
-        if self.to_strip.is_empty() && !source.is_inlined() {
+        // `distinct` sorts its values, and so would give away the order of masked ones.
+        let is_masked = self.fields.iter().any(|field| field.mask().is_some()) && has_pipeline_form(command);
+        if self.to_strip.is_empty() && !source.is_inlined() && !is_masked {
             if let Some(owned) = Self::owned(self.tenant, &source) {
                 owned.restrict_in(command, "query");
             }
@@ -261,7 +263,7 @@ impl Walker<'_, '_> {
         let mut stages = self.take_strip();
         stages.extend(stages_for(command, &[("query", "$match"), ("skip", "$skip"), ("limit", "$limit")]));
         stages.extend(match command.get_str("key") {
-            Ok(path) if name == "distinct" => distinct_stages(path),
+            Ok(path) if name == "distinct" => distinct_stages(path, !is_masked),
             // `$count` gives no document for none.
             _ => vec![
                 bson!({ "$facet": { "all": [{ "$count": "n" }] } }),
@@ -289,14 +291,13 @@ fn stages_for(command: &Document, options: &[(&str, &str)]) -> Vec<Bson> {
 }
 
 /// `distinct` looks into the arrays along a path, and counts null but not a missing field.
-fn distinct_stages(path: &str) -> Vec<Bson> {
+fn distinct_stages(path: &str, is_sorted: bool) -> Vec<Bson> {
     let ends = path.match_indices('.').map(|(at, _)| at).chain([path.len()]);
     let unwind = |end| bson!({ "$unwind": { "path": format!("${}", path.split_at(end).0), "preserveNullAndEmptyArrays": true } });
-    let rest = [
-        bson!({ "$match": { path: { "$exists": true } } }),
-        bson!({ "$group": { "_id": format!("${path}") } }),
-        bson!({ "$sort": { "_id": 1 } }),
-        bson!({ "$project": { "_id": 0, "value": "$_id" } }),
-    ];
-    ends.map(unwind).chain(rest).collect()
+    let mut stages: Vec<_> = ends.map(unwind).collect();
+    stages.push(bson!({ "$match": { path: { "$exists": true } } }));
+    stages.push(bson!({ "$group": { "_id": format!("${path}") } }));
+    stages.extend(is_sorted.then(|| bson!({ "$sort": { "_id": 1 } })));
+    stages.push(bson!({ "$project": { "_id": 0, "value": "$_id" } }));
+    stages
 }

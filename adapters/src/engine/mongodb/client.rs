@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use mongodb::action::Action;
 use mongodb::error::ErrorKind;
-use mongodb::options::{ClientOptions, ConnectionString};
+use mongodb::options::{Acknowledgment, ClientOptions, ConnectionString};
 use mongodb::raw_batch_cursor::RawBatchCursor;
 use mongodb::{Client, Database};
 use tokio::runtime::{self, Handle};
@@ -17,10 +17,10 @@ use tokio::sync::{OnceCell, mpsc};
 use super::failure::{Wording, precedes_data, unreadable};
 use super::name_of;
 use super::reply::{add_document, add_reply, documents_of, warn_if_partial};
+use super::url::Url;
 use crate::engine::Settings;
 use crate::engine::pool::Connection;
 use crate::rows::{Caps, Rows, RowsBuilder};
-use crate::url::Parts;
 use crate::{Error, ErrorCode, Result, locked};
 
 /// A client runs its monitors on the runtime that made it, so each runtime has its own, up to this many.
@@ -40,43 +40,16 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub fn new(url: &str, settings: &Settings) -> Result<Self> {
-        let parts = Parts::parse(url)?;
-        let (scheme, rest) = url.split_once("://").unwrap_or_default();
-        let scheme = scheme.to_ascii_lowercase();
-        let parsed = ConnectionString::parse(format!("{scheme}://{rest}")).map_err(|error| {
-            // The driver may quote a piece of a password that it took for something else.
-            let why = if crate::has_password(url) { String::new() } else { format!(": {}", error.kind) };
-            Error::config(format!("`{}` is not a valid MongoDB URL{why}", crate::mask_url(url)))
-                .with_hint("check its options, and percent-encode any of `:/?#@%` in the password")
-        })?;
-        let database = parsed.default_database.clone().ok_or_else(|| {
-            // A login is looked for in the URL's database, and in `admin` only while there is none.
-            let example = if parts.user.is_some() {
-                "mongodb://ana@localhost/shop?authSource=admin"
-            } else {
-                "mongodb://localhost/shop"
-            };
-            Error::config("the MongoDB URL names no database")
-                .with_hint(format!("add it after the host, as in {example}"))
-        })?;
-        let host =
-            |(name, port): &(String, Option<u16>)| port.map_or_else(|| name.clone(), |port| format!("{name}:{port}"));
-        let (user, hosts) = (parts.user.map(|user| user + "@").unwrap_or_default(), parts.hosts.iter().map(host));
-        let target = format!("{scheme}://{user}{}/{database}", hosts.collect::<Vec<_>>().join(","));
-        Ok(Self {
-            target,
-            database,
-            url: parsed,
-            settings: settings.clone(),
-            options: OnceCell::new(),
-            clients: Mutex::default(),
-        })
+    pub fn new(Url { target, database, parsed, .. }: Url, settings: &Settings) -> Self {
+        let (options, clients) = (OnceCell::new(), Mutex::default());
+        Self { target, database, url: parsed, settings: settings.clone(), options, clients }
     }
 
     async fn resolve(&self) -> mongodb::error::Result<Arc<ClientOptions>> {
         let mut options = ClientOptions::parse(self.url.clone()).await?;
         options.retry_writes = Some(false);
+        // An unacknowledged write could be neither counted nor committed.
+        options.write_concern.take_if(|concern| concern.w == Some(Acknowledgment::Nodes(0)));
         options.max_pool_size = self.settings.pool_size.try_into().ok();
         options.app_name.get_or_insert_with(|| "sandal".into());
         options.connect_timeout.get_or_insert(self.settings.connect_timeout);

@@ -7,6 +7,7 @@ mod login;
 mod reply;
 mod server;
 mod session;
+mod url;
 
 use async_trait::async_trait;
 use bson::{Bson, Document, RawDocumentBuf, doc};
@@ -45,8 +46,10 @@ pub(super) struct Mongodb {
 }
 
 impl Mongodb {
-    pub fn new(url: &str, settings: Settings) -> Result<Self> {
-        let (clients, pool) = (Clients::new(url, &settings)?, Pool::sized_by(&settings));
+    pub fn new(url: &str, mut settings: Settings) -> Result<Self> {
+        let url = url::Url::parse(url)?;
+        settings.timeout = url.timeout.map_or(settings.timeout, |own| own.min(settings.timeout));
+        let (clients, pool) = (Clients::new(url, &settings), Pool::sized_by(&settings));
         Ok(Self { clients, settings, pool, has_transactions: tokio::sync::OnceCell::new() })
     }
 

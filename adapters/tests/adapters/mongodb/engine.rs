@@ -1,13 +1,15 @@
 //! What the engine does with the server's settings and values.
 
+use std::time::Duration;
+
 use bson::RawDocumentBuf;
-use sandal_adapters::{Policy, connect};
+use sandal_adapters::{Options, Policy, connect};
 
 use super::*;
 
 on!([Mongodb]: the_urls_read_concern_is_honoured, text_that_is_not_utf8_is_mended_with_a_warning);
 on!([Mongodb]: a_stream_gives_every_document_in_bounded_batches, a_map_is_one_field);
-on!([MongodbAuth]: a_view_that_the_login_cannot_look_into_is_closed);
+on!([MongodbAuth]: pasted_urls_work_or_say_why_not, a_view_that_the_login_cannot_look_into_is_closed);
 
 async fn the_urls_read_concern_is_honoured(engine: Engine) {
     let fresh = family(engine);
@@ -17,6 +19,33 @@ async fn the_urls_read_concern_is_honoured(engine: Engine) {
         assert!(db.query(query, &[]).await.unwrap_err().to_string().contains("repl"), "{query}");
     }
     assert!(db.query("db.parents.find().readConcern('local')", &[]).await.is_ok());
+}
+
+async fn pasted_urls_work_or_say_why_not(engine: Engine) {
+    let fresh = family(engine);
+    let with = |options: &str| with_parameter(fresh.url(), options);
+    for url in [
+        with("retryWrites=true&w=majority&appName=Cluster0"),
+        with("compressors=zstd,zlib&minPoolSize=50&socketTimeoutMS=0&uuidRepresentation=standard&3t.uriVersion=3"),
+        with("useUnifiedTopology=true&wtimeout=5000&connection_limit=5"),
+        format!("jdbc:{}", fresh.url()),
+    ] {
+        let db = connect(&url, Policy::default()).await.unwrap();
+        assert_eq!(db.query("db.parents.find()", &[]).await.unwrap().len(), 100, "{url}");
+    }
+    let hurried = connect(&with("timeoutMS=300"), Policy::default()).await.unwrap();
+    let error = tokio::time::timeout(Duration::from_secs(10), hurried.query(endless_read(engine), &[])).await;
+    assert_eq!(error.unwrap().unwrap_err().code(), ErrorCode::Timeout);
+    for (url, cause) in [
+        (with("readPreferance=secondary"), "`readPreferance`"),
+        (with("tlsAllowInvalidHostnames=true"), "`tlsAllowInvalidHostnames`"),
+        ("mongodb+srv://ana:<db_password>@cluster0.example.invalid/shop".into(), "placeholder"),
+        ("mongodb+srv://ana:throwaway@cluster0.example.invalid/?appName=Cluster0".into(), "names no database"),
+    ] {
+        let error = Database::lazy(&url, Policy::default(), Options::default()).unwrap_err();
+        assert!(error.code() == ErrorCode::Config && error.message().contains(cause), "{error}");
+        assert!(!error.to_string().contains("throwaway"), "{error}");
+    }
 }
 
 async fn text_that_is_not_utf8_is_mended_with_a_warning(engine: Engine) {

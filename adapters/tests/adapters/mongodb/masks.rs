@@ -96,6 +96,7 @@ async fn what_would_reveal_it_is_refused(engine: Engine) {
         "db.users.aggregate([{$lookup: {from: 'orders', localField: 'email', foreignField: 'name', as: 'o'}}])",
         "db.users.aggregate([{$set: {x: {$map: {input: '$cards', in: {$reduce: {input: [{token: 'guess'}], initialValue: 0,
             in: {$eq: ['$$this.token', '$cards.token']}}}}}}}])",
+        "db.users.aggregate([{$set: {g: {ssn: 'guess'}}}, {$redact: {$cond: [{$eq: ['$ssn', '$$ROOT.ssn']}, '$$DESCEND', '$$PRUNE']}}])",
         "db.users.aggregate([{$merge: 'copies'}])",
         "db.users.updateOne({_id: 1}, {$set: {'cards.0.number': '***4240'}})",
         "db.users.updateOne({_id: 1}, {$rename: {email: 'contact'}})",

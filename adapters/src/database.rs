@@ -11,6 +11,7 @@ use crate::documents::Concealer;
 use crate::engine::{self, Engine, Settings};
 use crate::knowledge::Knowledge;
 use crate::masks::{Masker, holds_a_mask};
+use crate::stream::OpenStreams;
 use crate::{Audit, Context, Error, ErrorCode, Key, Options, Result, Rows, Schema, Value, dialect_of};
 
 /// Connects to a database, with the default [`Options`].
@@ -55,6 +56,7 @@ pub(crate) struct Shared {
     pub audit: Option<Audit>,
     pub key: Option<Key>,
     pub options: Options,
+    pub streams: Arc<OpenStreams>,
     masker: Arc<Masker>,
     /// It may hold a password.
     url: String,
@@ -88,6 +90,7 @@ impl Database {
             masker: Masker::new(key.as_ref()).into(),
             key,
             options,
+            streams: Arc::default(),
             url: url.trim().to_owned(),
         };
         Ok(Self::assemble(shared.into(), context, untenanted.into()))
@@ -138,6 +141,7 @@ impl Database {
             masker: Arc::clone(&shared.masker),
             key: shared.key.clone(),
             options: shared.options.clone(),
+            streams: Arc::clone(&shared.streams),
             url: shared.url.clone(),
         };
         Ok(Self::assemble(shared.into(), Context::clone(&self.context), Arc::clone(&self.untenanted)))
@@ -163,8 +167,9 @@ impl Database {
         self.shared.engine.target()
     }
 
-    /// Waits for running calls and for cancellations to reach the server, then closes every connection.
+    /// Cancels open streams, waits for running calls and for cancellations to reach the server, then closes every connection.
     pub async fn close(&self) {
+        self.shared.streams.cancel();
         self.shared.engine.close().await;
     }
 

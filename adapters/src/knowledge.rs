@@ -177,7 +177,16 @@ impl Inquiry<'_> {
         let wanted = if for_write { Wanted::Written(names) } else { Wanted::Read(names) };
         let tables = self.engine.tables(wanted, self.context).await?;
         let tables: HashMap<_, _> = tables.into_iter().map(|table| (table.name.clone(), Arc::new(table))).collect();
-        let resolver = known.outline.guard.with_tables(tables.values().cloned().collect());
+        // A schema of the search path may have been made since, and the name then means a table in that.
+        let is_off_the_path = |table: &TableName| {
+            table.schema.as_ref().is_some_and(|schema| !known.outline.catalog.search_path.contains(schema))
+                && names.contains(&TableName::new(None, &table.name))
+        };
+        let outline = match tables.keys().any(is_off_the_path) {
+            true => Arc::clone(&self.reread_outline().await?.outline),
+            false => Arc::clone(&known.outline),
+        };
+        let resolver = outline.guard.with_tables(tables.values().cloned().collect());
         let entry = |(position, name): (usize, &TableName)| {
             let table = resolver.table(name).and_then(|table| tables.get(&table.name)).cloned();
             (name.clone(), Entry { table, stamp: stamps.get(position).cloned(), for_write, read_at })

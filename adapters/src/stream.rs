@@ -1,6 +1,8 @@
 //! Exports: every row of a read, a batch at a time.
 
 use std::fmt;
+use std::sync::{Arc, Mutex, Weak};
+use std::task::Poll;
 use std::time::SystemTime;
 
 use futures_util::future::BoxFuture;
@@ -12,19 +14,38 @@ use crate::engine::Read;
 use crate::judge::{Proof, is_allowed_read};
 use crate::read::no_read;
 use crate::rows::Caps;
-use crate::{Database, Result, Rows, Value};
+use crate::{Database, Error, ErrorCode, Result, Rows, Value, locked};
 
 /// Large enough that handing a batch over costs nothing, and small enough to stay in the processor's cache.
 const BATCH: Caps = Caps { rows: 2000, bytes: 256 << 10 };
 
+/// A read that only its reader drives, until it has ended or the database is closed.
+type Reading = Mutex<Option<BoxFuture<'static, Result<()>>>>;
+
+/// The streams that are open. One that nobody reads any more would keep `close` waiting for ever.
+#[derive(Default)]
+pub(crate) struct OpenStreams(Mutex<Vec<Weak<Reading>>>);
+
+impl OpenStreams {
+    fn add(&self, reading: &Arc<Reading>) {
+        let mut open = locked(&self.0);
+        open.retain(|other| other.strong_count() > 0);
+        open.push(Arc::downgrade(reading));
+    }
+
+    pub fn cancel(&self) {
+        let open = std::mem::take(&mut *locked(&self.0));
+        open.iter().filter_map(Weak::upgrade).for_each(|reading| drop(locked(&reading).take()));
+    }
+}
+
 /// The rows of [`Database::stream`]. Nothing is fetched ahead of the reader, and dropping it cancels the read.
 pub struct RowStream {
     verdict: Verdict,
-    /// The read, until it has ended.
-    reading: Option<BoxFuture<'static, Result<()>>>,
+    reading: Arc<Reading>,
     batches: mpsc::Receiver<Rows>,
-    /// How it ended, to be told after the last batch.
-    ending: Result<()>,
+    /// How the read ended, to be told after the last batch.
+    ending: Option<Result<()>>,
 }
 
 impl RowStream {
@@ -40,17 +61,30 @@ impl RowStream {
     ///
     /// If the database fails, or the policy's `timeout` ends the read. The rows so far are then only a part.
     pub async fn next(&mut self) -> Result<Option<Rows>> {
-        if let Some(reading) = &mut self.reading {
-            tokio::select! {
-                biased;
-                Some(batch) = self.batches.recv() => return Ok(Some(batch)),
-                ending = reading => (self.reading, self.ending) = (None, ending),
+        std::future::poll_fn(|context| {
+            if self.ending.is_none() {
+                let mut reading = locked(&self.reading);
+                self.ending = match reading.as_mut().map(|reading| reading.as_mut().poll(context)) {
+                    Some(Poll::Pending) => None,
+                    Some(Poll::Ready(ending)) => Some(ending),
+                    None => Some(Err(Error::new(ErrorCode::Connection, "the database was closed before the last row"))),
+                };
+                if self.ending.is_some() {
+                    *reading = None;
+                }
             }
-        }
-        match self.batches.try_recv() {
-            Ok(batch) => Ok(Some(batch)),
-            Err(_) => self.ending.clone().map(|()| None),
-        }
+            match (self.batches.poll_recv(context), &self.ending) {
+                (Poll::Ready(Some(batch)), _) => Poll::Ready(Ok(Some(batch))),
+                (Poll::Ready(None), Some(ending)) => Poll::Ready(ending.clone().map(|()| None)),
+                // The database has just been closed from another thread.
+                (Poll::Ready(None), None) => {
+                    context.waker().wake_by_ref();
+                    Poll::Pending
+                }
+                (Poll::Pending, _) => Poll::Pending,
+            }
+        })
+        .await
     }
 }
 
@@ -81,7 +115,9 @@ impl Database {
         }
         let (sender, batches) = mpsc::channel(1);
         let reading = self.clone().send_rows(query.to_owned(), params.to_vec(), verdict.clone(), sender);
-        Ok(RowStream { verdict, reading: Some(Box::pin(reading)), batches, ending: Ok(()) })
+        let reading: Arc<Reading> = Arc::new(Mutex::new(Some(Box::pin(reading))));
+        self.shared.streams.add(&reading);
+        Ok(RowStream { verdict, reading, batches, ending: None })
     }
 
     async fn send_rows(

@@ -1,4 +1,5 @@
-//! Guarded reads beside each bare driver in one run, and the memory that a huge table or value takes.
+//! Guarded reads beside each bare driver in one run, also under masks and tenancy, and
+//! the memory that a huge table or value takes.
 //!
 //! `cargo bench --workspace --bench reads [-- ENGINE…]`. `SANDAL_BENCH_ROWS` sets the size of the huge table.
 
@@ -9,7 +10,7 @@ use std::time::Instant;
 use bson::{Document, doc};
 use futures_util::TryStreamExt;
 use mysql_async::prelude::Queryable;
-use sandal_adapters::{Database, Policy, connect};
+use sandal_adapters::{Context, Database, Policy, connect};
 use sandal_tests::{Database as Fresh, Engine};
 
 const ENGINES: [Engine; 4] = [Engine::Postgres, Engine::Mysql, Engine::Sqlite, Engine::Mongodb];
@@ -48,14 +49,14 @@ impl Bare {
         match self {
             Self::Postgres(client) => {
                 let params: Vec<_> = read.bound.iter().map(|id| id as _).collect();
-                black_box(client.query(&read.text, &params).await.unwrap()).len()
+                black_box(client.query(&read.by_hand, &params).await.unwrap()).len()
             }
             Self::Mysql(conn) => {
                 let params = read.bound.map_or(mysql_async::Params::Empty, |id| (id,).into());
-                black_box(conn.exec::<mysql_async::Row, _, _>(read.text.as_str(), params).await.unwrap()).len()
+                black_box(conn.exec::<mysql_async::Row, _, _>(read.by_hand.as_str(), params).await.unwrap()).len()
             }
             Self::Sqlite(connection) => {
-                let mut statement = connection.prepare(&read.text).unwrap();
+                let mut statement = connection.prepare(&read.by_hand).unwrap();
                 let width = statement.column_count();
                 let values = |row: &rusqlite::Row<'_>| (0..width).map(|index| row.get(index)).collect();
                 let rows = statement.query_map(rusqlite::params_from_iter(read.bound), values).unwrap();
@@ -76,11 +77,17 @@ enum Shape {
     /// One row, by the same text with a parameter, for which MySQL's driver reuses its prepared statement.
     BoundPoint,
     ThousandRows,
+    /// The same under masks and a tenant's filter, which the bare driver is given by hand.
+    MaskedRows,
+    /// One of a tenant's rows in a huge table, which is quick only by its index.
+    TenantPoint,
 }
 
 /// One read, as Sandal and the SQL drivers take it, and as MongoDB's driver does.
 struct Read {
     text: String,
+    /// What the bare driver runs in its place.
+    by_hand: String,
     bound: Option<i32>,
     filter: Document,
 }
@@ -92,6 +99,8 @@ impl Read {
             (Shape::ThousandRows, Engine::Mongodb) => format!("db.users.find({{n: {{$gte: {id}}}}}).limit(1000)"),
             (_, Engine::Mongodb) => format!("db.users.find({{email: '{email}'}})"),
             (Shape::ThousandRows, _) => format!("SELECT * FROM users WHERE id >= {id} LIMIT 1000"),
+            (Shape::MaskedRows, _) => format!("SELECT * FROM members WHERE id >= {id} ORDER BY id LIMIT 1000"),
+            (Shape::TenantPoint, _) => format!("SELECT * FROM members WHERE id = {}", id * 2),
             (Shape::Point, _) => format!("SELECT * FROM users WHERE id = {id}"),
             (Shape::BoundPoint, Engine::Postgres) => "SELECT * FROM users WHERE id = $1".to_owned(),
             (Shape::BoundPoint, _) => "SELECT * FROM users WHERE id = ?".to_owned(),
@@ -100,7 +109,8 @@ impl Read {
             Shape::ThousandRows => doc! { "n": { "$gte": id } },
             _ => doc! { "email": email },
         };
-        Self { text, bound: (shape == Shape::BoundPoint).then_some(id), filter }
+        let by_hand = text.replace("members WHERE", "members WHERE tenant_id = 0 AND");
+        Self { text, by_hand, bound: (shape == Shape::BoundPoint).then_some(id), filter }
     }
 }
 
@@ -123,7 +133,7 @@ async fn compare(engine: Engine, db: &Database, bare: &mut Bare, shape: Shape, r
                 false => bare.read(&read).await,
             };
             if guarded { &mut ours } else { &mut theirs }.push(started.elapsed().as_secs_f64() * 1e6);
-            assert_eq!(found, if shape == Shape::ThousandRows { 1000 } else { 1 });
+            assert_eq!(found, if matches!(shape, Shape::ThousandRows | Shape::MaskedRows) { 1000 } else { 1 });
         }
     }
     print!("{:<9} {:<13}", engine.name(), format!("{shape:?}"));
@@ -131,6 +141,25 @@ async fn compare(engine: Engine, db: &Database, bare: &mut Bare, shape: Shape, r
         print!("  {label}: sandal {ours:>7.1} µs, bare {bare:>7.1} µs, ratio {:.2}", ours / bare);
     }
     println!();
+}
+
+/// Half the members are the caller's. One column of six becomes a token, and one is hidden.
+async fn protected(fresh: &Fresh, bare: &mut Bare, rounds: i32, rows: usize) {
+    let id = "(a.id - 1) * 10000 + (b.id - 1) * 10 + c.id";
+    fresh.execute(&format!(
+        "CREATE TABLE members (id int PRIMARY KEY, tenant_id int, email varchar(80), phone varchar(40), status varchar(16), age int);
+         INSERT INTO members SELECT {id}, c.id % 2, b.email, b.name, b.status, b.age FROM users a, users b, users c
+         WHERE a.id <= {} AND b.id <= 1000 AND c.id <= 10 ORDER BY 1; ANALYZE {} members",
+        rows.div_ceil(10_000),
+        if fresh.engine() == Engine::Mysql { "TABLE" } else { "" }
+    ));
+    let rules =
+        "tenancy.column = 'tenant_id'\naccess.masks = { 'members.email' = 'token', 'members.phone' = 'hidden' }";
+    let db = connect(&plain_url(fresh), Policy::from_toml(rules).unwrap()).await.unwrap();
+    let db = db.with_context(Context { tenant: Some("0".into()), ..Context::default() });
+    compare(fresh.engine(), &db, bare, Shape::MaskedRows, rounds / 10).await;
+    compare(fresh.engine(), &db, bare, Shape::TenantPoint, rounds).await;
+    db.close().await;
 }
 
 /// Both sides go without TLS.
@@ -227,6 +256,9 @@ async fn main() {
         }
         compare(engine, &db, &mut bare, Shape::ThousandRows, rounds / 10).await;
         db.close().await;
+        if engine != Engine::Mongodb {
+            protected(&fresh, &mut bare, rounds, huge).await;
+        }
         memory(&fresh, huge);
     }
 }

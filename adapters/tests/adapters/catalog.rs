@@ -10,7 +10,7 @@ use crate::support::*;
 const CLOSED: &str = "[access]\ndeny_columns = ['*.secret']";
 
 on!([Postgres, Postgres12, Mysql, Mysql8, Mariadb]: the_catalog_holds_what_the_server_does, a_narrow_login_sees_what_it_lacks);
-on!([Postgres, Postgres12]: partitions_functions_and_operators_are_known);
+on!([Postgres, Postgres12]: partitions_functions_and_operators_are_known, a_new_schema_on_the_path_does_not_leak);
 on!([Postgres, Postgres15, Pgbouncer]: a_locked_table_stops_only_the_queries_that_need_it);
 on!([Postgres, Pgbouncer, Mysql, Mariadb, Sqlite]: a_redefined_view_does_not_leak_and_is_not_refused_for_long);
 
@@ -147,4 +147,14 @@ async fn a_redefined_view_does_not_leak_and_is_not_refused_for_long(engine: Engi
     assert_eq!(db.query(query, &[]).await.unwrap().len(), 100);
     redefine("secret");
     assert_eq!(db.stream(query, &[]).await.unwrap_err().code(), ErrorCode::Blocked);
+}
+
+async fn a_new_schema_on_the_path_does_not_leak(engine: Engine) {
+    let fresh = family(engine);
+    let db = open(&fresh, CLOSED).await;
+    assert_eq!(db.query("SELECT id FROM toys", &[]).await.unwrap().len(), 100);
+    fresh.execute(
+        "CREATE SCHEMA AUTHORIZATION CURRENT_USER CREATE VIEW toys AS SELECT secret AS id FROM public.parents",
+    );
+    assert_eq!(db.query("SELECT id FROM toys", &[]).await.unwrap_err().code(), ErrorCode::Blocked);
 }

@@ -38,6 +38,13 @@ async fn an_abandoned_export_leaves_nothing_running(engine: Engine) {
     drop(stream);
     assert_eq!(db.query(one_parent(engine), &[1.into()]).await.unwrap().len(), 1);
     eventually("nothing runs", || running(&fresh) == 0).await;
+
+    let mut forgotten = db.stream("SELECT a.id FROM parents a, parents b, parents c, parents d", &[]).await.unwrap();
+    forgotten.next().await.unwrap();
+    db.close().await;
+    while let Ok(batch) = forgotten.next().await {
+        assert!(batch.is_some(), "a part passed for the whole");
+    }
 }
 
 async fn a_row_may_be_larger_than_any_cap(engine: Engine) {

@@ -8,10 +8,9 @@ use sandal_core::{Decision, Dialect, Guard, Mode, Placeholders, Plan, Policy, Ve
 
 use crate::audit::Origin;
 use crate::documents::Concealer;
-use crate::engine::{self, Engine, Settings};
+use crate::engine::{self, Engine, OpenStreams, Settings};
 use crate::knowledge::Knowledge;
 use crate::masks::{Masker, holds_a_mask};
-use crate::stream::OpenStreams;
 use crate::{Audit, Context, Error, ErrorCode, Key, Options, Result, Rows, Schema, Value, dialect_of};
 
 /// Connects to a database, with the default [`Options`].

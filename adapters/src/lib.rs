@@ -1,5 +1,5 @@
 //! Runs what Sandal's core allows on PostgreSQL, MySQL, SQLite and MongoDB: bounded reads, and writes that cannot
-//! exceed their approval. It re-exports the core.
+//! exceed their approval. It re-exports what a program needs of the core, and all of it as [`sandal_core`].
 //!
 //! ```no_run
 //! use sandal_adapters::{Approval, Policy, connect};
@@ -29,6 +29,7 @@ mod error;
 mod explain;
 mod judge;
 mod knowledge;
+mod listing;
 mod masks;
 mod options;
 mod patterns;
@@ -46,7 +47,12 @@ mod write;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use sandal_core::{self, *};
+pub use sandal_core::{
+    self, Access, Argument, ArgumentType, Budget, Caller, Catalog, CatalogError, ContextValue, Count, Decision,
+    Decisions, Dialect, DryRun, Ending, Finding, Guard, Inputs, Limits, Lock, Mask, Mode, PackedVerdict, Placeholder,
+    Placeholders, Policy, PolicyError, RowRange, Rule, ScriptStatement, Show, Span, TableName, Tenancy, TenantRule,
+    Tier, Tool, ToolCall, ToolContext, ToolError, UnknownDialect, Verdict, bson, catalog,
+};
 
 pub use crate::{
     answer::{Answer, Intent, Step},

@@ -1,16 +1,15 @@
 //! Exports: every row of a read, a batch at a time.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::SystemTime;
 
-use futures_util::future::BoxFuture;
 use sandal_core::{Caller, Decision, Guard, Verdict};
 use tokio::sync::mpsc;
 
 use crate::audit::Entry;
-use crate::engine::Read;
+use crate::engine::{Read, Reading};
 use crate::judge::{Proof, is_allowed_read};
 use crate::read::no_read;
 use crate::rows::Caps;
@@ -18,26 +17,6 @@ use crate::{Database, Error, ErrorCode, Result, Rows, Value, locked};
 
 /// Large enough that handing a batch over costs nothing, and small enough to stay in the processor's cache.
 const BATCH: Caps = Caps { rows: 2000, bytes: 256 << 10 };
-
-/// A read that only its reader drives, until it has ended or the database is closed.
-type Reading = Mutex<Option<BoxFuture<'static, Result<()>>>>;
-
-/// The streams that are open. One that nobody reads any more would keep `close` waiting for ever.
-#[derive(Default)]
-pub(crate) struct OpenStreams(Mutex<Vec<Weak<Reading>>>);
-
-impl OpenStreams {
-    fn add(&self, reading: &Arc<Reading>) {
-        let mut open = locked(&self.0);
-        open.retain(|other| other.strong_count() > 0);
-        open.push(Arc::downgrade(reading));
-    }
-
-    pub fn cancel(&self) {
-        let open = std::mem::take(&mut *locked(&self.0));
-        open.iter().filter_map(Weak::upgrade).for_each(|reading| drop(locked(&reading).take()));
-    }
-}
 
 /// The rows of [`Database::stream`]. Nothing is fetched ahead of the reader, and dropping it cancels the read.
 pub struct RowStream {

@@ -1,8 +1,12 @@
-//! Runs the cancellation of dropped work.
+//! Runs the cancellation of work that was dropped or forgotten.
 
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+
+use crate::error::Result;
+use crate::locked;
 
 /// After this long the server is taken to be unreachable, and its own timeout ends the work.
 pub(super) const CANCEL_WITHIN: Duration = Duration::from_secs(5);
@@ -19,4 +23,24 @@ pub(crate) fn in_background(cancel: BoxFuture<'static, ()>, held: impl Send + 's
         }
         drop(held);
     });
+}
+
+/// A read that only its reader drives, until it has ended or the database is closed.
+pub(crate) type Reading = Mutex<Option<BoxFuture<'static, Result<()>>>>;
+
+/// The streams that are open. One that nobody reads any more would keep `close` waiting for ever.
+#[derive(Default)]
+pub(crate) struct OpenStreams(Mutex<Vec<Weak<Reading>>>);
+
+impl OpenStreams {
+    pub fn add(&self, reading: &Arc<Reading>) {
+        let mut open = locked(&self.0);
+        open.retain(|other| other.strong_count() > 0);
+        open.push(Arc::downgrade(reading));
+    }
+
+    pub fn cancel(&self) {
+        let open = std::mem::take(&mut *locked(&self.0));
+        open.iter().filter_map(Weak::upgrade).for_each(|reading| drop(locked(&reading).take()));
+    }
 }

@@ -23,6 +23,7 @@ use sandal_core::catalog::Table;
 use sandal_core::{Catalog, Dialect, Policy, TableName};
 use tokio::sync::mpsc;
 
+pub(crate) use self::cancel::{OpenStreams, Reading};
 pub(crate) use self::relation::{Event, OnChange, Reference, Relation, Trigger};
 pub(crate) use self::session::{Applied, Change, Job, Mode, Session};
 use crate::rows::Caps;

@@ -1,6 +1,5 @@
 //! What a database holds, as far as the access rules let a caller see it.
 
-mod listing;
 mod open;
 mod search;
 mod text;

@@ -38,6 +38,7 @@ mod schema;
 mod sessions;
 mod sqlite;
 mod streams;
+mod structure;
 mod support;
 mod toolkit;
 mod values;

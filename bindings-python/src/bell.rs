@@ -63,7 +63,7 @@ impl Bell {
         // The byte is read first, so that a call which ends meanwhile cannot go unannounced.
         #[cfg(unix)]
         if let Signal::Socket { reader, .. } = &self.0.signal {
-            (&*reader).read(&mut [0; 8]).ok();
+            (&*reader).read_exact(&mut [0]).ok();
         }
         std::mem::take(&mut locked(&self.0.ended))
     }
@@ -80,7 +80,7 @@ impl Ringer {
         drop(ended);
         match &self.signal {
             #[cfg(unix)]
-            Signal::Socket { writer, .. } => drop((&*writer).write(&[0])),
+            Signal::Socket { writer, .. } => drop((&*writer).write_all(&[0])),
             Signal::Function(ring) => drop(Python::try_attach(|py| ring.call0(py).is_ok())),
         }
     }

@@ -1,6 +1,6 @@
 //! The call that answers each request, in whichever process has the database open.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use sandal_adapters::{
@@ -15,7 +15,7 @@ use crate::reply::ToolDetails;
 use crate::request::{Answer, DatabaseRequest, Statement, ToolRequest};
 use crate::settings::Settings;
 use crate::spans::Written;
-use crate::{Failure, Handle, Indexing, Reply, Result, Sink, locked, to_json};
+use crate::{Failure, Handle, Indexing, Reply, Result, Sink, to_json};
 
 /// A database, with the ways of the host that opened it.
 #[derive(Clone)]
@@ -24,20 +24,13 @@ pub(crate) struct Backend {
     indexing: Indexing,
     /// The policy's style. The database itself reads only the engine's own.
     pub placeholders: Placeholders,
-    /// Each holds a connection, for which closing would otherwise wait.
-    streams: Arc<Mutex<Vec<Weak<SharedStream>>>>,
 }
 
 impl Backend {
     /// It connects on first use.
     pub fn open(url: &str, policy: Policy, settings: Settings, sink: Option<Sink>, indexing: Indexing) -> Result<Self> {
         let placeholders = policy.placeholders;
-        Ok(Self {
-            database: Database::lazy(url, policy, settings.options(sink)?)?,
-            indexing,
-            placeholders,
-            streams: Arc::default(),
-        })
+        Ok(Self { database: Database::lazy(url, policy, settings.options(sink)?)?, indexing, placeholders })
     }
 
     pub fn with_context(&self, context: Context) -> Self {
@@ -45,10 +38,6 @@ impl Backend {
     }
 
     pub async fn close(&self) {
-        let streams = std::mem::take(&mut *locked(&self.streams));
-        for stream in streams.iter().filter_map(Weak::upgrade) {
-            stream.lock().await.take();
-        }
         self.database.close().await;
     }
 
@@ -145,9 +134,6 @@ impl Call<'_> {
         let rows = stream.next().await?.unwrap_or_else(sandal::Rows::default);
         let reply = Reply::from(stream.verdict().clone());
         let stream = Arc::new(SharedStream::new(Some(stream)));
-        let mut streams = locked(&self.backend.streams);
-        streams.retain(|stream| stream.strong_count() > 0);
-        streams.push(Arc::downgrade(&stream));
         Ok(Reply { rows, handle: Some(Handle::here(Held::Stream(stream))), ..reply })
     }
 
@@ -189,7 +175,7 @@ async fn next_batch(stream: &SharedStream) -> sandal::Result<Reply> {
 }
 
 fn stream_has_ended() -> Error {
-    Error::new(ErrorCode::Connection, "the stream, or its connection, was closed before its last row")
+    Error::new(ErrorCode::Connection, "the stream was closed before its last row")
 }
 
 /// Gives the tool's output, or a preview with the token that resumes the call.

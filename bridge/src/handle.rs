@@ -7,7 +7,7 @@ use sandal_adapters::{Preview, RowStream};
 use crate::child::Lent;
 use crate::{Driver, Failure, Result, Start, block_on, spawn, to_json};
 
-/// A stream is gone once it has been ended, or its database closed.
+/// A stream is gone once it has been ended.
 pub(crate) type SharedStream = tokio::sync::Mutex<Option<RowStream>>;
 
 /// What a request acts on, in the process that answers it.

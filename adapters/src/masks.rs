@@ -1,9 +1,12 @@
 //! Puts masks in place of the values that a verdict names, for every engine.
 
-use aws_lc_rs::hmac;
-use sandal_core::{Mask, Masked, Output, Show};
+use std::borrow::Cow;
 
-use crate::error::{Error, Result};
+use hmac::{Hmac, KeyInit, Mac};
+use sandal_core::{Mask, Masked, Output, Show};
+use sha2::{Digest, Sha256, Sha512};
+
+use crate::error::{Error, ErrorCode, Result};
 use crate::options::Key;
 use crate::rows::{Cell, Rows};
 use crate::value::Value;
@@ -14,40 +17,43 @@ const STARS: &str = "***";
 const LEAST_FOR_LAST4: usize = 8;
 
 /// Makes the text that stands in for a value.
-pub(crate) struct Masker(hmac::Key);
+pub(crate) struct Masker(Hmac<Sha256>);
 
 impl Masker {
     /// With no key, its tokens are equal only among themselves.
     pub fn new(key: Option<&Key>) -> Self {
         let random = crate::token();
-        let secret = hmac::Key::new(hmac::HMAC_SHA256, key.map_or(random.as_bytes(), Key::bytes));
         // The key also seals undo data, so each use has a key of its own.
-        Self(hmac::Key::new(hmac::HMAC_SHA256, hmac::sign(&secret, b"sandal tokens").as_ref()))
+        let own = Sha512::new().chain_update(b"sandal tokens").chain_update(key.map_or(random.as_bytes(), Key::bytes));
+        Self(Hmac::new(&own.finalize()))
     }
 
     /// The mask of a value, given as its text.
     pub fn text(&self, show: Show, value: &str) -> String {
+        let mut mask = String::new();
+        self.write(show, value, &mut mask);
+        mask
+    }
+
+    fn write(&self, show: Show, value: &str, mask: &mut String) {
         match show {
             Show::Last4 if value.chars().nth(LEAST_FOR_LAST4 - 1).is_some() => {
                 let start = value.char_indices().nth_back(3).map_or(value.len(), |(at, _)| at);
-                [STARS, value.split_at(start).1].concat()
+                mask.extend([STARS, value.split_at(start).1]);
             }
-            Show::Hidden | Show::Last4 => STARS.to_owned(),
+            Show::Hidden | Show::Last4 => mask.push_str(STARS),
             Show::Token => {
-                let tag = hmac::sign(&self.0, value.as_bytes());
-                let digits = tag.as_ref().iter().take(8).flat_map(|byte| [byte >> 4, byte & 15]);
-                "tok_".chars().chain(digits.filter_map(|digit| char::from_digit(digit.into(), 16))).collect()
+                let tag = self.0.clone().chain_update(value).finalize().into_bytes();
+                let digits = tag.iter().take(8).flat_map(|byte| [byte >> 4, byte & 15]);
+                mask.push_str("tok_");
+                mask.extend(digits.filter_map(|digit| char::from_digit(digit.into(), 16)));
             }
         }
     }
 
     /// The mask of a cell, unless it is NULL.
     pub fn show(&self, show: Show, cell: Cell<'_>) -> Option<String> {
-        match (cell, cell.as_str()) {
-            (Cell::Null, _) => None,
-            (_, Some(text)) => Some(self.text(show, text)),
-            (_, None) => Some(self.text(show, &cell.to_string())),
-        }
+        (cell != Cell::Null).then(|| self.text(show, &text_of(cell)))
     }
 
     /// Masks the columns of a result. A mask that fits none is an error, since its value may be in another.
@@ -55,12 +61,12 @@ impl Masker {
         for Masked { output, mask } in masks {
             match output {
                 Output::Column(column) if *column < rows.columns().len() => {
-                    rows.replace_column(*column, |cell| self.show(mask.show, cell));
+                    rows.replace_column(*column, |cell, text| self.write(mask.show, &text_of(cell), text));
                 }
                 _ if rows.is_empty() => {}
                 _ => {
                     return Err(Error::new(
-                        crate::error::ErrorCode::Blocked,
+                        ErrorCode::Blocked,
                         "blocked: the result does not have the columns that were to be masked",
                     ));
                 }
@@ -68,6 +74,10 @@ impl Masker {
         }
         Ok(())
     }
+}
+
+fn text_of(cell: Cell<'_>) -> Cow<'_, str> {
+    cell.as_str().map_or_else(|| cell.to_string().into(), Cow::Borrowed)
 }
 
 /// Whether a parameter is, or holds, what a mask shows.

@@ -202,14 +202,17 @@ impl Rows {
         head
     }
 
-    /// Makes a column text: each cell becomes what `replacement` gives for it, or NULL.
-    pub(crate) fn replace_column(&mut self, column: usize, replacement: impl Fn(Cell<'_>) -> Option<String>) {
+    /// Makes a column text: each cell but NULL becomes what `write` adds to an empty string for it.
+    pub(crate) fn replace_column(&mut self, column: usize, write: impl Fn(Cell<'_>, &mut String)) {
+        let mut replacement = String::new();
         for index in (column..self.slots.len()).step_by(self.width.max(1)) {
-            let text = self.slots.get(index).and_then(|slot| replacement(self.cell(*slot)));
+            let Some(slot) = self.slots.get(index).filter(|slot| !matches!(slot, Slot::Null)) else { continue };
+            replacement.clear();
+            write(self.cell(*slot), &mut replacement);
             let start = self.text.len();
-            self.text.extend(text.as_deref());
+            self.text.push_str(&replacement);
             if let Some(slot) = self.slots.get_mut(index) {
-                *slot = if text.is_some() { Slot::Text(TextKind::Text, start, self.text.len()) } else { Slot::Null };
+                *slot = Slot::Text(TextKind::Text, start, self.text.len());
             }
         }
         if let Some(column) = self.columns.get_mut(column) {

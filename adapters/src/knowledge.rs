@@ -35,8 +35,9 @@ struct Cache {
     current: Mutex<Option<Arc<Known>>>,
     /// Held while `current` is rebuilt, which its readers do not wait for.
     rebuilding: Mutex<()>,
-    /// Held while the outline is read, so that a crowd of callers reads it once.
-    outlining: tokio::sync::Mutex<()>,
+    /// Held while the outline is read, so that a crowd of callers reads it once. It holds the last failure and its
+    /// time, so that they do not each wait out a dead server in turn.
+    outlining: tokio::sync::Mutex<Option<(Instant, Error)>>,
     names: Mutex<Option<(Instant, Arc<Catalog>)>>,
 }
 
@@ -121,11 +122,18 @@ impl Inquiry<'_> {
 
     /// Reads the outline, unless the caller before us has read one that `serves`.
     async fn outline_unless(&self, serves: impl Fn(&Known) -> bool) -> Result<Arc<Known>> {
-        let _turn = self.cache.outlining.lock().await;
+        let mut failure = self.cache.outlining.lock().await;
         let before = self.current();
         if let Some(known) = before.as_ref().filter(|known| serves(known)) {
             return Ok(Arc::clone(known));
         }
+        if let Some((_, error)) = failure.as_ref().filter(|(at, _)| *at > self.started) {
+            return Err(error.clone());
+        }
+        self.read_outline(before).await.inspect_err(|error| *failure = Some((Instant::now(), error.clone())))
+    }
+
+    async fn read_outline(&self, before: Option<Arc<Known>>) -> Result<Arc<Known>> {
         let outlined_at = Instant::now();
         let catalog = self.engine.outline(self.context).await?;
         let outline = match &before {

@@ -4,8 +4,9 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
-use sandal_adapters::{Policy, connect, without_password};
+use sandal_adapters::{Database, ErrorCode, Options, Policy, connect, without_password};
 use sandal_tests::{PrivateServer, unique_name};
 
 use crate::support::*;
@@ -107,4 +108,16 @@ async fn mariadb_logs_in_with_ed25519() {
     ));
     assert!(connect(&fresh.url_as(&name, WORD), Policy::default()).await.is_ok());
     assert!(connect(&fresh.url_as(&name, "wrong"), Policy::default()).await.unwrap_err().message().contains("denied"));
+}
+
+#[tokio::test]
+async fn a_crowd_shares_one_wait_for_a_server_that_never_answers() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let options = Options { connect_timeout: Duration::from_millis(200), ..Options::default() };
+    let db =
+        Database::lazy(&format!("postgres://ana@{}/shop", silent.local_addr().unwrap()), policy(""), options).unwrap();
+    let outcomes = futures_util::future::join_all((0..20).map(|_| db.query("SELECT 1", &[]))).await;
+    assert!(outcomes.iter().all(|outcome| outcome.as_ref().is_err_and(|error| error.code() == ErrorCode::Connection)));
+    silent.set_nonblocking(true).unwrap();
+    assert_eq!(silent.incoming().map_while(Result::ok).count(), 1);
 }

@@ -13,22 +13,26 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types, clippy::print_stdout, clippy::print_stderr)]
 #![deny(clippy::dbg_macro, clippy::unused_async)]
 
+mod bind;
+mod builtins;
 pub mod catalog;
 mod dialect;
 mod finding;
 mod guard;
 mod inputs;
+mod judge;
+mod load;
 mod mongodb;
 mod name;
+mod parse;
 mod plan;
 mod policy;
-mod postgres;
 mod redacted;
+mod rewrite;
 mod rule;
 mod rules;
-mod source;
-mod sql;
-mod sqlite_mysql;
+mod syntax;
+mod text;
 mod tier;
 mod tool;
 mod verdict;
@@ -51,7 +55,7 @@ pub use crate::{
         PolicyError, RowRange, Show, Tenancy, TenantRule, Tool,
     },
     rule::Rule,
-    sql::{
+    text::{
         placeholders::Placeholder,
         script::{Ending, ScriptStatement},
     },

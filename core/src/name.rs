@@ -53,3 +53,21 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
     };
     candidates.into_iter().filter_map(|candidate| Some((distance(candidate)?, candidate))).min().map(|(_, name)| name)
 }
+
+/// A thing that a statement drops, truncates, renames or replaces.
+#[derive(Clone)]
+pub(crate) struct Object {
+    /// In lower case, such as `table` or `materialized view`.
+    pub kind: String,
+    pub name: String,
+}
+
+impl Object {
+    pub fn new(kind: &str, name: impl ToString) -> Self {
+        Self { kind: kind.to_owned(), name: name.to_string() }
+    }
+
+    pub fn describe(&self) -> String {
+        if self.name.is_empty() { format!("the {}", self.kind) } else { format!("the {} `{}`", self.kind, self.name) }
+    }
+}

@@ -53,8 +53,20 @@ pub struct Plan {
     pub on_admin: bool,
     /// MongoDB: the names in `renameCollection` and `to` lack their database, which the adapter puts in front.
     pub relative_names: bool,
+    pub(crate) places: Places,
+}
+
+/// Where an adapter can add to the text of a SQL statement's own write, in bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Places {
+    /// The condition of an UPDATE or DELETE. Without one, it is empty, and stands where WHERE would.
+    pub filter: Option<std::ops::Range<usize>>,
+    pub has_filter: bool,
+    /// The end of RETURNING, or the place for it.
+    pub returning: Option<usize>,
+    pub has_returning: bool,
     /// MySQL: where a single-table UPDATE or DELETE has its LIMIT clause or could take one, and its own limit.
-    pub(crate) cap: Option<(std::ops::Range<usize>, u64)>,
+    pub limit: Option<(std::ops::Range<usize>, u64)>,
 }
 
 /// An output that holds masked values.
@@ -133,7 +145,7 @@ pub struct Sql(pub Vec<Piece>);
 /// A piece of [`Sql`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
-    /// Text as the engine reads it.
+    /// Text, in the style of the caller's placeholders.
     Text(String),
     /// The caller's parameter at this position, from 0.
     Param(usize),
@@ -210,9 +222,9 @@ pub enum Action {
 /// The rows of a [`Write`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Rows {
-    /// The statement spells out this many new rows.
+    /// A MongoDB command spells out this many new documents.
     Listed(u64),
-    /// A query produces the new rows, and this counts them.
+    /// A MERGE produces the new rows, and this counts them.
     Produced(DryRun),
     /// A SQL insert proposes them.
     Inserted(Insertion),
@@ -251,36 +263,6 @@ pub struct Selection {
     pub tail: Sql,
     /// It calls nothing whose value differs each time.
     pub repeatable: bool,
-    pub(crate) with_text: String,
-    pub(crate) from_text: String,
-    pub(crate) limited: bool,
-    pub(crate) params: Vec<usize>,
-}
-
-impl Selection {
-    /// The name or alias that qualifies the table's columns in [`select`](Self::select), as SQL.
-    pub fn qualifier(&self) -> &str {
-        &self.qualifier
-    }
-
-    /// A read of the rows with `list` as its select list, which must hold no parameter. The read can start with WITH
-    /// and end with the write's own LIMIT, so use it as a derived table.
-    pub fn select(&self, list: &str) -> String {
-        format!("{}SELECT {list} FROM {}", self.with_text, self.from_text)
-    }
-
-    /// A query that counts the rows.
-    pub fn count(&self) -> String {
-        match self.limited {
-            true => format!("{}SELECT count(*) FROM (SELECT 1 FROM {}) AS sandal_rows", self.with_text, self.from_text),
-            false => self.select("count(*)"),
-        }
-    }
-
-    /// The positions, among the caller's parameters, of those that both queries take.
-    pub fn params(&self) -> &[usize] {
-        &self.params
-    }
 }
 
 /// The documents that one statement of a MongoDB write selects.

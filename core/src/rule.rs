@@ -142,7 +142,7 @@ rules! {
             "leave it out everywhere; if you mean another table's column, qualify it with that table's name"
         ExposesColumn "exposes-column" "takes in whole rows, which include the denied `{}`"
             "name each column that you need, in place of `*`, a whole row, a column alias list or a natural join"
-        ClosedCatalog "closed-catalog" "`{}` holds credentials, or samples of data that the policy denies"
+        ClosedCatalog "closed-catalog" "`{}` holds credentials, or tells of data that the policy closes"
             "use a catalog without secrets, or have the operator name this one in `access.tables`"
         ReadOnlyTable "read-only-table" "the policy does not let `{}` be written" "read it only, or write another table"
         MaskedUse "masked-use" "uses the masked `{}` in a way that could reveal it"
@@ -184,6 +184,12 @@ rules! {
 }
 
 impl Rule {
+    /// Whether it is about DDL or administration.
+    pub(crate) fn changes_more_than_rows(self) -> bool {
+        matches!(self.tier(), Some(Tier::Structural | Tier::Destructive | Tier::Wipe | Tier::Admin))
+            && !matches!(self, Self::UnboundedMutation | Self::WritesCatalog)
+    }
+
     /// Whether it warns of an answer that is partial or may mislead, without bearing on the decision.
     pub fn is_warning(self) -> bool {
         matches!(self, Self::ColumnsLeftOut | Self::MultipliedAggregate | Self::NotInNull)

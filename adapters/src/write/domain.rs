@@ -122,7 +122,7 @@ impl Database {
             guard.check_tool(&tool.name, &tool.arguments, context).map_err(|error| Error::argument(error.to_string()))
         };
         let bound = self.judge(check, |call| &call.verdict).await.and_then(|call| {
-            let ToolCall { verdict, params, arguments, rows } = call;
+            let ToolCall { verdict, params, arguments, rows, .. } = call;
             let key =
                 tool.idempotency_key.as_ref().map(|key| Key::new(self, key, &tool.name, &arguments)).transpose()?;
             let query = verdict.query.clone().or_else(|| verdict.query_if_approved.clone()).unwrap_or_default();
@@ -133,7 +133,7 @@ impl Database {
                 Some(time) if times.contains(&&param) => Value::Timestamp(time.to_owned()),
                 _ => param.into(),
             };
-            Ok((Checked { verdict, must_change: Some(rows), key }, query, params.into_iter().map(typed).collect()))
+            Ok((Checked { verdict, must_change: rows, key }, query, params.into_iter().map(typed).collect()))
         });
         bound.or_else(|error| Entry::new(self, "execute", None).finish(Err(error)))
     }

@@ -134,8 +134,8 @@ impl Surveyor<'_> {
         match &write.rows {
             _ if graph.nodes.len() == 1 => {}
             Selected::Selected(selection) => {
-                let root = selection.select(&qualified(selection, &graph.root_columns()));
-                self.cascades(&graph, &root, selection.params());
+                let (root, params) = self.select(selection, &qualified(selection, &graph.root_columns()));
+                self.cascades(&graph, &root, &params);
             }
             _ => self.survey.other_gap = Some("foreign keys cascade from rows that no read can select"),
         }
@@ -144,7 +144,27 @@ impl Surveyor<'_> {
 
     fn own(&mut self, write: &Write, target: Option<usize>, relation: Option<&Relation>) {
         let (rows, sample, upsert) = match &write.rows {
-            Selected::Unknown | Selected::Inserted(_) => {
+            Selected::Inserted(inserted) => {
+                let own = match &inserted.rows {
+                    sandal_core::NewRows::Values(rows) => Own::Listed(rows.len() as u64),
+                    sandal_core::NewRows::Query { query, .. } => {
+                        let from = [
+                            vec![sandal_core::Piece::Text("(".into())],
+                            query.0.clone(),
+                            vec![sandal_core::Piece::Text("\n) AS sandal_rows".into())],
+                        ];
+                        let rows = Selection {
+                            with: inserted.with.clone(),
+                            from: sandal_core::Sql(from.concat()),
+                            ..Selection::default()
+                        };
+                        let (count, params) = self.select(&rows, "count(*)");
+                        Own::Produced(Query::sql(count, &params, self.params))
+                    }
+                };
+                return self.survey.own.push(own);
+            }
+            Selected::Unknown => {
                 return self.survey.own_gap = Some("no read can tell which rows it changes");
             }
             Selected::Listed(rows) => return self.survey.own.push(Own::Listed(*rows)),
@@ -158,7 +178,9 @@ impl Surveyor<'_> {
             Selected::Produced(_) => return self.survey.own_gap = Some("no read can tell which documents it changes"),
             Selected::Selected(selection) => {
                 let sample = relation.and_then(|relation| self.sample(selection, relation));
-                (Query::sql(selection.count(), selection.params(), self.params), sample, false)
+                let (rows, params) = self.select(selection, "1");
+                let count = format!("SELECT count(*) FROM ({rows}\n) AS sandal_rows");
+                (Query::sql(count, &params, self.params), sample, false)
             }
             Selected::Matched(matched) => {
                 let limit = matched.single.then(|| doc! { "$limit": 1 });
@@ -177,9 +199,29 @@ impl Surveyor<'_> {
     fn sample(&self, selection: &Selection, relation: &Relation) -> Option<Query> {
         let open = relation.columns.iter().filter(|column| self.guard.allows_column(&relation.name, column));
         let open: Vec<_> = open.map(|column| self.database.dialect().quote(column)).collect();
-        let rows = (!open.is_empty()).then(|| selection.select(&qualified(selection, &open)))?;
+        let (rows, params) = (!open.is_empty()).then(|| self.select(selection, &qualified(selection, &open)))?;
         let text = format!("SELECT * FROM ({rows}\n) AS sandal_rows LIMIT {SAMPLE_ROWS}");
-        Some(Query::sql(text, selection.params(), self.params))
+        Some(Query::sql(text, &params, self.params))
+    }
+
+    /// A read of the selected rows, and the positions of the parameters it takes.
+    fn select(&self, selection: &Selection, list: &str) -> (String, Vec<usize>) {
+        use sandal_core::Piece;
+        let mut params = Vec::new();
+        let mut text = |sql: &sandal_core::Sql| -> String {
+            let pieces = sql.0.iter().map(|piece| match piece {
+                Piece::Text(text) | Piece::Proposed(text) => text.clone(),
+                Piece::Param(position) => {
+                    params.push(*position);
+                    if self.database.dialect() == Dialect::Postgres { format!("${}", params.len()) } else { "?".into() }
+                }
+            });
+            pieces.collect()
+        };
+        let [with, from, filter, tail] =
+            [&selection.with, &selection.from, &selection.filter, &selection.tail].map(&mut text);
+        let keyword = if filter.is_empty() { "" } else { " WHERE " };
+        (format!("{with}SELECT {list} FROM {from}{keyword}{filter}{tail}"), params)
     }
 
     async fn explore(&mut self, relation: Relation, effect: Effect) -> Result<Graph> {
@@ -299,7 +341,7 @@ pub(super) fn all_rows(dialect: Dialect, relation: &Relation, alone: bool, most:
 }
 
 fn qualified(selection: &Selection, columns: &[String]) -> String {
-    columns.iter().map(|column| format!("{}.{column}", selection.qualifier())).collect::<Vec<_>>().join(", ")
+    columns.iter().map(|column| format!("{}.{column}", selection.qualifier)).collect::<Vec<_>>().join(", ")
 }
 
 fn aggregate(collection: &TableName, matched: &Match, stages: impl Iterator<Item = Document>) -> Query {

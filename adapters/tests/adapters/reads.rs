@@ -138,7 +138,7 @@ async fn reads_keep_parallel_plans_and_admit_extension_functions(engine: Engine)
     let fresh = family(engine);
     fresh.execute(&format!(
         "CREATE EXTENSION pg_trgm; ALTER DATABASE {} SET debug_parallel_query = on;
-         CREATE FUNCTION mine() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 1'",
+         CREATE FUNCTION mine() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 1; END'",
         fresh.name()
     ));
     let db = open(&fresh, "").await;

@@ -74,6 +74,7 @@ fn assert_no_circle(package: &str) {
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
+    assert_no_circle("core");
     assert_no_circle("adapters");
 }
 

@@ -1,7 +1,7 @@
 //! What an operator permits.
 
 mod data;
-mod load;
+mod error;
 mod tools;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     data::{Access, Mask, Show, Tenancy, TenantRule},
-    load::PolicyError,
+    error::PolicyError,
     tools::{Argument, ArgumentType, ContextValue, RowRange, Tool},
 };
 use crate::{Decision, Tier};
@@ -90,7 +90,7 @@ impl Policy {
     }
 }
 
-fn most_permissive(tier: Tier) -> Decision {
+pub(crate) fn most_permissive(tier: Tier) -> Decision {
     match tier {
         Tier::Read | Tier::Write | Tier::Structural | Tier::Mutation => Decision::Allow,
         Tier::Destructive | Tier::Wipe | Tier::Admin => Decision::Confirm,

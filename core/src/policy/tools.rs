@@ -7,18 +7,26 @@ use std::collections::BTreeMap;
 
 use crate::Dialect;
 
-/// A write that an operator wrote. It runs even while free-form writes are blocked.
+/// A read or a write that an operator wrote. It runs even while free-form writes are blocked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     /// What it does, for the model.
     pub description: String,
-    /// One insert, or one filtered update or delete. SQL names an argument as `:name`, and MongoDB as
-    /// `{"$param": "name"}`.
+    /// One read, one insert, or one filtered update or delete. SQL names an argument as `:name`, and MongoDB as
+    /// `{"$param": "name"}`. It is empty if the tool has `steps`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub statement: String,
-    /// How many rows it must change. Any other number rolls it back.
-    pub rows: RowRange,
-    /// Whether a person must approve each call. True unless set.
+    /// Several writes in place of `statement`, which run in order, all or none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<String>,
+    /// How many rows it must change, in all. Any other number rolls it back. A read has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<RowRange>,
+    /// It may use denied and masked columns in its filter and assignments. Its results are masked all the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trusted: bool,
+    /// Whether a person must approve each call of a write. True unless set.
     #[serde(default = "yes")]
     pub approval: bool,
     /// The engine that the statement is for. If unset, it must be sound on at least one.
@@ -118,6 +126,16 @@ pub enum ContextValue {
 }
 
 impl Tool {
+    /// Whether it only reads.
+    pub fn is_read(&self) -> bool {
+        self.rows.is_none()
+    }
+
+    /// Its one statement, or each of its steps.
+    pub fn statements(&self) -> &[String] {
+        if self.steps.is_empty() { std::slice::from_ref(&self.statement) } else { &self.steps }
+    }
+
     /// The JSON Schema of the arguments that a model supplies.
     pub fn input_schema(&self) -> Map<String, Value> {
         let visible = || self.arguments.iter().filter(|(_, argument)| argument.context.is_none());

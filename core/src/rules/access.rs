@@ -2,67 +2,38 @@
 //!
 //! Denials ignore letter case, so that no spelling slips past. An opening matches a name as the engine stores it.
 
-use std::sync::LazyLock;
-
-use rustc_hash::{FxHashMap, FxHashSet};
-
+use super::catalogs::{self, COUNT_COLUMNS, COUNTS, CREDENTIALS, POSTGRES_CATALOGS, SAMPLES, STATEMENTS};
 use crate::{Dialect, Mask, Policy, Rule, TableName, name::folded};
 
-/// Catalogs that hold passwords or their hashes, as (schema, table).
-const CREDENTIALS: &[(Dialect, &str, &[&str])] = &[
-    (
-        Dialect::Postgres,
-        "pg_catalog",
-        &[
-            "pg_authid",
-            "pg_shadow",
-            "pg_user_mapping",
-            "pg_user_mappings",
-            "pg_subscription",
-            "pg_hba_file_rules",
-            "pg_file_settings",
-            "pg_largeobject",
-        ],
-    ),
-    (Dialect::Postgres, "information_schema", &["user_mapping_options", "_pg_user_mappings"]),
-    (
-        Dialect::Mysql,
-        "mysql",
-        &["user", "global_priv", "password_history", "servers", "slave_master_info", "general_log", "slow_log"],
-    ),
-    (Dialect::Mongodb, "*", &["system.users", "system.keys"]),
-];
-
-/// Catalogs that show other tables' values, and so are closed as soon as any data is.
-const SAMPLES: &[(Dialect, &str, &[&str])] = &[
-    (
-        Dialect::Postgres,
-        "pg_catalog",
-        &["pg_stats", "pg_stats_ext", "pg_stats_ext_exprs", "pg_statistic", "pg_statistic_ext_data"],
-    ),
-    (Dialect::Postgres, "pg_toast", &["*"]),
-    (Dialect::Mysql, "information_schema", &["column_statistics", "innodb_ft_index_cache", "innodb_ft_index_table"]),
-    (Dialect::Mysql, "mysql", &["column_stats"]),
-    (Dialect::Mysql, "performance_schema", &["data_locks"]),
-    (Dialect::Sqlite, "*", &["sqlite_stat3", "sqlite_stat4", "sqlite_dbpage", "sqlite_dbdata"]),
-    (Dialect::Mongodb, "*", &["oplog.rs", "system.profile", "system.preimages", "system.buckets.*"]),
-];
-
-static POSTGRES_CATALOGS: LazyLock<FxHashSet<&str>> =
-    LazyLock::new(|| include_str!("../../data/postgres-catalogs.txt").split_ascii_whitespace().collect());
+/// Sandal's own tables, which no query may reach.
+const LEDGER: &str = "sandal_ledger*";
 
 #[derive(Clone, Debug)]
-struct TablePattern {
-    schema: Option<String>,
-    name: String,
+pub(crate) struct TablePattern {
+    pub schema: Option<String>,
+    pub name: String,
 }
 
-/// What a view or a partition inherits from the tables behind it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Derived {
-    pub schema: Option<String>,
-    pub whole: bool,
-    pub columns: Vec<String>,
+impl TablePattern {
+    /// A collection's name can hold dots, and has no schema.
+    pub fn new(dialect: Dialect, pattern: &str) -> Self {
+        match pattern.split_once('.') {
+            Some((schema, name)) if dialect != Dialect::Mongodb => {
+                Self { schema: Some(schema.to_owned()), name: name.to_owned() }
+            }
+            _ => Self { schema: None, name: pattern.to_owned() },
+        }
+    }
+
+    /// The table and column that a column's pattern names. Both a collection's name and a field's path can hold dots,
+    /// so there every split counts.
+    pub fn of_column(dialect: Dialect, pattern: &str) -> Vec<(Self, String)> {
+        let splits = if dialect == Dialect::Mongodb { usize::MAX } else { 1 };
+        let dots = pattern.rmatch_indices('.').take(splits).filter_map(|(at, _)| pattern.split_at_checked(at));
+        let columns: Vec<_> =
+            dots.map(|(name, column)| (Self::new(dialect, name), column.trim_start_matches('.').to_owned())).collect();
+        if columns.is_empty() { vec![(Self::new(dialect, "*"), pattern.to_owned())] } else { columns }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -79,30 +50,23 @@ pub(crate) struct AccessRules {
     /// The names of this dialect's credential catalogs.
     credentials: Vec<&'static str>,
     credential_initials: u32,
-    /// By lower-case table name.
-    derived: FxHashMap<String, Vec<Derived>>,
+    has_tenancy: bool,
 }
 
 impl AccessRules {
     pub fn new(dialect: Dialect, policy: &Policy, default_schema: Option<&str>) -> Self {
         let access = &policy.access;
-        let table = |pattern: &str| match pattern.split_once('.').filter(|_| dialect != Dialect::Mongodb) {
-            Some((schema, name)) => TablePattern { schema: Some(schema.to_owned()), name: name.to_owned() },
-            None => TablePattern { schema: None, name: pattern.to_owned() },
-        };
-        let columns = |pattern: &str| {
-            // Both a collection's name and a field's path can hold dots, so every split counts.
-            let splits = if dialect == Dialect::Mongodb { usize::MAX } else { 1 };
-            let dots = pattern.rmatch_indices('.').take(splits).filter_map(|(at, _)| pattern.split_at_checked(at));
-            let mut columns: Vec<_> =
-                dots.map(|(name, column)| (table(name), column.trim_start_matches('.').to_owned())).collect();
-            if columns.is_empty() {
-                columns.push((table("*"), pattern.to_owned()));
-            }
-            columns
-        };
-        let denied = access.deny_columns.iter().chain(access.masks.keys().filter(|_| dialect != Dialect::Mongodb));
-        let deny_columns = denied.flat_map(|pattern| columns(pattern)).collect();
+        let table = |pattern: &str| TablePattern::new(dialect, pattern);
+        let columns = |pattern: &str| TablePattern::of_column(dialect, pattern);
+        let mut deny_columns: Vec<_> = access.deny_columns.iter().flat_map(|pattern| columns(pattern)).collect();
+        for (applies, catalogs) in [(policy.restricts_data(), STATEMENTS), (policy.tenancy.is_some(), COUNT_COLUMNS)] {
+            let is_listed =
+                |name: &str| access.tables.iter().flatten().any(|listed| table(listed).name == table(name).name);
+            let own = catalogs.iter().filter(|(own, name, _)| applies && *own == dialect && !is_listed(name));
+            deny_columns.extend(
+                own.flat_map(|(_, name, columns)| columns.iter().map(|column| (table(name), (*column).to_owned()))),
+            );
+        }
         let masks = access
             .masks
             .iter()
@@ -129,21 +93,22 @@ impl AccessRules {
                 .map(|tables| tables.iter().map(|pattern| table(pattern)).collect()),
             credential_initials: credentials.iter().fold(0, |all, name| all | initial(name)),
             credentials,
-            derived: FxHashMap::default(),
+            has_tenancy: policy.tenancy.is_some(),
         }
-    }
-
-    /// Only a credential catalog can be refused, and a token shows that.
-    pub fn can_screen(&self) -> bool {
-        !self.restricted && self.derived.is_empty()
     }
 
     pub fn default_schema(&self) -> Option<&str> {
         self.default_schema.as_deref()
     }
 
-    pub fn has_column_rules(&self) -> bool {
-        !self.deny_columns.is_empty() || !self.derived.is_empty()
+    /// Whether a rule could apply to a column of this name, in some table.
+    pub fn watches(&self, column: &str) -> bool {
+        let patterns = self
+            .deny_columns
+            .iter()
+            .map(|(_, pattern)| pattern)
+            .chain(self.masks.iter().map(|(_, pattern, _)| pattern));
+        patterns.into_iter().any(|pattern| glob(pattern, column, true))
     }
 
     /// The schema that a table is known to be in. PostgreSQL looks in `pg_catalog` first.
@@ -171,44 +136,55 @@ impl AccessRules {
 
     /// Whether `name` is that of a credential catalog in some schema.
     #[inline]
-    pub fn may_hold_credentials(&self, name: &str) -> bool {
+    fn may_hold_credentials(&self, name: &str) -> bool {
         self.credential_initials & initial(name) != 0
             && self.credentials.iter().any(|closed| closed.eq_ignore_ascii_case(name))
     }
 
     /// Why a table is closed, if it is.
     pub fn refusal(&self, schema: Option<&str>, name: &str) -> Option<Rule> {
-        if self.can_screen()
-            && !glob("sandal_ledger*", name, true)
-            && name.is_ascii()
-            && !self.may_hold_credentials(name)
-        {
+        if let Some(rule) = self.denial(schema, name) {
+            return Some(rule);
+        }
+        let schema = if self.restricted { self.schema_of(schema, name) } else { return None };
+        let is_open_schema = match schema {
+            Some(schema) => self.opens_schema(schema),
+            None => self.schemas.as_ref().is_none_or(|open| !open.is_empty()),
+        };
+        if !is_open_schema {
+            return Some(if schema.is_some() { Rule::DeniedSchema } else { Rule::DeniedTable });
+        }
+        let is_listed = |open: &Vec<TablePattern>| open.iter().any(|pattern| self.lists(pattern, schema, name, false));
+        (!self.tables.as_ref().is_none_or(is_listed)).then_some(Rule::DeniedTable)
+    }
+
+    /// Why a table is closed whatever the lists of open schemas and tables say.
+    fn denial(&self, schema: Option<&str>, name: &str) -> Option<Rule> {
+        if glob(LEDGER, name, true) {
+            return Some(Rule::DeniedTable);
+        }
+        if !self.restricted && name.is_ascii() && !self.may_hold_credentials(name) {
             return None;
         }
         let schema = self.schema_of(schema, name);
-        let listed =
-            |exactly: bool| self.tables.iter().flatten().any(|pattern| self.lists(pattern, schema, name, exactly));
-        if glob("sandal_ledger*", name, true) {
+        if self.deny_tables.iter().any(|pattern| self.denies(pattern, schema, name)) {
             return Some(Rule::DeniedTable);
         }
-        let closed =
-            self.is_among(CREDENTIALS, schema, name) || self.restricted && self.is_among(SAMPLES, schema, name);
-        if self.deny_tables.iter().any(|pattern| self.denies(pattern, schema, name))
-            || self.derived(schema, name).any(|derived| derived.whole)
-        {
-            Some(Rule::DeniedTable)
-        } else if closed && !listed(true) {
-            Some(Rule::ClosedCatalog)
-        } else if !schema.map_or(self.schemas.as_ref().is_none_or(|open| !open.is_empty()), |s| self.opens_schema(s)) {
-            Some(if schema.is_some() { Rule::DeniedSchema } else { Rule::DeniedTable })
-        } else {
-            (self.tables.is_some() && !listed(false)).then_some(Rule::DeniedTable)
-        }
+        let is_closed = self.is_among(CREDENTIALS, schema, name)
+            || self.restricted && self.is_among(SAMPLES, schema, name)
+            || self.has_tenancy && self.is_among(COUNTS, schema, name);
+        (is_closed && !self.tables.iter().flatten().any(|pattern| self.lists(pattern, schema, name, true)))
+            .then_some(Rule::ClosedCatalog)
     }
 
     /// Whether a denial closes a table, whatever the lists of open schemas and tables say.
     pub fn denies_table(&self, schema: Option<&str>, name: &str) -> bool {
-        self.denials_only().refusal(schema, name).is_some()
+        self.denial(schema, name).is_some()
+    }
+
+    /// Whether a pattern of the policy that opens tables takes in this one.
+    pub fn names(&self, pattern: &str, table: &TableName) -> bool {
+        self.lists(&TablePattern::new(self.dialect, pattern), table.schema.as_deref(), &table.name, false)
     }
 
     /// Whether `access.tables` names this one, which is the operator's word that what it shows may be seen.
@@ -223,20 +199,12 @@ impl AccessRules {
             .is_none_or(|open| open.iter().any(|pattern| self.lists(pattern, schema, name, false)))
     }
 
-    /// The same rules with every schema and table open, and only the denials left.
-    pub fn denials_only(&self) -> Self {
-        Self { schemas: None, tables: None, ..self.clone() }
-    }
-
     /// The patterns of a table's denied columns.
     pub fn denied_columns<'a>(&'a self, schema: Option<&'a str>, name: &'a str) -> impl Iterator<Item = &'a str> {
-        let written = self.deny_columns.iter().filter(move |(table, _)| self.denies(table, schema, name));
-        let derived = self.derived(schema, name).flat_map(|derived| &derived.columns);
-        written.map(|(_, column)| column).chain(derived).map(String::as_str)
-    }
-
-    pub fn denies_column(&self, schema: Option<&str>, table: &str, column: &str) -> bool {
-        self.denied_columns(schema, table).any(|pattern| self.covers(pattern, column))
+        self.deny_columns
+            .iter()
+            .filter(move |(table, _)| self.governs(table, schema, name))
+            .map(|(_, column)| column.as_str())
     }
 
     /// The patterns of a table's masked columns, each with its mask.
@@ -247,7 +215,7 @@ impl AccessRules {
     ) -> impl Iterator<Item = (&'a str, Mask)> {
         self.masks
             .iter()
-            .filter(move |(table, ..)| self.denies(table, schema, name))
+            .filter(move |(table, ..)| self.governs(table, schema, name))
             .map(|(_, column, mask)| (column.as_str(), *mask))
     }
 
@@ -259,26 +227,26 @@ impl AccessRules {
         }
     }
 
-    /// Adds to what a table inherits, and says whether that was news.
-    pub fn derive(&mut self, table: &TableName, whole: bool, columns: Vec<String>) -> bool {
-        let schema = table.schema.as_deref();
-        let whole = whole && !self.derived(schema, &table.name).any(|derived| derived.whole);
-        let is_new = |column: &String| !self.denied_columns(schema, &table.name).any(|known| known == column);
-        let columns: Vec<_> = columns.into_iter().filter(is_new).collect();
-        let is_news = whole || !columns.is_empty();
-        if is_news {
-            let derived = Derived { schema: table.schema.clone(), whole, columns };
-            self.derived.entry(folded(&table.name)).or_default().push(derived);
+    /// Whether a column's rule applies to a table. One for every table is about the user's own, and not the engine's.
+    fn governs(&self, pattern: &TablePattern, schema: Option<&str>, name: &str) -> bool {
+        let schema = self.schema_of(schema, name);
+        let is_for_all = pattern.name == "*" && pattern.schema.is_none();
+        let only_describes = || self.dialect != Dialect::Mongodb && self.describes_schema(schema, name);
+        self.denies(pattern, schema, name) && !(is_for_all && only_describes())
+    }
+
+    fn describes_schema(&self, schema: Option<&str>, name: &str) -> bool {
+        match schema {
+            _ if self.dialect == Dialect::Sqlite => glob("sqlite_*", name, true),
+            Some(schema) => {
+                schema.eq_ignore_ascii_case("information_schema")
+                    || self.dialect == Dialect::Postgres && schema == "pg_catalog"
+            }
+            None => false,
         }
-        is_news
     }
 
-    fn derived<'a>(&'a self, schema: Option<&'a str>, name: &str) -> impl Iterator<Item = &'a Derived> + use<'a> {
-        let alike = if self.derived.is_empty() { None } else { self.derived.get(&folded(name)) };
-        alike.into_iter().flatten().filter(move |derived| self.may_be_in(derived.schema.as_deref(), schema))
-    }
-
-    fn is_among(&self, catalogs: &[(Dialect, &str, &[&str])], schema: Option<&str>, name: &str) -> bool {
+    fn is_among(&self, catalogs: catalogs::Tables, schema: Option<&str>, name: &str) -> bool {
         let is_in = |closed: &str| match schema {
             Some(schema) => glob(closed, schema, true),
             None => {
@@ -291,7 +259,7 @@ impl AccessRules {
         })
     }
 
-    fn denies(&self, pattern: &TablePattern, schema: Option<&str>, name: &str) -> bool {
+    pub fn denies(&self, pattern: &TablePattern, schema: Option<&str>, name: &str) -> bool {
         glob(&pattern.name, name, true) && self.may_be_in(pattern.schema.as_deref(), schema)
     }
 

@@ -1,57 +1,35 @@
 //! The function allow-list.
 
-use std::{borrow::Cow, sync::LazyLock};
-
 use rustc_hash::FxHashMap;
 
-use super::access::glob;
-use crate::{Catalog, Dialect, Rule, catalog::Function};
+use super::{
+    access::glob,
+    catalogs::{COUNT_FUNCTIONS, STATEMENT_FUNCTIONS},
+};
+use crate::{
+    Catalog, Dialect, Policy, Rule,
+    builtins::{Builtin, builtin, fold},
+    catalog::{Function, Operator},
+};
 
 /// A call, as written.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Call<'a> {
     pub schema: Option<&'a str>,
     pub name: &'a str,
+    /// How many arguments it has, if that is known.
+    pub arity: Option<usize>,
 }
 
 impl<'a> Call<'a> {
     pub fn bare(name: &'a str) -> Self {
-        Self { schema: None, name }
+        Self { schema: None, name, arity: None }
     }
-}
 
-/// What the lists in `data/` say about a function.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Known {
-    /// Unset if it is harmless.
-    pub rule: Option<Rule>,
-    pub volatile: bool,
-    pub takes_row: bool,
-    pub aggregate: bool,
-}
-
-type List = FxHashMap<&'static str, Known>;
-
-static POSTGRES: LazyLock<List> = LazyLock::new(|| load(include_str!("../../data/postgres-functions.txt")));
-static MYSQL: LazyLock<List> = LazyLock::new(|| load(include_str!("../../data/mysql-functions.txt")));
-static SQLITE: LazyLock<List> = LazyLock::new(|| load(include_str!("../../data/sqlite-functions.txt")));
-static MONGODB: LazyLock<List> = LazyLock::new(|| load(include_str!("../../data/mongodb-operators.txt")));
-
-/// Reads sections such as `[harmless volatile]` or `[sleeps]`, each followed by its names.
-fn load(text: &'static str) -> List {
-    let mut list = List::with_capacity_and_hasher(text.len() / 12, rustc_hash::FxBuildHasher);
-    let mut known = Known { rule: Some(Rule::InternalFunction), ..Known::default() };
-    for line in text.lines().filter(|line| !line.starts_with('#')) {
-        let Some(heading) = line.strip_prefix('[') else {
-            list.extend(line.split_ascii_whitespace().map(|name| (name, known)));
-            continue;
-        };
-        let has = |wanted: &str| heading.trim_end_matches(']').split(' ').any(|word| word == wanted);
-        let rule = Rule::ALL.iter().copied().find(|rule| has(rule.id())).unwrap_or(Rule::InternalFunction);
-        let rule = (!has("harmless")).then_some(rule);
-        known = Known { rule, volatile: has("volatile"), takes_row: has("row"), aggregate: has("aggregate") };
+    /// The call that an operator makes.
+    pub fn behind(operator: &'a Operator) -> Self {
+        Self { schema: Some(&operator.function_schema), ..Self::bare(&operator.function) }
     }
-    list
 }
 
 #[derive(Debug)]
@@ -60,35 +38,45 @@ pub(crate) struct Functions {
     /// The policy's patterns, as (schema, name).
     allowed: Vec<(Option<String>, String)>,
     installed: FxHashMap<String, Vec<Function>>,
-    /// The only schema that an unqualified call can reach, if there is just one.
+    /// The schemas that an unqualified call can reach.
     searched: Vec<String>,
+    /// The built-ins that would give away what the policy closes.
+    closed: Vec<&'static str>,
+    /// The operators whose functions are not known to be harmless.
+    doubtful_operators: Vec<Operator>,
 }
 
 impl Functions {
-    pub fn new(dialect: Dialect, allowed: &[String], catalog: &Catalog) -> Self {
+    pub fn new(dialect: Dialect, policy: &Policy, catalog: &Catalog) -> Self {
         let split = |pattern: &String| match pattern.split_once('.') {
             Some((schema, name)) => (Some(schema.to_owned()), name.to_owned()),
             None => (None, pattern.clone()),
         };
-        let searched = catalog.search_path.iter().cloned().chain(["pg_catalog".to_owned()]).collect();
-        let mut functions =
-            Self { dialect, allowed: allowed.iter().map(split).collect(), installed: FxHashMap::default(), searched };
+        let mut installed = FxHashMap::<_, Vec<_>>::default();
         for function in &catalog.functions {
-            let name = functions.fold(&function.name).into_owned();
-            functions.installed.entry(name).or_default().push(function.clone());
+            installed.entry(fold(dialect, &function.name).into_owned()).or_default().push(function.clone());
         }
+        let closed = [(policy.restricts_data(), STATEMENT_FUNCTIONS), (policy.tenancy.is_some(), COUNT_FUNCTIONS)];
+        let mut functions = Self {
+            dialect,
+            allowed: policy.access.functions.iter().map(split).collect(),
+            installed,
+            searched: catalog.search_path.iter().cloned().chain(["pg_catalog".to_owned()]).collect(),
+            closed: closed.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, names)| names).copied().collect(),
+            doubtful_operators: Vec::new(),
+        };
+        let is_doubtful = |operator: &&Operator| functions.judge(Call::behind(operator)).is_some();
+        functions.doubtful_operators = catalog.operators.iter().filter(is_doubtful).cloned().collect();
         functions
     }
 
     /// What the engine's list says about a name.
-    pub fn known(&self, name: &str) -> Option<Known> {
-        let list: &List = match self.dialect {
-            Dialect::Postgres => &POSTGRES,
-            Dialect::Mysql => &MYSQL,
-            Dialect::Sqlite => &SQLITE,
-            Dialect::Mongodb => &MONGODB,
-        };
-        list.get(&*self.fold(name)).copied()
+    pub fn known(&self, name: &str) -> Option<Builtin> {
+        builtin(self.dialect, name)
+    }
+
+    pub fn doubtful_operators(&self) -> &[Operator] {
+        &self.doubtful_operators
     }
 
     /// The rule that a call falls under, unless it is harmless.
@@ -102,6 +90,11 @@ impl Functions {
             // A sleep only waits, and the timeout ends it. The other named dangers no policy can wave through.
             Some(Some(Rule::Sleeps)) if self.allowed.iter().any(|(_, name)| *name == call.name) => return None,
             Some(Some(rule)) => return Some(rule),
+            Some(None)
+                if call.name.starts_with("pg_") && self.closed.iter().any(|name| glob(name, call.name, false)) =>
+            {
+                return Some(Rule::ClosedCatalog);
+            }
             Some(None) if is_system => return None,
             _ => {}
         }
@@ -165,18 +158,29 @@ impl Functions {
         Some(format!("that belongs to another dialect: in {}, write `{instead}`", self.dialect))
     }
 
-    fn overloads<'a>(&'a self, call: Call<'a>) -> impl Iterator<Item = &'a Function> {
-        let named = if self.installed.is_empty() { None } else { self.installed.get(&*self.fold(call.name)) };
-        named.into_iter().flatten().filter(move |function| match call.schema {
-            Some(schema) => schema == function.schema,
-            None => !function.is_shadowed && (self.searched.contains(&function.schema)),
+    /// The functions of the catalog that a call could reach.
+    pub fn overloads<'s>(&'s self, call: Call<'_>) -> impl Iterator<Item = &'s Function> {
+        let named = if self.installed.is_empty() { None } else { self.installed.get(&*fold(self.dialect, call.name)) };
+        let takes = move |function: &Function| {
+            let (most, is_postgres) = (function.arguments.len(), self.dialect == Dialect::Postgres);
+            call.arity.is_none_or(|arity| {
+                !is_postgres || arity + function.defaults >= most && (arity <= most || function.is_variadic)
+            })
+        };
+        named.into_iter().flatten().filter(move |function| {
+            takes(function)
+                && match call.schema {
+                    Some(schema) => schema == function.schema,
+                    None => !function.is_shadowed && self.searched.contains(&function.schema),
+                }
         })
     }
 
-    fn admits(&self, function: &Function) -> bool {
+    /// Whether a function of the catalog is harmless, without a look at its body.
+    pub fn admits(&self, function: &Function) -> bool {
         let is_reviewed = || self.known(&function.name).is_some_and(|known| known.rule.is_none());
         function.from_extension && !function.security_definer && (!function.volatile || is_reviewed())
-            || self.policy_allows(Call { schema: Some(&function.schema), name: &function.name })
+            || self.policy_allows(Call { schema: Some(&function.schema), ..Call::bare(&function.name) })
     }
 
     fn policy_allows(&self, call: Call<'_>) -> bool {
@@ -184,14 +188,5 @@ impl Functions {
             glob(name, call.name, true)
                 && schema.as_ref().is_none_or(|schema| call.schema.is_some_and(|written| glob(schema, written, true)))
         })
-    }
-
-    fn fold<'a>(&self, name: &'a str) -> Cow<'a, str> {
-        let folds = matches!(self.dialect, Dialect::Mysql | Dialect::Sqlite);
-        if folds && name.bytes().any(|byte| byte.is_ascii_uppercase()) {
-            name.to_ascii_lowercase().into()
-        } else {
-            name.into()
-        }
     }
 }

@@ -1,54 +1,65 @@
-//! The rules, each written once for all dialects. Front ends report facts to a [`Report`], and decide nothing.
+//! The rules that SQL and MongoDB share, each written once, and the [`Report`] that collects their findings.
 
 pub(crate) mod access;
+mod catalogs;
 pub(crate) mod filter;
 pub(crate) mod functions;
-mod judge;
 pub(crate) mod limit;
 mod report;
-pub(crate) mod views;
 
-pub(crate) use self::report::{Object, Report};
+use std::sync::Arc;
+
+pub(crate) use self::report::{Report, every_row_phrase};
 use self::{access::AccessRules, functions::Functions};
+pub(crate) use crate::name::Object;
 use crate::{
     Catalog, Dialect, Policy,
     catalog::{Coverage, Known, Table},
-    sql::tokens::Syntax,
+    syntax::Syntax,
 };
-use std::sync::Arc;
 
 /// A policy, made ready for one dialect and one database.
 #[derive(Clone, Debug)]
 pub(crate) struct Rules {
     pub dialect: Dialect,
-    pub policy: Policy,
-    pub access: AccessRules,
-    pub functions: std::sync::Arc<Functions>,
+    pub policy: Arc<Policy>,
+    pub access: Arc<AccessRules>,
+    pub functions: Arc<Functions>,
     pub known: Arc<Known>,
     pub syntax: Syntax,
+    /// A name that the catalog lacks is a mistake.
+    pub checks_names: bool,
+    /// The statement is the operator's own, and may use closed columns for anything but its results.
+    pub is_trusted: bool,
 }
 
 impl Rules {
-    pub fn new(policy: Policy, catalog: &Catalog, coverage: Coverage) -> Self {
+    pub fn new(policy: Arc<Policy>, catalog: &Catalog, coverage: Coverage) -> Self {
         let dialect = catalog.dialect;
         Self {
             dialect,
-            access: AccessRules::new(dialect, &policy, catalog.search_path.first().map(String::as_str)),
-            functions: Functions::new(dialect, &policy.access.functions, catalog).into(),
+            access: AccessRules::new(dialect, &policy, catalog.search_path.first().map(String::as_str)).into(),
+            functions: Functions::new(dialect, &policy, catalog).into(),
             known: Known::new(catalog, coverage).into(),
             syntax: Syntax::new(dialect, policy.placeholders, &catalog.server.sql_mode),
             policy,
+            checks_names: coverage == Coverage::Saved,
+            is_trusted: false,
         }
     }
 
     /// The same access rules and catalog under other decisions.
     pub fn with_policy(&self, policy: Policy) -> Self {
         let syntax = Syntax { placeholders: policy.placeholders, ..self.syntax };
-        Self { policy, syntax, ..self.clone() }
+        Self { policy: policy.into(), syntax, ..self.clone() }
     }
 
     pub fn with_tables(&self, tables: Vec<Arc<Table>>) -> Self {
-        let access = AccessRules::new(self.dialect, &self.policy, self.known.search_path.first().map(String::as_str));
-        Self { access, known: self.known.with_tables(tables).into(), ..self.clone() }
+        Self { known: self.known.with_tables(tables).into(), ..self.clone() }
+    }
+
+    /// The table that the engine takes a name for, if the catalog has it. PostgreSQL looks in `pg_catalog` first.
+    pub fn table(&self, schema: Option<&str>, name: &str) -> Option<&Table> {
+        self.known.table(self.access.schema_of(schema, name), name)
     }
 }

@@ -4,11 +4,10 @@ use super::{
     Rules,
     filter::{Condition, Sources},
     functions::Call,
-    limit::Probe,
 };
 use crate::{
-    Action, Caller, DryRun, Finding, Loss, Plan, Rule, Span, TableName, Tier, Write, catalog::Coverage,
-    finding::excerpt, source::Source,
+    Action, Caller, Finding, Loss, Plan, Rule, Span, TableName, Tier, Write, catalog::Coverage, finding::excerpt,
+    name::Object,
 };
 
 /// Past this many of one rule, more findings help nobody.
@@ -21,40 +20,16 @@ pub(crate) struct Report<'r> {
     pub findings: Vec<Finding>,
     /// Under a plain EXPLAIN nothing runs, so writes are only planned.
     pub planning_only: bool,
-    /// The text to run, bounded if it is a read.
-    pub query: Option<String>,
-    pub row_limit: Option<u64>,
-    pub probe: Probe,
-    pub dry_run: Vec<DryRun>,
-    /// Replaces the caller's text as the source of the fingerprint.
-    pub source: Option<Source>,
-    /// Unset when the screen answered without looking for them.
-    pub tables: Option<Vec<String>>,
-    /// The position in a view's select list that is being read, if nothing else depends on that item.
-    pub output: Option<usize>,
-    /// The value of `output` at each refusal by an access rule.
-    pub exposures: Vec<Option<usize>>,
-    pub consulted: Vec<TableName>,
-    pub(super) phrase: Option<(Tier, String)>,
-    pub(super) plan: Option<Box<Plan>>,
-    named: rustc_hash::FxHashSet<String>,
-}
-
-/// A thing that a statement drops, truncates, renames or replaces.
-pub(crate) struct Object<'a> {
-    /// In lower case, such as `table` or `materialized view`.
-    pub kind: &'a str,
-    pub name: String,
-}
-
-impl<'a> Object<'a> {
-    pub fn new(kind: &'a str, name: impl ToString) -> Self {
-        Self { kind, name: name.to_string() }
-    }
-
-    pub fn describe(&self) -> String {
-        if self.name.is_empty() { format!("the {}", self.kind) } else { format!("the {} `{}`", self.kind, self.name) }
-    }
+    /// The tables that it names, each once.
+    pub tables: Vec<TableName>,
+    /// The other tables that bear on the verdict.
+    pub behind: Vec<TableName>,
+    pub phrase: Option<(Tier, String)>,
+    pub plan: Option<Box<Plan>>,
+    refusals: usize,
+    /// The tables past the first few, which are quicker to search than to hash.
+    named: rustc_hash::FxHashSet<TableName>,
+    consulted: rustc_hash::FxHashSet<TableName>,
 }
 
 impl<'r> Report<'r> {
@@ -64,18 +39,13 @@ impl<'r> Report<'r> {
             caller,
             findings: Vec::new(),
             planning_only: false,
-            query: None,
-            row_limit: None,
-            probe: Probe::Unchanged,
-            dry_run: Vec::new(),
-            source: None,
-            tables: Some(Vec::new()),
-            output: None,
-            exposures: Vec::new(),
+            tables: Vec::new(),
+            behind: Vec::new(),
             phrase: None,
-            consulted: Vec::new(),
             plan: None,
+            refusals: 0,
             named: rustc_hash::FxHashSet::default(),
+            consulted: rustc_hash::FxHashSet::default(),
         }
     }
 
@@ -90,23 +60,18 @@ impl<'r> Report<'r> {
 
     /// Notes a table that bears on the verdict although the operation does not name it.
     pub fn consult(&mut self, table: TableName) {
-        if !self.consulted.contains(&table) {
-            self.consulted.push(table);
+        if self.consulted.insert(table.clone()) {
+            self.behind.push(table);
         }
     }
 
     /// How often an access rule has refused something.
     pub fn refusals(&self) -> usize {
-        self.exposures.len()
+        self.refusals
     }
 
     pub fn tier(&self) -> Tier {
         self.findings.iter().filter_map(|finding| finding.rule.tier()).max().unwrap_or(Tier::Read)
-    }
-
-    /// Whether a limit changes only what comes back. It would change what a sequence call or SELECT INTO does.
-    pub fn only_returns_rows(&self) -> bool {
-        self.findings.iter().all(|finding| finding.rule == Rule::LocksRows || finding.rule.tier().is_none())
     }
 
     pub fn has(&self, rule: Rule) -> bool {
@@ -141,32 +106,36 @@ impl<'r> Report<'r> {
         let rule = self.rules.functions.judge(call)?;
         let name = call.schema.map_or_else(|| call.name.to_owned(), |schema| format!("{schema}.{}", call.name));
         let finding = Finding::new(rule, &name, span);
-        self.add(match self.rules.functions.advice(call.name).filter(|_| rule == Rule::UnknownFunction) {
-            Some(advice) => finding.hinting(advice),
-            None => finding,
-        });
+        match (rule, self.rules.functions.advice(call.name)) {
+            (Rule::UnknownFunction, Some(advice)) => self.add(finding.hinting(advice)),
+            (Rule::ClosedCatalog, _) => self.refuse(finding.hinting("read the tables themselves")),
+            _ => self.add(finding),
+        }
         Some(rule)
     }
 
+    /// A table that the operation names, held against the access rules by that name.
     pub fn table(&mut self, schema: Option<&str>, name: &str, span: Option<Span>) {
-        const FEW: usize = 16;
-        let full = schema.map_or_else(|| name.to_owned(), |schema| format!("{schema}.{name}"));
+        self.names_table(schema, name);
         if let Some(rule) = self.rules.access.refusal(schema, name) {
-            match rule {
-                Rule::DeniedSchema => self.schema(self.rules.access.schema_of(schema, name).unwrap_or_default(), span),
-                _ => self.refuse(Finding::new(rule, &full, span)),
-            }
+            self.closed_table(rule, schema, name, span);
         }
-        if self.rules.policy.tenancy.is_some() && self.rules.dialect != crate::Dialect::Mongodb {
-            self.refuse(Finding::new(Rule::NoTenantRule, &format!("no tenant rule covers `{full}`"), span));
+    }
+
+    pub fn names_table(&mut self, schema: Option<&str>, name: &str) {
+        const FEW: usize = 16;
+        let is_known =
+            self.tables.iter().take(FEW).any(|known| known.name == name && known.schema.as_deref() == schema);
+        if !is_known && (self.tables.len() < FEW || self.named.insert(TableName::new(schema, name))) {
+            self.tables.push(TableName::new(schema, name));
         }
-        // A short list is quicker to search than to hash.
-        let tables = self.tables.get_or_insert_default();
-        if !tables.iter().take(FEW).any(|known| *known == full)
-            && (tables.len() < FEW || self.named.insert(full.clone()))
-        {
-            tables.push(full);
-            self.consulted.push(TableName::new(schema, name));
+    }
+
+    pub fn closed_table(&mut self, rule: Rule, schema: Option<&str>, name: &str, span: Option<Span>) {
+        match self.rules.access.schema_of(schema, name) {
+            Some(schema) if rule == Rule::DeniedSchema => self.schema(schema, span),
+            _ if rule == Rule::DeniedSchema => self.refuse(Finding::new(Rule::DeniedTable, name, span)),
+            _ => self.refuse(Finding::new(rule, &TableName::new(schema, name).to_string(), span)),
         }
     }
 
@@ -178,44 +147,36 @@ impl<'r> Report<'r> {
         }
     }
 
-    /// A reference that is, or may be, to this column.
-    pub fn column(&mut self, schema: Option<&str>, table: &str, column: &str, span: Option<Span>) {
-        let is_masked = !(self.caller.unmasked
-            || self.applies_masks() && self.rules.dialect == crate::Dialect::Mongodb)
-            && self
-                .rules
-                .access
-                .masked_columns(schema, table)
-                .any(|(pattern, _)| self.rules.access.covers(pattern, column));
-        if is_masked || self.rules.access.denies_column(schema, table, column) {
-            self.refuse(Finding::new(Rule::DeniedColumn, &format!("{table}.{column}"), span));
-        }
-    }
-
-    /// A reference that takes in all the columns of a table.
-    pub fn whole_row(&mut self, schema: Option<&str>, table: &str, span: Option<Span>) {
-        let rules = self.rules;
-        if let Some(column) = rules.access.denied_columns(schema, table).next() {
-            self.refuse(Finding::new(Rule::ExposesColumn, &format!("{table}.{column}"), span));
-        }
-    }
-
     pub fn refuse(&mut self, finding: Finding) {
-        self.exposures.push(self.output);
+        self.refusals += 1;
         self.add(finding);
     }
 
-    /// A change to rows. `filter` is the condition of an update or delete, with the sources that stand for its target.
+    /// A change to rows, which also goes into the plan.
     pub fn write(&mut self, write: Write, filter: Option<(&Condition, Sources)>, span: Option<Span>) {
-        let table = write.table.to_string();
-        if self.rules.access.is_system_table(write.table.schema.as_deref(), &write.table.name) {
-            let is_set = write.table.name == "pg_settings";
+        self.changes(&write.table, write.action, filter, span);
+        if !self.planning_only {
+            self.plan().writes.push(write);
+        }
+    }
+
+    /// A change to rows. `filter` is the condition of an update or delete, with the sources that stand for its target.
+    pub fn changes(
+        &mut self,
+        name: &TableName,
+        action: Action,
+        filter: Option<(&Condition, Sources)>,
+        span: Option<Span>,
+    ) {
+        let table = name.to_string();
+        if self.rules.access.is_system_table(name.schema.as_deref(), &name.name) {
+            let is_set = name.name == "pg_settings";
             self.fact(if is_set { Rule::SessionControl } else { Rule::WritesCatalog }, &table, span);
         }
-        if !self.rules.access.lets_write(write.table.schema.as_deref(), &write.table.name) {
+        if !self.rules.access.lets_write(name.schema.as_deref(), &name.name) {
             self.refuse(Finding::new(Rule::ReadOnlyTable, &table, span));
         }
-        match write.action {
+        match action {
             Action::Insert => self.fact(Rule::InsertsRows, &table, span),
             Action::Upsert => self.fact(Rule::Upserts, &table, span),
             action if filter.is_some_and(|(filter, target)| filter.can_select_all(target)) => {
@@ -223,17 +184,14 @@ impl<'r> Report<'r> {
             }
             Action::Replace | Action::Update | Action::Delete => self.fact(Rule::ChangesRows, &table, span),
         }
-        if !self.planning_only {
-            self.plan().writes.push(write);
-        }
     }
 
     /// A DROP or TRUNCATE of objects of one kind.
-    pub fn destroy(&mut self, rule: Rule, objects: &[Object<'_>], cascade: bool, span: Option<Span>) {
+    pub fn destroy(&mut self, rule: Rule, objects: &[Object], cascade: bool, span: Option<Span>) {
         let Some(first) = objects.first() else { return };
         let phrase = if rule == Rule::Truncates { "truncate".to_owned() } else { format!("drop {}", first.kind) };
         let subject = if rule == Rule::Truncates { first.name.clone() } else { first.describe() };
-        if objects.len() > 1 && matches!(first.kind, "table" | "schema" | "view" | "materialized view") {
+        if objects.len() > 1 && matches!(first.kind.as_str(), "table" | "schema" | "view" | "materialized view") {
             let names: Vec<_> = objects.iter().map(|object| format!("`{}`", object.name)).collect();
             self.grave_fact(Rule::DropsSeveral, &names.join(", "), span, &phrase);
         } else if cascade {
@@ -249,7 +207,7 @@ impl<'r> Report<'r> {
     }
 
     /// A rename, retype or replacement. The phrase is the verb and the object's kind.
-    pub fn alter(&mut self, rule: Rule, object: &Object<'_>, span: Option<Span>) {
+    pub fn alter(&mut self, rule: Rule, object: &Object, span: Option<Span>) {
         let verb = match rule {
             Rule::Renames => "rename",
             Rule::ReplacesObject => "replace",
@@ -266,6 +224,6 @@ impl<'r> Report<'r> {
     }
 }
 
-pub(super) fn every_row_phrase(action: Action) -> &'static str {
+pub(crate) fn every_row_phrase(action: Action) -> &'static str {
     if action == Action::Delete { "DELETE ALL" } else { "UPDATE ALL" }
 }

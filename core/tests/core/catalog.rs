@@ -46,10 +46,15 @@ fn access_rules_follow_views_and_partitions() {
         assert_decisions(
             &guard(dialect, "[access]\ndeny_tables = ['api_keys']\ndeny_columns = ['users.hash']")
                 .connected(&catalog(dialect)),
-            &["SELECT * FROM safe", "SELECT id FROM logins", "SELECT id FROM outer_view", "SELECT id FROM users_2030"],
+            &[
+                "SELECT * FROM safe",
+                "SELECT * FROM logins",
+                "SELECT id FROM logins",
+                "SELECT id FROM outer_view",
+                "SELECT id FROM users_2030",
+            ],
             &[
                 "SELECT secret FROM logins",
-                "SELECT * FROM logins",
                 "SELECT again FROM outer_view",
                 "SELECT id FROM probe",
                 "SELECT 1 FROM keys_view",
@@ -63,7 +68,11 @@ fn access_rules_follow_views_and_partitions() {
 #[test]
 fn a_listed_view_may_stand_on_tables_that_are_not() {
     let catalog = Catalog {
-        tables: vec![view("report", &["n"], "SELECT count(*) FROM private.orders")],
+        tables: vec![Table {
+            name: TableName::new(Some("public"), "report"),
+            ..view("report", &["n"], "SELECT count(*) FROM private.orders")
+        }],
+        search_path: vec!["public".into()],
         ..Catalog::new(Dialect::Postgres)
     };
     let connected = |policy| guard(Dialect::Postgres, policy).connected(&catalog);
@@ -84,6 +93,8 @@ fn the_catalog_admits_only_an_extensions_harmless_functions() {
         volatile,
         security_definer,
         takes_row: name == "archive",
+        arguments: vec!["text".into(); 2],
+        defaults: 2,
         ..Function::default()
     };
     let functions = vec![

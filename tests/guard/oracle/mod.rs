@@ -9,7 +9,7 @@ use std::cell::Cell;
 use bson::doc;
 use proptest::prelude::{TestCaseError, any};
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
-use sandal_core::Decision;
+use sandal_core::{Catalog, Decision, Policy};
 use sandal_tests::{Database, Engine, Row, unique_name};
 
 use self::grammar::Grammar;
@@ -52,6 +52,12 @@ fn tables(engine: Engine, twist: i32) -> Database {
         database.execute("CREATE SEQUENCE numbers; ANALYZE t, u, hidden");
     }
     database
+}
+
+/// The catalog that the adapter reads from a database.
+fn catalog(database: &Database) -> Catalog {
+    let read = async { sandal_adapters::connect(database.url(), Policy::default()).await?.catalog().await };
+    tokio::runtime::Runtime::new().unwrap().block_on(read).unwrap()
 }
 
 /// Holds statements from `start` to a property, which says whether the statement put it to the test.
@@ -165,7 +171,8 @@ on_every_engine!(an_allowed_read_does_not_depend_on_denied_data);
 
 #[test]
 fn a_role_with_the_same_grants_may_run_whatever_the_access_rules_allow() {
-    let (database, guard, role) = (tables(Engine::Postgres, 1), guard("postgres", ACCESS), unique_name("agent"));
+    let (database, role) = (tables(Engine::Postgres, 1), unique_name("agent"));
+    let guard = guard("postgres", ACCESS).connected(&catalog(&database));
     database.execute(&format!(
         "CREATE ROLE {role}; GRANT ALL ON u TO {role}; GRANT SELECT (id, a, b, s), DELETE ON t TO {role}; SET ROLE {role}"
     ));

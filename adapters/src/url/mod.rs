@@ -35,10 +35,10 @@ pub fn dialect_of(url: &str) -> Result<Dialect> {
     }
 }
 
-/// Whether `url` says that nothing may be written through it.
+/// Whether `url` says, as JDBC does, that nothing may be written through it.
 pub(crate) fn is_read_only(url: &str) -> bool {
     let query = url.split_once('?').map_or("", |(_, query)| query).to_ascii_lowercase();
-    query.split('&').any(|pair| ["mode=ro", "immutable=1", "readonly=true"].contains(&pair))
+    query.split('&').any(|pair| pair == "readonly=true")
 }
 
 fn is_sqlite(scheme: &str) -> bool {

@@ -62,6 +62,7 @@ async fn the_schema_holds_what_a_model_needs_and_nothing_closed(engine: Engine) 
     let text = open(&fresh, access).await.schema().await.unwrap().to_string();
     for part in [
         r#"id integer PK identity always, "totalCents" integer? default 4242, stage "Stage"? in ('DRAFT', 'SENT')"#,
+        "email text? masked(last4)",
         "kind <> 'x'",
         "unique(lower(kind)) where ",
         "read-only): n integer identity",

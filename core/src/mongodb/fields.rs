@@ -220,6 +220,18 @@ impl Walker<'_, '_> {
         result
     }
 
+    /// Walks a filter or an assignment, where a trusted tool may use any field that the documents still hold.
+    pub fn trusting<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        if !self.report.rules.is_trusted || self.view.is_some() {
+            return work(self);
+        }
+        let stripped = self.fields.iter().filter(|field| field.state == State::Stripped).cloned().collect();
+        let fields = std::mem::replace(&mut self.fields, stripped);
+        let result = work(self);
+        self.fields = fields;
+        result
+    }
+
     /// A document whose keys are paths to sort by.
     pub fn sort(&mut self, keys: &Bson) {
         for (path, order) in keys.as_document().into_iter().flatten() {

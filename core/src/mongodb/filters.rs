@@ -61,7 +61,7 @@ pub(super) fn searches_by_distance(filter: &Document) -> bool {
 
 impl Walker<'_, '_> {
     pub fn filter(&mut self, filter: &mut Bson) -> Result<(), Stop> {
-        self.filter_on(&self.fields.clone(), filter)
+        self.trusting(|walker| walker.filter_on(&walker.fields.clone(), filter))
     }
 
     /// A filter on documents that hold `scope`.

@@ -17,7 +17,7 @@ const COMPUTING: &[&str] = &["$inc", "$mul", "$min", "$max", "$addToSet", "$pull
 
 impl Walker<'_, '_> {
     pub fn new_document(&mut self, source: &Source, document: &mut Document) {
-        self.written(document, "");
+        self.trusting(|walker| walker.written(document, ""));
         if Self::owned(self.tenant, source).is_some_and(|owned| !owned.fill(document)) {
             self.refuse_other_tenant("a new document names another tenant", "");
         }
@@ -31,7 +31,9 @@ impl Walker<'_, '_> {
         match change {
             Bson::Document(operators) if operators.keys().any(|key| key.starts_with('$')) => {
                 for (operator, fields) in operators.iter_mut() {
-                    self.update_operator(source, operator, fields, &mut columns)?;
+                    let mut walk = |walker: &mut Self| walker.update_operator(source, operator, fields, &mut columns);
+                    // A rename would move a value to where results show it.
+                    if operator == "$rename" { walk(self) } else { self.trusting(walk) }?;
                 }
             }
             Bson::Document(replacement) => {

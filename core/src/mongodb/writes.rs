@@ -76,7 +76,7 @@ impl Walker<'_, '_> {
             }
         }
         if let Some(filters) = statement.get_mut("arrayFilters") {
-            self.array_filters(filters, &columns)?;
+            self.trusting(|walker| walker.array_filters(filters, &columns))?;
         }
         let flag = |key: &str| statement.get(key).is_some_and(is_truthy);
         let upsert = flag("upsert");

@@ -1,7 +1,7 @@
 use std::time::{Duration, SystemTime};
 
 use sandal_core::{
-    Catalog, Dialect, Guard, Inputs, Policy, Rule, TableName, Tier,
+    Catalog, Dialect, Guard, Inputs, Policy, Rule, TableName, Tier, ToolContext,
     bson::{Bson, DateTime, Document, bson, doc, oid::ObjectId},
     catalog::{Column, Table, TableKind},
 };
@@ -236,6 +236,22 @@ fn a_narrowed_read_is_left_as_it_is_when_checked_again() {
         let once = guard.check(query).query.unwrap();
         assert_eq!(guard.check(&once).query, Some(once), "{query}");
     }
+}
+
+#[test]
+fn a_trusted_tool_may_filter_and_assign_closed_fields_and_still_returns_none() {
+    let policy = |statement: &str, trusted: bool| {
+        Policy::from_toml(&format!(
+            "[access]\ndeny_columns = ['users.ssn']\nmasks = {{ 'users.phone' = 'hidden' }}
+             [tools.t]\ndescription = 'd'\nrows = 1\ntrusted = {trusted}\nstatement = \"{statement}\""
+        ))
+    };
+    let change = "db.users.findOneAndUpdate({ssn: '1', phone: /^5/}, {$set: {ssn: '2'}})";
+    assert!(policy(change, false).is_err());
+    let guard = Guard::new(Dialect::Mongodb, policy(change, true).unwrap()).connected(&Catalog::new(Dialect::Mongodb));
+    let call = guard.check_tool("t", &serde_json::Map::new(), ToolContext::default()).unwrap();
+    assert_eq!((call.verdict.plan().withheld.len(), call.verdict.plan().masks.len()), (1, 1), "{}", call.verdict);
+    assert!(policy("db.users.findOneAndUpdate({_id: 1}, {$rename: {ssn: 'note'}})", true).is_err());
 }
 
 #[test]

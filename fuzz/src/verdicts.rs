@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use sandal_core::{Decision, Dialect, Guard, Inputs, Policy, Rule, Tier, Verdict};
+use sandal_core::{Caller, Catalog, Decision, Dialect, Guard, Inputs, Policy, Rule, Tier, Verdict};
 
 const POLICIES: [&str; 3] = [
     "mode = 'read-write'",
@@ -20,7 +20,45 @@ pub fn hold(dialect: Dialect, text: &str) -> Verdict {
     let guards = GUARDS.iter().find(|guards| guards[0].dialect() == dialect).expect("each dialect has guards");
     let [plain, restricted, _] = guards.each_ref().map(|guard| holds_under(guard, text));
     assert_eq!(plain.tier, restricted.tier, "an access rule changed the tier");
+    splits_soundly(&guards[0], text, &plain);
+    if dialect != Dialect::Mongodb {
+        filters_by_tenant(&guards[0], text);
+    }
     plain
+}
+
+fn splits_soundly(guard: &Guard, text: &str, verdict: &Verdict) {
+    let pieces = guard.split(text);
+    assert!(pieces.iter().all(|piece| text.get(piece.span.start..piece.span.end).is_some()), "{pieces:?}");
+    assert!(pieces.is_sorted_by(|one, next| one.span.end <= next.span.start), "{pieces:?} overlap");
+    assert!(verdict.decision == Decision::Block || pieces.len() == 1, "one statement is split into {pieces:?}");
+}
+
+/// Under a catalog and every kind of data rule, what may run parses, and has a filter for each tenant table it names.
+fn filters_by_tenant(plain: &Guard, text: &str) {
+    const TENANT: &str = "the-tenant-of-the-fuzzer";
+    static GUARDS: LazyLock<[Guard; 4]> = LazyLock::new(|| {
+        let policy = Policy::from_toml(include_str!("../../tests/cases/catalog.toml")).expect("the policy is valid");
+        let catalog = Catalog::from_json(include_str!("../../tests/cases/catalog.json"), Dialect::Postgres);
+        let catalog = catalog.expect("the catalog is valid");
+        Dialect::ALL.map(|dialect| {
+            let guard = Guard::new(dialect, policy.clone()).connected(&Catalog { dialect, ..catalog.clone() });
+            guard.for_caller(Caller { tenant: Some(TENANT.to_owned()), ..Caller::default() })
+        })
+    });
+    let guard = GUARDS.iter().find(|guard| guard.dialect() == plain.dialect()).expect("each dialect has a guard");
+    let verdict = check(guard, text);
+    is_well_formed(&verdict, text);
+    assert_eq!(verdict, guard.check_without_screen(text), "the screen and the tree disagree under data rules");
+    let Some(filtered) = verdict.query.as_ref().or(verdict.query_if_approved.as_ref()) else { return };
+    if let Some(again) = check_again(plain, filtered) {
+        assert_ne!(again.tier, Tier::Invalid, "{filtered:?} does not parse: {again}");
+    }
+    // An insert into a table that reaches its tenant through a key is checked on the connection.
+    let governed = verdict.tables().iter().filter(|table| ["users", "orders", "contacts"].contains(&table.as_str()));
+    if verdict.plan().explainable && verdict.plan().tenant_parameters.is_empty() {
+        assert!(filtered.matches(TENANT).count() >= governed.count(), "{filtered:?} lacks a filter");
+    }
 }
 
 fn check(guard: &Guard, text: &str) -> Verdict {

@@ -14,6 +14,7 @@ macro_rules! for_each {
 mod counts;
 mod ddl_review;
 mod oracle;
+mod recorded;
 mod replay;
 mod rewrites;
 mod servers;

@@ -167,13 +167,14 @@ impl<'a> Binder<'_, 'a> {
     }
 
     fn can_supply(&self, relation: &Relation<'_>, name: &Name<'_>) -> bool {
-        let is_merged_away = || relation.merged_away.get().iter().any(|merged| self.quirks.same(merged, name.name));
+        let is_among = |merged: &[&str]| merged.iter().any(|merged| self.quirks.same(merged, name.name));
         match (name.qualifier, relation.role) {
             (Some(qualifier), _) => {
                 let is_joins = relation.join_alias.get().is_some_and(|alias| self.quirks.same(alias, qualifier));
-                self.answers_to(relation, qualifier, name.schema) && !(is_joins && is_merged_away())
+                self.answers_to(relation, qualifier, name.schema)
+                    && !(is_joins && is_among(relation.merged_under_alias.get()))
             }
-            (None, Role::Entry | Role::Merged) => !is_merged_away(),
+            (None, Role::Entry | Role::Merged) => !is_among(relation.merged_away.get()),
             // MySQL's `AS new (a, b)` gives bare names.
             (None, Role::Proposed) => relation.table().is_none(),
             (None, Role::RowAlias) => false,

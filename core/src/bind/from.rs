@@ -255,7 +255,10 @@ impl<'a> Binder<'_, 'a> {
         let inner = self.relations_in(first..self.relation_count());
         inner.iter().filter_map(|relation| relation.table()).for_each(|table| table.is_in_aliased_join.set(true));
         if join.alias.columns.is_empty() {
-            inner.iter().for_each(|relation| relation.join_alias.set(Some(alias)));
+            for relation in &inner {
+                relation.join_alias.set(Some(alias));
+                relation.merged_under_alias.set(relation.merged_away.get());
+            }
             if let Some(scope) = self.scopes.last_mut() {
                 scope.truncate(scope.relations.len());
                 scope.aliased_joins.push((alias, joined));

@@ -199,7 +199,12 @@ impl<'a> Binder<'_, 'a> {
         let mut later = Vec::new();
         for Item { value, alias } in items {
             match value.kind {
-                ExprKind::Star(_) if skips_stars => outputs.push(Output::unknown(NodeId::CONSTANT)),
+                ExprKind::Star(name) if skips_stars => {
+                    if name.qualifier.is_some() {
+                        self.relations_of_star(name);
+                    }
+                    outputs.push(Output::unknown(NodeId::CONSTANT));
+                }
                 ExprKind::Star(name) => outputs.extend(self.star(name).iter().map(|column| column.output)),
                 _ if expands(value) => outputs.push(Output::unknown(self.expr(value).node)),
                 _ if self.quirks.aliases_rival_columns

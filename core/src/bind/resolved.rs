@@ -110,6 +110,8 @@ pub(crate) struct Relation<'a> {
     pub join_alias: Cell<Option<&'a str>>,
     /// Its columns that a USING or NATURAL join merged with another's.
     pub merged_away: Cell<&'a [&'a str]>,
+    /// Those of them that were merged within the join that `join_alias` names.
+    pub merged_under_alias: Cell<&'a [&'a str]>,
 }
 
 #[derive(Clone, Copy)]

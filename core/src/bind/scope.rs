@@ -155,9 +155,16 @@ impl<'a> Binder<'_, 'a> {
             }
             _ => 0,
         };
-        let (join_alias, merged_away) = (Cell::new(None), Cell::new(&[][..]));
-        let relation =
-            &*self.arena.alloc(Relation { alias, columns, role, reads: own | reads, join_alias, merged_away });
+        let (join_alias, merged_away, merged_under_alias) = Default::default();
+        let relation = &*self.arena.alloc(Relation {
+            alias,
+            columns,
+            role,
+            reads: own | reads,
+            join_alias,
+            merged_away,
+            merged_under_alias,
+        });
         if let Some(scope) = self.scopes.last_mut() {
             scope.relations.push(relation);
         }

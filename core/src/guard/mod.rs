@@ -1,5 +1,7 @@
 //! The entry point: text and a policy in, a verdict out.
 
+#[cfg(test)]
+mod binding_tests;
 mod bodies;
 mod definitions;
 mod questions;

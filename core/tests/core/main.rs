@@ -11,12 +11,15 @@
 mod bad_input;
 mod catalog;
 mod decisions;
+mod every_rule;
 mod findings;
 mod manual;
 mod mongodb;
 mod parameters;
 mod policy;
 mod screen;
+mod scripts;
+mod shop;
 mod tools;
 
 use sandal_core::{Dialect, Guard, Policy, Rule, Verdict};

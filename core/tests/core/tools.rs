@@ -1,7 +1,7 @@
 use sandal_core::{Decision, Dialect, Policy, ToolCall, ToolContext, ToolError, bson::bson};
 use serde_json::{Value, json};
 
-use crate::guard;
+use crate::{guard, shop};
 
 const CANCEL: &str = r#"
 [tools.cancel]
@@ -62,5 +62,34 @@ fn a_tool_is_checked_when_the_policy_loads() {
     ] {
         let error = Policy::from_toml(&CANCEL.replace(from, to)).unwrap_err().to_string();
         assert!(error.starts_with("line 4: `tools.cancel.statement`") && error.contains(expected), "{error}");
+    }
+}
+
+fn call_in_shop(tool: &str) -> ToolCall {
+    let policy = format!("{}\n[tools.t]\ndescription = 'A tool'\narguments.x = {{}}\n{tool}", shop::POLICY);
+    let guard = guard(Dialect::Postgres, &policy).connected(&shop::catalog(Dialect::Postgres));
+    let context = ToolContext { tenant: Some("acme"), ..ToolContext::default() };
+    shop::for_acme(&guard).check_tool("t", json!({"x": "a"}).as_object().unwrap(), context).unwrap()
+}
+
+#[test]
+fn only_a_trusted_tool_filters_by_a_closed_column_and_its_results_stay_masked() {
+    let read = "statement = 'SELECT email FROM users WHERE email LIKE :x'";
+    assert_eq!(call_in_shop(read).verdict.decision, Decision::Block);
+    let trusted = call_in_shop(&format!("{read}\ntrusted = true")).verdict;
+    assert_eq!((trusted.decision, trusted.plan().masks.len()), (Decision::Allow, 1));
+    assert!(trusted.query.unwrap().contains("'acme'"));
+    let computed = "statement = 'SELECT upper(email) FROM users WHERE name = :x'\ntrusted = true";
+    assert_eq!(call_in_shop(computed).verdict.decision, Decision::Block);
+}
+
+#[test]
+fn each_step_of_a_tool_is_filtered_by_tenant() {
+    let call = call_in_shop(
+        "steps = ['UPDATE users SET name = :x WHERE id = 1', 'DELETE FROM orders WHERE user_id = 1']\nrows = 2",
+    );
+    let [(second, _)] = &call.more_steps[..] else { panic!("not two steps") };
+    for verdict in [&call.verdict, second] {
+        assert!(verdict.query_if_approved.as_ref().unwrap().contains("'acme'"), "{verdict}");
     }
 }

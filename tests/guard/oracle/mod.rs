@@ -2,7 +2,27 @@
 //!
 //! The seed is fixed. `ORACLE_CASES` sets the statements for each property and engine, and `ORACLE_SEED` another seed.
 
+macro_rules! on_every_engine {
+    ($property:ident) => {
+        for_each!($property:
+            postgres = Engine::Postgres, mysql = Engine::Mysql, mariadb = Engine::Mariadb, sqlite = Engine::Sqlite,
+            mongodb = Engine::Mongodb,
+        );
+    };
+}
+
+macro_rules! on_every_sql_engine {
+    ($property:ident) => {
+        for_each!($property:
+            postgres = Engine::Postgres, mysql = Engine::Mysql, mariadb = Engine::Mariadb, sqlite = Engine::Sqlite,
+        );
+    };
+}
+
 mod grammar;
+mod masks;
+mod names;
+mod tenants;
 
 use std::cell::Cell;
 
@@ -77,15 +97,6 @@ fn holds(engine: Engine, start: &str, property: impl Fn(&str) -> Result<bool, Fa
     outcome.unwrap();
     println!("{} `{start}`: {} of {cases} statements ran on the engine", engine.name(), tested.get());
     assert!(tested.get() * 20 > cases, "too few statements put the property to the test");
-}
-
-macro_rules! on_every_engine {
-    ($property:ident) => {
-        for_each!($property:
-            postgres = Engine::Postgres, mysql = Engine::Mysql, mariadb = Engine::Mariadb, sqlite = Engine::Sqlite,
-            mongodb = Engine::Mongodb,
-        );
-    };
 }
 
 /// Whatever the grammar's statements could change, in fewer queries than a digest takes.

@@ -289,7 +289,7 @@ fn is_pattern_operator(tokens: &Tokens<'_>, at: usize) -> bool {
         _ => {
             tokens.is_any(at, &["regexp", "glob", "match"])
                 && !matches!(tokens.kind(at + 1), Kind::Comma | Kind::Close | Kind::Semicolon | Kind::End)
-                && !tokens.is_any(at + 1, &["join", "on", "using"])
+                && !tokens.is_any(at + 1, &["join", "on", "using", "as"])
                 && !clause(tokens, at + 1..at + 2).is_empty()
         }
     }

@@ -21,6 +21,7 @@ SQL = ["postgres", "mysql", "sqlite"]
 # Ten times the input may cost this many times as much, which leaves room for noise and none for a square.
 MOST_GROWTH = 25
 QUICK_SECONDS = 0.5
+MOST_MEBIBYTES = 150
 Shape = Callable[[int], str]
 
 
@@ -44,7 +45,7 @@ GROWING_SQL = [
     ("inserted rows", 2000, chain("(#, 'a')", ",", "INSERT INTO t VALUES ")),
     ("CASE arms", 2000, chain("WHEN # THEN a#", " ", "UPDATE t SET a = CASE id ", " END WHERE id > 0")),
     ("CTEs", 1000, chain("c# AS (SELECT id FROM users)", ",", "WITH ", " SELECT 1")),
-    ("tables", 1000, chain("t# a#", ",", "SELECT * FROM ")),
+    ("tables", 1200, chain("t# a#", ",", "SELECT * FROM ")),
     ("denied columns", 2000, chain("password_hash AS a#", ",", "SELECT ", " FROM users")),
     ("unknown functions", 2000, chain("f#()", ",", "SELECT ")),
     ("statements", 2000, chain("SELECT #", ";")),
@@ -61,6 +62,13 @@ GROWING_MONGODB = [
     ("inserted documents", 2000, chain("{n: #}", ",", "db.t.insertMany([", "])")),
     ("bulk operations", 500, chain("{deleteOne: {filter: {n: #}}}", ",", "db.t.bulkWrite([", "])")),
     ("nested filters", 3, nest("db.t.deleteMany(", "{$nor: [", "{a: 1}", "]}", ")")),
+]
+# Each is close to 1 MiB, and must stay under `MOST_MEBIBYTES`.
+LARGEST_SQL = [
+    ("1 MiB of values", 500_000, chain("1", ",", "DELETE FROM t WHERE id IN (", ")")),
+    ("1 MiB of rows", 250_000, chain("(1)", ",", "INSERT INTO t VALUES ")),
+    ("1 MiB of columns", 500_000, chain("a", ",", "SELECT * FROM users WHERE id IN (", ")")),
+    ("1 MiB of terms", 50_000, chain("id = # OR", " ", "DELETE FROM users WHERE ", " id = 0")),
 ]
 EXCESSIVE_SQL = [
     ("2 MiB of text", 2 << 20, nest("SELECT '", "a", "", "", "'")),
@@ -141,6 +149,9 @@ def report(command: list[str], is_sql: bool) -> Iterator[tuple[bool, str]]:
         slower, larger = large.seconds / small.seconds, large.kibibytes / max(small.kibibytes, 1024)
         holds = large.tier == small.tier != "killed" and max(slower, larger) <= MOST_GROWTH
         yield holds, f"{name:20}{size * 10:8} {large}  time x{slower:<5.1f} memory x{larger:.1f}"
+    for name, size, shape in LARGEST_SQL if is_sql else []:
+        cost = measure(command, shape(size))
+        yield cost.kibibytes < MOST_MEBIBYTES << 10, f"{name:20}{size:8} {cost}"
     for name, size, shape in EXCESSIVE_SQL if is_sql else EXCESSIVE_MONGODB:
         cost = measure(command, shape(size))
         yield cost.tier == "invalid" and cost.seconds < QUICK_SECONDS, f"{name:20}{size:8} {cost}"

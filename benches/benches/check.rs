@@ -11,7 +11,7 @@ use std::{
 };
 
 use criterion::Criterion;
-use sandal_core::{Decision, Dialect, Guard, Inputs, Policy, Tier, bson::Bson};
+use sandal_core::{Catalog, Decision, Dialect, Guard, Inputs, Policy, Tier, bson::Bson};
 use sqlparser::{
     dialect::{MySqlDialect, PostgreSqlDialect, SQLiteDialect},
     parser::Parser,
@@ -84,6 +84,20 @@ fn compare(name: &str, dialect: Dialect, policy: Policy, mut queries: Vec<String
     Comparison { name: format!("{dialect} {name}"), queries: queries.len(), sides }
 }
 
+/// Reads of the table that a rule governs, by a guard with a catalog, and with `tables` read.
+fn bound_reads() -> Comparison {
+    let catalog = Catalog::from_json(include_str!("../../tests/cases/catalog.json"), Dialect::Postgres).unwrap();
+    let guard = Guard::new(Dialect::Postgres, Policy::from_toml(ACCESS_RULES).unwrap()).connected(&catalog);
+    let queries = own_cases(Dialect::Postgres, |verdict| {
+        verdict.tier == Tier::Read && verdict.tables().iter().any(|table| table == "users")
+    });
+    let sides = vec![
+        side("check", &queries, move |query| guard.check(query).tables().len()),
+        side("pg_query::parse", &queries, |query| pg_query::parse(query, 0).is_ok()),
+    ];
+    Comparison { name: "postgres bound reads".to_owned(), queries: queries.len(), sides }
+}
+
 fn long_reads() -> Vec<String> {
     let repeat =
         |count: usize, item: fn(usize) -> String, between: &str| (0..count).map(item).collect::<Vec<_>>().join(between);
@@ -115,6 +129,7 @@ fn comparisons() -> Vec<Comparison> {
             all.push(compare("long reads", dialect, Policy::default(), long_reads()));
         }
     }
+    all.push(bound_reads());
     all
 }
 

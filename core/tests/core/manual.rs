@@ -46,7 +46,8 @@ fn the_page_of_rules_is_current() {
 
 #[test]
 fn each_policy_in_the_manual_loads() {
-    let examples: Vec<_> = include_str!("../../../docs/policy.md").split("```toml\n").skip(1).collect();
+    let pages = [include_str!("../../../docs/policy.md"), include_str!("../../../docs/masks-and-tenants.md")];
+    let examples: Vec<_> = pages.iter().flat_map(|page| page.split("```toml\n").skip(1)).collect();
     let policies: Vec<_> =
         examples.iter().map(|rest| Policy::from_toml(rest.split("```").next().unwrap()).unwrap()).collect();
     assert_eq!(policies[0], Policy::default(), "the first example shows the defaults");

@@ -10,6 +10,7 @@ use crate::audit::Origin;
 use crate::documents::Concealer;
 use crate::engine::{self, Engine, OpenStreams, Settings};
 use crate::knowledge::Knowledge;
+use crate::ledger::Ledger;
 use crate::masks::{Masker, holds_a_mask};
 use crate::{Audit, Context, Error, ErrorCode, Key, Options, Result, Rows, Schema, Value, dialect_of};
 
@@ -56,7 +57,8 @@ pub(crate) struct Shared {
     pub key: Option<Key>,
     pub options: Options,
     pub streams: Arc<OpenStreams>,
-    masker: Arc<Masker>,
+    pub ledger: Ledger,
+    pub masker: Arc<Masker>,
     /// It may hold a password.
     url: String,
 }
@@ -73,7 +75,7 @@ impl Database {
         }
         let (dialect, key) = (dialect_of(url)?, options.key_or_variable()?);
         let guard = guard_of(url, policy)?;
-        let engine = engine::open(dialect, url.trim(), Settings::new(guard.policy(), &options))?;
+        let engine = engine::open(dialect, url.trim(), settings(guard.policy(), &options))?;
         let context = options.context.clone();
         let untenanted = match context.tenant {
             // The role stays, since without it a call would have the login's own power.
@@ -86,6 +88,7 @@ impl Database {
             guard,
             schema: Mutex::default(),
             audit: options.audit.clone(),
+            ledger: options.ledger.clone().unwrap_or_else(Ledger::in_memory),
             masker: Masker::new(key.as_ref()).into(),
             key,
             options,
@@ -118,6 +121,11 @@ impl Database {
         Self::assemble(Arc::clone(&self.shared), context, untenanted)
     }
 
+    /// The same database with this very context, which takes nothing from the present one.
+    pub(crate) fn as_caller(&self, context: Context) -> Self {
+        Self::assemble(Arc::clone(&self.shared), context, Arc::clone(&self.untenanted))
+    }
+
     /// The same database and caller under another policy. It shares the pool, unless the policy has other timeouts,
     /// schemas or data rules to set its connections up for.
     ///
@@ -126,10 +134,10 @@ impl Database {
     /// If the policy is bad.
     pub fn with_policy(&self, policy: Policy) -> Result<Self> {
         let (shared, guard) = (&*self.shared, guard_of(&self.shared.url, policy)?);
-        let settings = Settings::new(guard.policy(), &shared.options);
-        let engine = match settings == Settings::new(self.policy(), &shared.options) {
+        let wanted = settings(guard.policy(), &shared.options);
+        let engine = match wanted == settings(self.policy(), &shared.options) {
             true => Arc::clone(&shared.engine),
-            false => engine::open(self.dialect(), &shared.url, settings)?.into(),
+            false => engine::open(self.dialect(), &shared.url, wanted)?.into(),
         };
         let shared = Shared {
             engine,
@@ -137,6 +145,7 @@ impl Database {
             guard,
             schema: Mutex::default(),
             audit: shared.audit.clone(),
+            ledger: shared.ledger.clone(),
             masker: Arc::clone(&shared.masker),
             key: shared.key.clone(),
             options: shared.options.clone(),
@@ -241,6 +250,10 @@ impl<'a> From<&'a Database> for Origin<'a> {
     fn from(database: &'a Database) -> Self {
         Self { audit: database.shared.audit.as_ref(), context: &database.context, target: database.target() }
     }
+}
+
+pub(crate) fn settings(policy: &Policy, options: &Options) -> Settings {
+    Settings::new(policy, options.pool_size, options.connect_timeout)
 }
 
 fn guard_of(url: &str, policy: Policy) -> Result<Guard> {

@@ -31,6 +31,11 @@ impl<'a> Concealer<'a> {
         Self { places: denied.chain(masked).collect(), masker }
     }
 
+    pub fn without_masks(mut self) -> Self {
+        self.places.retain(|place| place.show.is_none());
+        self
+    }
+
     pub fn rows(&self, rows: &mut Rows) -> Result<()> {
         if self.places.is_empty() { Ok(()) } else { rows.replace_documents(|document| self.document(document)) }
     }

@@ -1,6 +1,8 @@
 //! The one error type, with codes that stay the same in every release.
 
+use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
 
 use sandal_core::Verdict;
 use schemars::JsonSchema;
@@ -33,8 +35,16 @@ pub enum ErrorCode {
     Exceeded,
     /// The preview was altered, or belongs to another database, context or approval.
     PreviewMismatch,
-    /// The preview has already been executed.
+    /// The preview has already been executed or declined.
     PreviewUsed,
+    /// The preview is older than `limits.preview_for`.
+    PreviewExpired,
+    /// The rows are no longer as the preview showed them, so nothing was changed.
+    StalePreview,
+    /// The write cannot be undone, as when one of its rows has changed since.
+    UndoConflict,
+    /// The ledger has no such write.
+    NotFound,
     /// The idempotency key was used before with other arguments.
     IdempotencyConflict,
     /// The audit record could not be written.
@@ -62,6 +72,10 @@ impl ErrorCode {
             Self::Exceeded => "exceeded",
             Self::PreviewMismatch => "preview_mismatch",
             Self::PreviewUsed => "preview_used",
+            Self::PreviewExpired => "preview_expired",
+            Self::StalePreview => "stale_preview",
+            Self::UndoConflict => "undo_conflict",
+            Self::NotFound => "not_found",
             Self::IdempotencyConflict => "idempotency_conflict",
             Self::Audit => "audit",
             Self::Connection => "connection",
@@ -74,9 +88,16 @@ impl ErrorCode {
     /// The broad kind of failure, which picks an exit code or an exception class.
     pub fn class(self) -> ErrorClass {
         match self {
-            Self::Config | Self::InvalidArgument | Self::Audit => ErrorClass::Usage,
-            Self::Blocked | Self::TooCostly | Self::Exceeded | Self::IdempotencyConflict => ErrorClass::Blocked,
-            Self::NeedsApproval | Self::Declined | Self::PreviewMismatch | Self::PreviewUsed => ErrorClass::Unapproved,
+            Self::Config | Self::InvalidArgument | Self::Audit | Self::NotFound => ErrorClass::Usage,
+            Self::Blocked
+            | Self::TooCostly
+            | Self::Exceeded
+            | Self::IdempotencyConflict
+            | Self::StalePreview
+            | Self::UndoConflict => ErrorClass::Blocked,
+            Self::NeedsApproval | Self::Declined | Self::PreviewMismatch | Self::PreviewUsed | Self::PreviewExpired => {
+                ErrorClass::Unapproved
+            }
             Self::Connection | Self::Timeout | Self::OutcomeUnknown | Self::Database => ErrorClass::Database,
         }
     }
@@ -120,6 +141,8 @@ struct Details {
     number: Option<u16>,
     excess: Option<Excess>,
     verdict: Option<Verdict>,
+    /// The preview that it offers. Its type is not named here, since everything depends on errors.
+    offer: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Error {
@@ -130,7 +153,16 @@ impl Error {
             message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
             message.push('…');
         }
-        Self(Box::new(Details { code, message, hint: None, sqlstate: None, number: None, excess: None, verdict: None }))
+        Self(Box::new(Details {
+            code,
+            message,
+            hint: None,
+            sqlstate: None,
+            number: None,
+            excess: None,
+            verdict: None,
+            offer: None,
+        }))
     }
 
     /// Adds advice on what to do instead.
@@ -168,6 +200,42 @@ impl Error {
     /// The verdict, if the operation got as far as having one.
     pub fn verdict(&self) -> Option<&Verdict> {
         self.0.verdict.as_ref()
+    }
+
+    pub(crate) fn offer<T: Any>(&self) -> Option<&T> {
+        self.0.offer.as_ref()?.downcast_ref()
+    }
+
+    pub(crate) fn with_offer(mut self, offer: impl Any + Send + Sync) -> Self {
+        self.0.offer = Some(Arc::new(offer));
+        self
+    }
+
+    pub(crate) fn stale(since: String) -> Self {
+        Self::new(ErrorCode::StalePreview, format!("nothing was changed, since {since}")).with_hint("preview it again")
+    }
+
+    pub(crate) fn answered(state: &str) -> Self {
+        let message = format!("the preview has already been answered, and its state is `{state}`");
+        Self::new(ErrorCode::PreviewUsed, message).with_hint("preview it again")
+    }
+
+    pub(crate) fn expired(at: &str) -> Self {
+        Self::new(ErrorCode::PreviewExpired, format!("the preview expired at {at}")).with_hint("preview it again")
+    }
+
+    /// Says which of several steps failed.
+    pub(crate) fn in_step(mut self, position: usize, steps: usize) -> Self {
+        if steps > 1 {
+            self.0.message = format!("step {}: {}", position + 1, self.0.message);
+        }
+        self
+    }
+
+    /// What kind of failure it is, without any value that its message may quote.
+    pub(crate) fn summary(&self) -> String {
+        self.sqlstate()
+            .map_or_else(|| self.code().as_str().to_owned(), |state| format!("{} {state}", self.code().as_str()))
     }
 
     pub(crate) fn config(message: impl Into<String>) -> Self {

@@ -87,7 +87,11 @@ impl Database {
         self.plan_statement(verdict, runnable.statement()).await
     }
 
-    async fn plan_statement(&self, verdict: &Verdict, statement: Statement<'_>) -> Result<(Json, Option<f64>)> {
+    pub(crate) async fn plan_statement(
+        &self,
+        verdict: &Verdict,
+        statement: Statement<'_>,
+    ) -> Result<(Json, Option<f64>)> {
         self.engine().explain(Read { explains_write: verdict.tier != Tier::Read, ..self.plain_read(statement) }).await
     }
 

@@ -34,7 +34,6 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    #[expect(dead_code, reason = "the write path still reads `Relation`")]
     pub fn get(&self, name: &TableName) -> Option<&Arc<Table>> {
         self.known.table(name)
     }

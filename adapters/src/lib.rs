@@ -20,6 +20,7 @@
 
 mod answer;
 mod audit;
+mod change;
 mod context;
 mod database;
 mod doctor;
@@ -28,7 +29,9 @@ mod engine;
 mod error;
 mod explain;
 mod judge;
+mod key;
 mod knowledge;
+mod ledger;
 mod listing;
 mod masks;
 mod options;
@@ -57,12 +60,15 @@ pub use sandal_core::{
 pub use crate::{
     answer::{Answer, Intent, Step},
     audit::{Audit, AuditRecord},
+    change::{Cause, Change, ChangeAction, Impact, Sample, TableRows},
     context::Context,
     database::{Database, connect, connect_with},
     doctor::{Check, Diagnosis},
     error::{Error, ErrorClass, ErrorCode, Excess, Result},
     explain::Explanation,
-    options::{Key, Options},
+    key::Key,
+    ledger::{Ledger, LedgerEntry, LedgerFilter, WriteState},
+    options::Options,
     read::QueryResult,
     rows::{Cell, Column, Cut, PackedRows, Row, Rows, Warning, WarningLevel},
     schema::{Field, ForeignKey, Index, Schema, Table, TableKind},
@@ -70,7 +76,7 @@ pub use crate::{
     tools::{Annotations, Pending, Reply, ToolDefinition, ToolOutput, ToolStep, Toolkit},
     url::{dialect_of, has_password, mask_url, without_password},
     value::Value,
-    write::{Approval, Impact, Outcome, Preview, Status, TableRows, ToolProgress, idempotency_table},
+    write::{Approval, Outcome, Preview, Status, ToolProgress, WriteRequest, WriteStep, idempotency_table},
 };
 
 /// Nothing that a lock guards here can be left half changed, so poisoning is ignored.

@@ -7,7 +7,7 @@ use sandal_core::{Mask, Masked, Output, Show};
 use sha2::{Digest, Sha256, Sha512};
 
 use crate::error::{Error, ErrorCode, Result};
-use crate::options::Key;
+use crate::key::Key;
 use crate::rows::{Cell, Rows};
 use crate::value::Value;
 

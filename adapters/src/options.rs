@@ -1,12 +1,12 @@
 //! What the host decides once for a database.
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::audit::Audit;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::key::Key;
+use crate::ledger::Ledger;
 
 /// Tokens of guessable values would let a shorter key be searched for.
 const LEAST_KEY_BYTES: usize = 16;
@@ -26,6 +26,8 @@ pub struct Options {
     pub context: Context,
     /// The secret behind tokens and sealed undo data. The default is `SANDAL_KEY`, if that is set.
     pub key: Option<Key>,
+    /// Where writes are recorded, parked and kept for undo. The default is this process's memory.
+    pub ledger: Option<Ledger>,
 }
 
 impl Default for Options {
@@ -37,6 +39,7 @@ impl Default for Options {
             schema_ttl: Duration::from_secs(60),
             context: Context::default(),
             key: None,
+            ledger: None,
         }
     }
 }
@@ -51,33 +54,5 @@ impl Options {
             .with_hint("make one with `openssl rand -hex 32`")),
             key => Ok(key),
         }
-    }
-}
-
-/// A secret of at least 16 bytes, made from text. It is never printed.
-#[derive(Clone)]
-pub struct Key(Arc<[u8]>);
-
-impl Key {
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl From<&str> for Key {
-    fn from(text: &str) -> Self {
-        Self(text.as_bytes().into())
-    }
-}
-
-impl From<String> for Key {
-    fn from(text: String) -> Self {
-        text.as_str().into()
-    }
-}
-
-impl fmt::Debug for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Key")
     }
 }

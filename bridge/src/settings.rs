@@ -44,6 +44,7 @@ impl Settings {
             time.map_err(|_| Failure::config(format!("the {name} must be a time of zero or more")))
         };
         Ok(Options {
+            ledger: None,
             pool_size: self.pool_size.unwrap_or(usual.pool_size),
             connect_timeout: time("connect timeout", self.connect_timeout, usual.connect_timeout)?,
             schema_ttl: time("schema's time to live", self.schema_ttl, usual.schema_ttl)?,

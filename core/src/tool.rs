@@ -113,8 +113,15 @@ fn bind(
         return Err(ToolError(format!("the statement never uses the argument `{name}`")));
     }
     let mut steps = steps.into_iter();
-    let (verdict, params) = steps.next().ok_or_else(|| ToolError("the tool has no statement".to_owned()))?;
-    Ok(ToolCall { verdict, params, more_steps: steps.collect(), arguments, rows: tool.rows })
+    let (mut verdict, params) = steps.next().ok_or_else(|| ToolError("the tool has no statement".to_owned()))?;
+    let more_steps: Vec<_> = steps.collect();
+    // A connection learns the tables of the whole call from its first verdict.
+    for table in more_steps.iter().flat_map(|(later, _)| later.consulted()) {
+        if !verdict.consulted.contains(table) {
+            verdict.consulted.push(table.clone());
+        }
+    }
+    Ok(ToolCall { verdict, params, more_steps, arguments, rows: tool.rows })
 }
 
 /// Checks one statement with its arguments in place, and gives its SQL parameters.

@@ -8,12 +8,12 @@ mod mysql;
 mod pool;
 #[cfg(feature = "postgres")]
 mod postgres;
-mod relation;
 mod session;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 use std::time::Duration;
 
@@ -23,11 +23,11 @@ use sandal_core::catalog::Table;
 use sandal_core::{Catalog, Dialect, Policy, TableName};
 use tokio::sync::mpsc;
 
-pub(crate) use self::cancel::{OpenStreams, Reading};
-pub(crate) use self::relation::{Event, OnChange, Reference, Relation, Trigger};
-pub(crate) use self::session::{Applied, Change, Job, Mode, Session};
+pub(crate) use self::cancel::{OpenStreams, Reading, in_background};
+pub(crate) use self::session::{Abilities, Activity, Counts, Dependent, Mode, Ran, Session, TriggerReach, quoted};
+pub(crate) use self::writer::{Applied, Job, MAX_HELD_BYTES, Operation, Work, Writer};
 use crate::rows::Caps;
-use crate::{Context, Error, ErrorCode, Options, Result, Rows, Value};
+use crate::{Context, Error, ErrorCode, Result, Rows, Value};
 
 /// How long past a statement's timeout we wait for the server to report it, before giving the connection up.
 const GRACE: Duration = Duration::from_secs(2);
@@ -48,7 +48,7 @@ impl<'a> Statement<'a> {
         Self::Commands { commands: std::slice::from_ref(command), on_admin: false }
     }
 
-    fn sql(self) -> Result<(&'a str, &'a [Value])> {
+    pub fn sql(self) -> Result<(&'a str, &'a [Value])> {
         match self {
             Self::Sql(text, params) => Ok((text, params)),
             Self::Commands { .. } => Err(Error::argument("a MongoDB command is not SQL")),
@@ -127,10 +127,15 @@ pub(crate) trait Engine: Send + Sync {
     /// The plan of a statement, which is not run, and its cost if the planner has one.
     async fn explain(&self, read: Read<'_>) -> Result<(serde_json::Value, Option<f64>)>;
 
-    /// What a write to this table would set off, or `None` if there is no such table.
-    async fn relation(&self, table: &TableName, context: &Context) -> Result<Option<Relation>>;
+    /// A transaction of a SQL engine.
+    async fn begin<'a>(&'a self, _: Mode, _: &'a Context) -> Result<Box<dyn Session + 'a>> {
+        Err(Error::argument("this engine does not run SQL"))
+    }
 
-    async fn begin<'a>(&'a self, mode: Mode, context: &'a Context) -> Result<Box<dyn Session + 'a>>;
+    /// The writer of an engine that predicts and measures in its own way. The SQL engines share one, on a session.
+    async fn writer<'a>(&'a self, _: Job<'a>) -> Result<Option<Box<dyn Writer + 'a>>> {
+        Ok(None)
+    }
 
     /// The catalog without its tables. It is the first thing that a new connection is asked.
     async fn outline(&self, context: &Context) -> Result<Catalog>;
@@ -187,7 +192,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn new(policy: &Policy, options: &Options) -> Self {
+    pub fn new(policy: &Policy, pool_size: usize, connect_timeout: Duration) -> Self {
         // Zero would switch a server's timeout off, and every engine counts milliseconds in 31 bits.
         let bounded = |time: Duration| time.clamp(Duration::from_millis(1), Duration::from_millis(i32::MAX as u64));
         Self {
@@ -198,13 +203,13 @@ impl Settings {
             schemas: policy.access.schemas.clone(),
             restricted: policy.restricts_data(),
             has_tenants: policy.tenancy.is_some(),
-            pool_size: options.pool_size,
-            connect_timeout: options.connect_timeout,
+            pool_size,
+            connect_timeout,
         }
     }
 
     fn timeout_of(&self, mode: Mode) -> Duration {
-        if matches!(mode, Mode::Rows | Mode::Irreversible) { self.timeout } else { self.ddl_timeout }
+        if matches!(mode, Mode::Ddl | Mode::Alone) { self.ddl_timeout } else { self.timeout }
     }
 
     /// How long a server lets our open transaction go without a request. After that it rolls back and frees the

@@ -1,79 +1,165 @@
-//! The steps of a write that an engine carries out.
+//! A SQL engine's part in a write: one transaction, and what the engine can measure in it.
 
 use async_trait::async_trait;
+use sandal_core::{Action, Dialect, Loss, TableName};
 
-use super::{Relation, Statement};
 use crate::rows::Caps;
-use crate::{Result, Rows};
+use crate::{Result, Rows, Value};
 
 /// How a write runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
+    /// Reads alone, in one snapshot.
+    Preview,
     /// Changes to rows, in a transaction.
     Rows,
-    /// Changes to rows that no transaction could undo.
-    Irreversible,
+    /// The same after a conflict with another transaction. It waits for the rows that it reads, and locks them.
+    Contended,
     /// DDL in a transaction, under `ddl_timeout`.
     Ddl,
     /// Outside any transaction, on a connection of its own, under `ddl_timeout`.
     Alone,
 }
 
-/// A write, within a [`Session`].
-#[derive(Clone, Copy)]
-pub(crate) struct Job<'a> {
-    pub statement: Statement<'a>,
-    /// For the rows that it returns.
-    pub caps: Caps,
-    /// The tables that it names as targets. If there are any, the engine reports what changed in every table.
-    pub targets: &'a [Relation],
-    /// It is an upsert or a REPLACE, for which MySQL counts a row twice.
-    pub replaces: bool,
-    /// The most rows that it may change, for an engine that cannot roll back and can pin keys instead.
-    pub pin: Option<u64>,
+/// What a session can promise.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Abilities {
+    /// Its [`Activity`] holds the rows that foreign keys change.
+    pub measures_cascades: bool,
+    /// Its [`Activity`] holds the rows that triggers change.
+    pub measures_triggers: bool,
+    /// A write sees just the rows that a read before it saw, and fails if another transaction has changed one.
+    pub has_snapshot: bool,
+    /// A read takes `FOR UPDATE`, and needs it to keep others from the rows.
+    pub locks_rows: bool,
 }
 
-impl<'a> Job<'a> {
-    pub fn plain(statement: Statement<'a>) -> Self {
-        Self { statement, caps: Caps::NONE, targets: &[], replaces: false, pin: None }
-    }
-}
-
-/// What a [`Job`] did.
+/// What a statement says of itself.
 #[derive(Default)]
-pub(crate) struct Applied {
+pub(crate) struct Ran {
     pub rows: Rows,
-    /// The rows that the statement itself reports.
+    /// The rows that it matched or proposed.
     pub direct: Option<u64>,
-    pub changes: Vec<Change>,
-    /// The change that names no table has the cascaded rows in it too.
-    pub holds_cascades: bool,
+    /// The rows that it really updated or deleted itself, if the engine tells.
+    pub overwritten: Option<u64>,
+    /// MySQL: the first number that AUTO_INCREMENT gave it.
+    pub first_id: Option<u64>,
 }
 
-/// What the engine saw happen to one table, through cascades and triggers too.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Change {
-    /// Its [`Relation::id`], or empty where the engine cannot tell the table.
-    pub table: String,
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Counts {
     pub inserted: u64,
-    /// Updated or deleted.
-    pub changed: u64,
+    pub updated: u64,
+    pub deleted: u64,
 }
 
-/// One write from start to end. Dropping it stops the work, and rolls back what can be.
+/// What the engine saw happen since [`Session::watch`], through cascades and triggers too.
+#[derive(Debug, Default)]
+pub(crate) struct Activity {
+    pub tables: Vec<(TableName, Counts)>,
+    /// The rows of all tables together, on an engine that does not tell them apart.
+    pub unnamed: Option<Counts>,
+    /// The tables that were emptied at a stroke, with no count.
+    pub emptied: Vec<TableName>,
+    /// What else happened that has no count.
+    pub uncounted: Option<&'static str>,
+}
+
+/// What the triggers of some tables may do that the engine would not measure.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct TriggerReach {
+    /// Write to a table that cannot roll back.
+    pub is_irreversible: bool,
+    /// Delete rows from which foreign keys cascade.
+    pub cascades_on_delete: bool,
+    /// Change keys that other rows follow.
+    pub cascades_on_update: bool,
+}
+
+/// Something that a DROP takes with it.
+#[derive(Debug, Default)]
+pub(crate) struct Dependent {
+    /// Such as `view user_names`, unless it is only a part of something else that goes.
+    pub description: Option<String>,
+    /// The table that it is, or belongs to.
+    pub table: Option<TableName>,
+    /// All the rows of that table go.
+    pub loses_rows: bool,
+    /// This column of that table goes.
+    pub column: Option<String>,
+}
+
+/// One transaction. Dropping it stops the work, and rolls back what can be.
 #[async_trait]
 pub(crate) trait Session: Send {
-    async fn apply(&mut self, job: Job<'_>) -> Result<Applied>;
+    fn abilities(&self) -> Abilities;
+
+    /// Runs a read of our own. If the server refuses it, the transaction goes on.
+    async fn read(&mut self, text: &str, params: &[Value], caps: Caps) -> Result<Rows>;
+
+    /// Runs a statement to its end, keeping only the rows that fit.
+    async fn run(&mut self, text: &str, params: &[Value], caps: Caps) -> Result<Ran>;
+
+    /// Reads more out of the last statement's report, knowing that it was one write of this kind.
+    fn refine(&mut self, _ran: &mut Ran, _action: Action) {}
+
+    /// Starts to measure. Where nothing `may_trigger`, an engine can spare itself some of the work.
+    async fn watch(&mut self, may_trigger: bool) -> Result<()>;
+
+    /// Ends the measuring. The last one of a transaction `fires_deferred` triggers first.
+    async fn activity(&mut self, fires_deferred: bool) -> Result<Activity>;
+
+    /// With `is_hidden`, the tables may have triggers that the catalog does not show.
+    async fn reach_of_triggers(&mut self, _tables: &[&TableName], _is_hidden: bool) -> Result<TriggerReach> {
+        Ok(TriggerReach::default())
+    }
+
+    /// Whether row-level security keeps some of a table's rows from this session's reads.
+    async fn hides_rows(&mut self, _table: &TableName) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// What goes with something that is dropped, and the thing itself if it is a table. It is unset if the engine
+    /// cannot tell.
+    async fn dependents(&mut self, _loss: &Loss, _cascades: bool) -> Result<Option<Vec<Dependent>>> {
+        Ok(Some(Vec::new()))
+    }
 
     /// Keeps other writers away from whole tables until the end, where the engine can and does not already.
-    async fn freeze(&mut self, _tables: &[Relation]) -> Result<()> {
+    async fn freeze(&mut self, _tables: &[&TableName]) -> Result<()> {
         Ok(())
     }
 
-    /// Whether [`Applied::changes`] holds cascaded rows. If not, they are counted again under lock before the write.
-    fn sees_cascades(&self) -> bool;
+    /// Lets rows that refer to each other be written one by one, or stops letting them. The caller checks the keys.
+    async fn put_off_keys(&mut self, _is_put_off: bool) -> Result<()> {
+        Ok(())
+    }
 
     async fn commit(self: Box<Self>) -> Result<()>;
 
     async fn rollback(self: Box<Self>);
+}
+
+impl Counts {
+    pub fn overwritten(self) -> u64 {
+        self.updated + self.deleted
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        let (inserted, updated) = (self.inserted + other.inserted, self.updated + other.updated);
+        Self { inserted, updated, deleted: self.deleted + other.deleted }
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self {
+            inserted: self.inserted.saturating_sub(other.inserted),
+            updated: self.updated.saturating_sub(other.updated),
+            deleted: self.deleted.saturating_sub(other.deleted),
+        }
+    }
+}
+
+/// A table's name in SQL.
+pub(crate) fn quoted(dialect: Dialect, table: &TableName) -> String {
+    table.schema.iter().chain([&table.name]).map(|part| dialect.quote(part)).collect::<Vec<_>>().join(".")
 }

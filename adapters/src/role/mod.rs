@@ -64,7 +64,7 @@ impl Database {
             database: self.engine().database(),
             catalog: &catalog,
             policy,
-            settings: Settings::new(policy, &Options::default()),
+            settings: crate::database::settings(policy, &Options::default()),
             writes: policy.mode == Mode::ReadWrite,
             tools: !policy.tools.is_empty(),
             itemises: lists

@@ -235,6 +235,19 @@ impl Rows {
         Ok(())
     }
 
+    /// About how much memory the rows take.
+    pub(crate) fn bytes(&self) -> usize {
+        self.text.len() + self.bytes.len() + 8 * (self.slots.len() + self.elements.len())
+    }
+
+    /// Takes the rows of a later statement in place of these, if it returns any, and keeps the warnings of both.
+    pub(crate) fn followed_by(&mut self, mut later: Self) {
+        self.warnings.append(&mut later.warnings);
+        if !later.columns.is_empty() || !later.is_empty() {
+            *self = Self { warnings: std::mem::take(&mut self.warnings), ..later };
+        }
+    }
+
     fn row(&self, index: usize) -> Row<'_> {
         Row { rows: self, slots: self.slots.get(index * self.width..(index + 1) * self.width).unwrap_or_default() }
     }

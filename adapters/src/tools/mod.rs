@@ -126,7 +126,7 @@ impl Toolkit {
             Ok(held) => held,
             Err(error) => return ToolOutput::failure(&error, None),
         };
-        let preview = preview.copy();
+        let preview = Preview::clone(&preview);
         let declined = |preview: Preview, why| {
             let (affected, cascades) = (preview.affected, preview.cascades.clone());
             Answer { affected, cascades, ..database.decline(preview, why).into() }

@@ -1,19 +1,22 @@
 //! A person's consent to one write.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Preview;
 use crate::{Error, ErrorCode, Result};
 
 /// Consent to execute a [`Preview`]. The host builds it from what a person said, never from a model's output.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Approval {
-    pub(super) by: Option<String>,
+    by: Option<String>,
     phrase: Option<String>,
     pub(super) max_affected: Option<u64>,
-    pub(super) accept_uncounted: bool,
+    accept_uncounted: bool,
     preview: Option<String>,
+    #[serde(rename = "unseen")]
+    pub(super) is_unseen: bool,
 }
 
 impl Approval {
@@ -33,7 +36,8 @@ impl Approval {
         Self { phrase: Some(phrase.into()), ..self }
     }
 
-    /// The most rows that may change in all, cascaded ones included, in place of the preview's counts.
+    /// The most rows that may change in all, in place of the preview's counts and the triggers' allowance. A number
+    /// above the preview's ceiling lifts the pin.
     #[must_use]
     pub fn max_affected(self, rows: u64) -> Self {
         Self { max_affected: Some(rows), ..self }
@@ -51,6 +55,18 @@ impl Approval {
         Self { preview: Some(id.into()), ..self }
     }
 
+    /// Says that it was given before there was a preview to see, as `--yes` is. It then pins the rows by key alone,
+    /// and holds whatever values they have.
+    #[must_use]
+    pub fn unseen(self) -> Self {
+        Self { is_unseen: true, ..self }
+    }
+
+    /// The person who gave it, if anyone did.
+    pub fn approver(&self) -> Option<&str> {
+        self.by.as_deref().filter(|name| !name.trim().is_empty())
+    }
+
     /// Whether it is enough for `preview`, which needs approval and a phrase as given.
     pub(super) fn covers(&self, preview: &Preview, needed: bool, phrase: Option<&str>) -> Result<()> {
         let lacking = |message: String, hint: &str| Err(Error::new(ErrorCode::NeedsApproval, message).with_hint(hint));
@@ -60,11 +76,8 @@ impl Approval {
         if !needed {
             return Ok(());
         }
-        if self.by.as_ref().is_none_or(|name| name.trim().is_empty()) {
-            return lacking(
-                format!("needs approval: {}", preview.reason()),
-                "a person must see the preview and approve it",
-            );
+        if self.approver().is_none() {
+            return Err(preview.unapproved());
         }
         if let Some(phrase) = phrase.filter(|phrase| self.phrase.as_deref().map(str::trim) != Some(phrase)) {
             return lacking(format!("needs the phrase `{phrase}`"), "the person who approves must type it exactly");

@@ -1,151 +1,277 @@
-//! Decides whether a preview and an approval let a write run, and under which ceiling.
+//! The sequence of a write: plan, approve, claim, apply and measure, record, commit.
+//!
+//! It serves free-form writes, steps, domain tools and undo alike.
 
-use std::collections::{HashSet, VecDeque};
-use std::sync::{LazyLock, Mutex};
+use std::time::SystemTime;
 
-use sandal_core::{Decision, Tier, Verdict};
-use serde::Serialize;
+use sandal_core::{Decision, TableName, Verdict};
 
-use super::ceiling::Ceiling;
-use super::domain::Checked;
-use super::run::Run;
-use super::survey::Survey;
-use super::{Approval, Preview, TableRows};
+use super::assess::shown_changes;
+use super::attempt::{Attempt, Finish};
+use super::bounds::Bounds;
+use super::claim::{Claim, Reply};
+use super::plan::Planned;
+use super::{Approval, Outcome, Preview, Status};
 use crate::audit::Entry;
-use crate::{Database, Error, ErrorCode, Result, Rows, locked};
-
-/// How many executed previews a process remembers.
-const MAX_REMEMBERED: usize = 50_000;
-
-/// How a write ended, when it did not end in an error.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    /// It was committed.
-    Applied,
-    /// A domain tool would have changed another number of rows than it must, so it changed none.
-    PreconditionFailed,
-    /// A call with the same idempotency key and arguments was applied before, so this one changed nothing.
-    AlreadyApplied,
-}
-
-impl Status {
-    /// The status as it appears in JSON.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Applied => "applied",
-            Self::PreconditionFailed => "precondition_failed",
-            Self::AlreadyApplied => "already_applied",
-        }
-    }
-}
-
-/// What a write did.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// The verdict that it ran under.
-    pub verdict: Verdict,
-    /// Always `Applied`, except for a domain tool.
-    pub status: Status,
-    /// The rows that the statement changed, or for a failed precondition, would have changed.
-    pub affected: Option<u64>,
-    /// The rows that foreign keys changed besides.
-    pub cascades: Vec<TableRows>,
-    /// The rows that it returned, bounded like a read's.
-    pub rows: Rows,
-}
-
-impl Outcome {
-    pub(super) fn new(verdict: &Verdict, status: Status, affected: Option<u64>) -> Self {
-        Self { verdict: verdict.clone(), status, affected, cascades: Vec::new(), rows: Rows::default() }
-    }
-}
+use crate::change::{Cause, TableChange, TableRows};
+use crate::engine::Writer;
+use crate::ledger::{Ending, Filing, KeptUndo, WriteState, millis};
+use crate::{Database, Error, ErrorCode, Result};
 
 impl Database {
-    /// Runs a previewed write, once. Its statement is checked again, and it is rolled back if it would change more
-    /// rows than were approved. It is never retried.
+    /// Runs a previewed write, once. Its statements are checked again, it changes only the rows that were approved,
+    /// and it is rolled back if it would change others.
     ///
     /// # Errors
     ///
-    /// If the approval does not cover it, it exceeds its ceiling, or the database fails. Nothing has changed unless
-    /// the code is [`ErrorCode::OutcomeUnknown`] or the message names what was left behind.
+    /// If the approval does not cover it, it exceeds its preview, or the database fails. Nothing has changed unless
+    /// the code is [`ErrorCode::OutcomeUnknown`] or the message names what was left behind. An error that is
+    /// [`ErrorCode::Exceeded`] or [`ErrorCode::StalePreview`] has a new [`preview`](Error::preview) to approve.
     pub async fn execute(&self, preview: Preview, approval: Approval) -> Result<Outcome> {
-        self.execute_preview(&preview, &approval).await
+        Box::pin(self.execute_preview(&preview, &approval)).await
     }
 
     pub(crate) async fn execute_preview(&self, preview: &Preview, approval: &Approval) -> Result<Outcome> {
-        let database = &self.as_tool(preview.record.tool.as_ref());
-        let mut checked = database.recheck(&preview.record).await?;
-        checked.verdict = preview.record.counted(checked.verdict);
-        let mut entry = Entry::new(database, "execute", Some(&checked.verdict));
-        (entry.preview, entry.approver) = (Some(preview.id().to_owned()), approval.by.as_deref());
-        let outcome = database.execute_checked(preview, approval, &checked, &mut entry).await;
+        let database = &self.acting_for(preview);
+        let planned = database.plan(preview.record(), "execute").await?;
+        let verdict = planned.counted(preview.record());
+        let mut entry = Entry::new(database, "execute", Some(&verdict));
+        (entry.preview, entry.approver) = (Some(preview.id().to_owned()), approval.approver());
+        entry.rows = preview.affected;
+        let outcome = async {
+            database.check_approval(preview, &planned, &verdict, approval)?;
+            if let ([read], true) = (planned.steps(), planned.is_read()) {
+                let rows = database.read(&verdict, &read.params, &mut entry).await?;
+                return Ok(Outcome { rows, ..Outcome::new(preview.id(), &verdict, Status::Applied, None) });
+            }
+            let bounds = Bounds::new(preview.record(), &planned, approval, database.policy())?;
+            let filing = preview.filing(database);
+            let claim = Claim::take(database, preview, &filing, approval.approver(), Reply::Run).await?;
+            let outcome = Outcome::new(preview.id(), &verdict, Status::Applied, None);
+            let (entry, is_announced) = (&mut entry, false);
+            Run { database, preview, planned: &planned, entry, filing, claim, outcome, is_announced }.run(&bounds).await
+        }
+        .await;
         entry.finish(outcome)
     }
 
-    /// Records that a person was asked about a preview and did not approve it.
-    pub fn decline(&self, preview: Preview, why: &str) -> Error {
-        let error = Error::new(ErrorCode::Declined, format!("not approved: {why}"))
-            .with_hint("nothing was changed; do not try again unless the person asks");
-        let database = self.as_tool(preview.record.tool.as_ref());
-        let mut entry = Entry::new(&database, "execute", Some(preview.verdict()));
-        (entry.preview, entry.rows) = (Some(preview.id().to_owned()), preview.affected);
-        entry.finish::<()>(Err(error.clone())).err().unwrap_or(error)
-    }
-
-    async fn execute_checked(
+    fn check_approval(
         &self,
         preview: &Preview,
+        planned: &Planned,
+        verdict: &Verdict,
         approval: &Approval,
-        checked: &Checked,
-        entry: &mut Entry<'_>,
-    ) -> Result<Outcome> {
-        let (verdict, params) = (&checked.verdict, preview.params());
-        entry.rows = preview.affected;
-        self.check_origin(&preview.record)?;
+    ) -> Result<()> {
+        let record = preview.record();
+        self.check_origin(record)?;
+        self.admit_steps(planned)?;
         self.admit(verdict)?;
-        approval.covers(preview, verdict.decision != Decision::Allow || preview.must_ask, verdict.phrase.as_deref())?;
-        if verdict.tier == Tier::Read {
-            let rows = self.read(verdict, params, entry).await?;
-            return Ok(Outcome { rows, ..Outcome::new(verdict, Status::Applied, None) });
+        if millis(SystemTime::now()) > record.expires_at {
+            return Err(Error::expired(&preview.expires));
         }
-        let ceiling = match (approval.max_affected, &preview.split) {
-            // Without a person's approval, a number can only lower what the policy allows.
-            (Some(most), split) if approval.by.is_some() || split.as_ref().is_none_or(|split| most < split.total()) => {
-                Ceiling::Total(most)
-            }
-            (_, Some(split)) => Ceiling::Previewed(split.clone()),
-            (_, None) => Ceiling::None,
-        };
-        let survey = Survey::of(self, verdict, params).await?;
-        let (must_change, key) = (checked.must_change, checked.key.clone());
-        let mut run = Run { database: self, verdict, params, survey, ceiling, must_change, key };
-        if !run.survey.can_hold_ceiling(self.dialect(), verdict) && !matches!(run.ceiling, Ceiling::None) {
-            if approval.max_affected.is_some() || !approval.accept_uncounted {
-                return Err(Error::new(ErrorCode::NeedsApproval, "no ceiling can be enforced on this write")
-                    .with_hint("the approval must accept that none is, and name none"));
-            }
-            run.ceiling = Ceiling::None;
+        if record.key_id.is_some() && record.key_id != self.key_id() {
+            return Err(Error::config("the preview was made with a `SANDAL_KEY` that this process does not have")
+                .with_hint("set the same key here, or preview the write again"));
         }
-        spend(preview.id())?;
-        run.run(entry).await
+        approval.covers(preview, verdict.decision != Decision::Allow || record.must_ask, verdict.phrase.as_deref())
     }
 }
 
-/// Marks a preview as executed, so that a copy of its JSON cannot run it again in this process.
-fn spend(id: &str) -> Result<()> {
-    static SPENT: LazyLock<Mutex<(HashSet<u128>, VecDeque<u128>)>> = LazyLock::new(Mutex::default);
-    let id = id.get(..32).and_then(|digits| u128::from_str_radix(digits, 16).ok()).unwrap_or(0);
-    let (ids, order) = &mut *locked(&SPENT);
-    if !ids.insert(id) {
-        return Err(
-            Error::new(ErrorCode::PreviewUsed, "the preview has already been executed").with_hint("preview it again")
-        );
+/// A write that has been approved and claimed.
+struct Run<'a, 'e> {
+    database: &'a Database,
+    preview: &'a Preview,
+    planned: &'a Planned,
+    entry: &'a mut Entry<'e>,
+    filing: Filing<'a>,
+    claim: Claim,
+    outcome: Outcome,
+    /// Its start is on record, since something in it cannot be rolled back.
+    is_announced: bool,
+}
+
+impl Run<'_, '_> {
+    async fn run(mut self, bounds: &Bounds<'_>) -> Result<Outcome> {
+        let (database, record) = (self.database, self.preview.record());
+        let keeps_undo = self.claim.ledger.is_some() && (record.impact.undoable || record.version == 0);
+        let mut attempt = Attempt::new(database, self.planned, bounds, keeps_undo);
+        let (mut ended, mut committed) = (Ok(Status::Applied), 0);
+        for segment in self.planned.segments(database.dialect()) {
+            ended = Box::pin(attempt.transact(segment.clone(), &mut self)).await;
+            if self.planned.steps().iter().any(|step| step.verdict.plan().is_ddl) {
+                database.refresh();
+            }
+            if !matches!(ended, Ok(Status::Applied)) {
+                break;
+            }
+            (committed, attempt.has_lasting_effects) = (segment.end, false);
+        }
+        let mut ending = Ending { state: WriteState::Failed, answer: None, replaced_by: None, undone: None };
+        let outcome = match ended {
+            Ok(Status::Applied) => {
+                (ending.state, ending.undone) = (WriteState::Applied, record.undoes.clone());
+                if self.is_announced && self.entry.settle("ok").is_err() {
+                    // It is done and its start is on record, so an error now would invite a second run.
+                    self.entry.defer();
+                }
+                Ok(self.outcome)
+            }
+            Ok(status) => {
+                let affected = if status == Status::PreconditionFailed { attempt.affected() } else { None };
+                (ending.answer, self.entry.rows) = (Some(status.as_str().into()), affected);
+                self.entry.settle(status.as_str()).map(|()| Outcome { status, affected, ..self.outcome })
+            }
+            Err(error) => {
+                let error = self.explain(error, &attempt, committed).await;
+                if error.code() == ErrorCode::OutcomeUnknown {
+                    ending.state = WriteState::Unknown;
+                }
+                // A server's message may quote the statement's values.
+                let is_private = self.planned.holds_secret() || record.no_undo || error.code() == ErrorCode::Database;
+                ending.answer = Some(if is_private { error.summary() } else { error.message().into() });
+                ending.replaced_by = error.preview().map(|preview| preview.id().to_owned());
+                Err(error)
+            }
+        };
+        self.claim.end(ending).await;
+        outcome
     }
-    order.push_back(id);
-    if order.len() > MAX_REMEMBERED {
-        ids.remove(&order.pop_front().unwrap_or(0));
+
+    /// Says what a failure has left behind. If it left nothing and an approval can mend it, it gets a new preview.
+    async fn explain(&self, error: Error, attempt: &Attempt<'_>, committed: usize) -> Error {
+        let (code, failed) = (error.code(), self.planned.steps().get(attempt.seen.len().saturating_sub(1)));
+        let changes_rows = failed.is_some_and(|step| !step.verdict.plan().writes.is_empty());
+        let error = match code {
+            ErrorCode::Connection if attempt.has_lasting_effects => unknown(error, "it cannot be rolled back"),
+            ErrorCode::Database | ErrorCode::Timeout if attempt.has_lasting_effects && changes_rows => {
+                error.meaning(code, "it cannot be rolled back, so rows changed before the failure stay changed")
+            }
+            _ => error,
+        };
+        let code = error.code();
+        match committed {
+            0 if !attempt.has_lasting_effects && matches!(code, ErrorCode::Exceeded | ErrorCode::StalePreview) => {
+                match Box::pin(self.offer_again(attempt)).await {
+                    Ok(preview) => error
+                        .with_offer(preview)
+                        .with_hint("a new preview shows what it does now; a person can approve that one"),
+                    Err(why) => error.with_hint(format!("it cannot be previewed again: {why}")),
+                }
+            }
+            0 => error,
+            1 => error.meaning(code, "step 1 stands, and no later one does"),
+            _ => error.meaning(code, &format!("steps 1 to {committed} stand, and no later one does")),
+        }
     }
-    Ok(())
+
+    async fn offer_again(&self, attempt: &Attempt<'_>) -> Result<Preview> {
+        let (database, origin) = (self.database, self.preview.origin.clone());
+        let preview = database.preview_again(self.preview.record(), &attempt.seen, attempt.is_unlike).await?;
+        let preview = Preview { origin, ..preview };
+        let is_shared = !database.ledger().is_in_memory() || preview.origin.is_some();
+        if is_shared && self.claim.ledger.is_some() && !preview.made.holds_secret {
+            database.file_pending(&preview).await?;
+        }
+        Ok(preview)
+    }
+
+    /// Puts what was measured in the outcome, the budget, the ledger and the audit log.
+    async fn record(&mut self, attempt: &mut Attempt<'_>) -> Result<()> {
+        let (database, sets, steps) = (self.database, &attempt.seen, self.planned.steps());
+        let changes = || sets.iter().flat_map(|set| &set.changes);
+        let outcome = &mut self.outcome;
+        (outcome.affected, outcome.left_out) = (attempt.affected(), sets.iter().map(|set| set.left_out).sum());
+        outcome.cascades = TableRows::sum(changes().filter(|change| change.cause == Cause::ForeignKey));
+        outcome.changes = shown_changes(sets);
+        outcome.rows.followed_by(std::mem::take(&mut attempt.rows));
+        (self.entry.rows, self.entry.truncated) = (outcome.affected, outcome.rows.truncated());
+        self.entry.cascaded = Some(outcome.cascades.iter().map(|table| table.rows).sum());
+        if sets.len() < steps.len() {
+            return Ok(());
+        }
+        if let (None, Some(spending)) = (self.entry.approver, database.spending()) {
+            let rows = sets.iter().map(|set| set.rows(TableChange::counts)).sum();
+            database.ledger().spend(self.preview.id(), &spending, rows).await?;
+        }
+        let changing_steps = steps.iter().filter(|step| step.has_rows()).count();
+        outcome.undoable = changing_steps > 0 && attempt.undo.len() == changing_steps;
+        if let Some(ledger) = &self.claim.ledger {
+            let named = changes().filter(|change| change.cause == Cause::Statement).filter_map(|c| c.table.clone());
+            let tables: Vec<TableName> = match self.planned.restored.as_slice() {
+                [] => named.collect(),
+                restored => restored.to_vec(),
+            };
+            let undo = outcome.undoable.then(|| KeptUndo { tables, steps: std::mem::take(&mut attempt.undo) });
+            let summary = &mut self.filing.summary;
+            (summary.affected, summary.left_out) = (outcome.affected, outcome.left_out);
+            summary.changes.clone_from(&outcome.changes);
+            summary.changes.iter_mut().for_each(|change| change.sample.clear());
+            let keeps_values = !self.preview.record().no_undo && !self.planned.holds_secret();
+            let samples = keeps_values.then_some(outcome.changes.as_slice());
+            let recorded = ledger.record(&self.filing, samples, undo, database.shared.key.as_ref()).await;
+            // What cannot be rolled back has happened, whether or not it is in the ledger.
+            if !self.is_announced {
+                recorded?;
+            }
+        }
+        if !self.is_announced {
+            self.audit_other_steps("ok")?;
+            self.entry.settle("ok")?;
+        }
+        Ok(())
+    }
+
+    /// The write's own record has the verdict of its strictest step, so each other statement gets a line too.
+    fn audit_other_steps(&self, outcome: &str) -> Result<()> {
+        let steps = self.planned.steps();
+        let strictest = steps.iter().position(|step| step.verdict.fingerprint() == self.outcome.verdict.fingerprint());
+        for (_, step) in steps.iter().enumerate().filter(|(at, step)| Some(*at) != strictest && step.undo.is_none()) {
+            let mut entry = Entry::new(self.database, "execute", Some(&step.verdict));
+            (entry.preview, entry.approver) = (self.entry.preview.clone(), self.entry.approver);
+            let settled = entry.settle(outcome);
+            entry.finish(settled)?;
+        }
+        Ok(())
+    }
+}
+
+impl Finish for Run<'_, '_> {
+    async fn announce(&mut self) -> Result<()> {
+        if !self.is_announced {
+            if let Some(ledger) = &self.claim.ledger {
+                ledger.record(&self.filing, None, None, None).await?;
+            }
+            self.audit_other_steps("started")?;
+            self.entry.announce()?;
+            (self.is_announced, self.claim.is_reversible) = (true, false);
+            self.entry.if_dropped = ErrorCode::OutcomeUnknown.as_str();
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self, attempt: &mut Attempt<'_>, writer: Box<dyn Writer + '_>) -> Result<()> {
+        let has_more = attempt.seen.len() < self.planned.steps().len();
+        let announced = if has_more { self.announce().await } else { Ok(()) };
+        if let Err(error) = async {
+            announced?;
+            self.record(attempt).await
+        }
+        .await
+        {
+            writer.rollback().await;
+            return Err(error);
+        }
+        (self.claim.is_reversible, self.entry.if_dropped) = (false, ErrorCode::OutcomeUnknown.as_str());
+        let rolls_back = writer.rolls_back();
+        writer.commit().await.map_err(|error| match error.code() {
+            ErrorCode::Connection | ErrorCode::Timeout if rolls_back => unknown(error, "it was committing"),
+            _ => error,
+        })
+    }
+}
+
+fn unknown(error: Error, since: &str) -> Error {
+    error
+        .meaning(ErrorCode::OutcomeUnknown, &format!("{since}, so the outcome of the write is unknown"))
+        .with_hint("read the data to see whether it was applied, before you run it again")
 }

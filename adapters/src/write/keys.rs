@@ -1,12 +1,9 @@
 //! Idempotency keys. A key is inserted in the transaction of its write, so the two commit together or not at all.
 
-use std::time::{Duration, Instant};
-
 use bson::doc;
 use sandal_core::Dialect;
 
-use super::query::Query;
-use crate::engine::{Job, Mode, Session};
+use crate::engine::{Statement, Writer};
 use crate::{Database, Error, ErrorCode, Result};
 
 pub(crate) const KEY_TABLE: &str = "sandal_idempotency";
@@ -40,12 +37,6 @@ pub(super) struct Key {
     arguments: String,
 }
 
-pub(super) enum Claim<'a> {
-    /// The key has been inserted in this transaction.
-    Ours(Box<dyn Session + 'a>),
-    Applied,
-}
-
 impl Key {
     pub fn new(database: &Database, key: &str, tool: &str, arguments: &impl serde::Serialize) -> Result<Self> {
         if key.is_empty() || key.len() > MAX_KEY_BYTES {
@@ -57,14 +48,13 @@ impl Key {
 
     /// Whether this call was applied before.
     pub async fn is_applied(&self, database: &Database) -> Result<bool> {
-        let query = match database.dialect() {
-            Dialect::Mongodb => Query::Command(doc! { "find": KEY_TABLE, "filter": { "_id": &self.id } }),
-            dialect => {
-                let text = format!("SELECT arguments FROM {KEY_TABLE} WHERE id = {}", placeholders(dialect, 1));
-                Query::Sql(text, vec![self.id.as_str().into()])
-            }
+        let (command, params) = (doc! { "find": KEY_TABLE, "filter": { "_id": &self.id } }, [self.id.as_str().into()]);
+        let text = format!("SELECT arguments FROM {KEY_TABLE} WHERE id = {}", placeholders(database.dialect(), 1));
+        let statement = match database.dialect() {
+            Dialect::Mongodb => Statement::command(&command),
+            _ => Statement::Sql(&text, &params),
         };
-        let rows = database.engine().read(database.plain_read(query.statement())).await.map_err(|error| {
+        let rows = database.engine().read(database.plain_read(statement)).await.map_err(|error| {
             if error.code() != ErrorCode::Database {
                 return error;
             }
@@ -80,36 +70,26 @@ impl Key {
             .with_hint("repeat the first call exactly, or use a new key for a new action"))
     }
 
-    /// Starts the write's transaction with the key in it, or waits for another caller who has the key to end theirs.
-    pub async fn claim<'a>(&self, database: &'a Database) -> Result<Claim<'a>> {
+    pub async fn insert(&self, dialect: Dialect, writer: &mut dyn Writer) -> Result<()> {
         let Self { id, tool, arguments } = self;
-        let insert = match database.dialect() {
-            Dialect::Mongodb => {
-                let document =
-                    doc! { "_id": id, "tool": tool, "arguments": arguments, "applied_at": bson::DateTime::now() };
-                Query::Command(doc! { "insert": KEY_TABLE, "documents": [document] })
-            }
-            dialect => Query::Sql(
-                format!("INSERT INTO {KEY_TABLE} (id, tool, arguments) VALUES ({})", placeholders(dialect, 3)),
-                [id, tool, arguments].map(|text| text.as_str().into()).to_vec(),
-            ),
-        };
-        let started = Instant::now();
-        while !self.is_applied(database).await? {
-            let mut session = database.engine().begin(Mode::Rows, &database.context).await?;
-            let Err(error) = session.apply(Job::plain(insert.statement())).await else {
-                return Ok(Claim::Ours(session));
-            };
-            session.rollback().await;
-            let contended =
-                error.code() == ErrorCode::Timeout || error.sqlstate().is_some_and(|s| CONTENDED.contains(&s));
-            if !contended || started.elapsed() > database.policy().limits.timeout {
-                return Err(error);
-            }
-            tokio::time::sleep(Duration::from_millis(10)).await;
+        if dialect == Dialect::Mongodb {
+            let document =
+                doc! { "_id": id, "tool": tool, "arguments": arguments, "applied_at": bson::DateTime::now() };
+            return writer.run(Statement::command(&doc! { "insert": KEY_TABLE, "documents": [document] })).await;
         }
-        Ok(Claim::Applied)
+        let text = format!("INSERT INTO {KEY_TABLE} (id, tool, arguments) VALUES ({})", placeholders(dialect, 3));
+        writer.run(Statement::Sql(&text, &[id, tool, arguments].map(|text| text.as_str().into()))).await
     }
+}
+
+/// Whether inserting a key failed because another transaction holds it, or has committed it.
+pub(super) fn is_contended(error: &Error) -> bool {
+    error.code() == ErrorCode::Timeout || error.sqlstate().is_some_and(|state| CONTENDED.contains(&state))
+}
+
+pub(super) fn needs_transaction() -> Error {
+    Error::config("an idempotency key needs a transaction, and this table has none")
+        .with_hint("use InnoDB in MySQL, and a replica set in MongoDB")
 }
 
 fn placeholders(dialect: Dialect, count: usize) -> String {

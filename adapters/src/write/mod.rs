@@ -1,24 +1,31 @@
-//! Writes: check, count, approve, run, audit. The sequence is the same for every engine.
+//! Writes. The sequence, in `execute.rs`, is the same for every engine and every kind of write.
 
 mod approval;
-mod cascade;
-mod ceiling;
+mod assess;
+mod attempt;
+mod bounds;
+mod claim;
+mod display;
 mod domain;
 mod execute;
-mod impact;
 mod keys;
+mod outcome;
+mod parked;
+mod plan;
+mod predict;
 mod preview;
-mod query;
-mod run;
+mod record;
+mod request;
+mod sql;
 mod survey;
-mod tally;
+mod unversioned;
 
 pub(crate) use self::keys::KEY_TABLE;
 pub use self::{
     approval::Approval,
     domain::ToolProgress,
-    execute::{Outcome, Status},
-    impact::{Impact, TableRows},
     keys::idempotency_table,
+    outcome::{Outcome, Status},
     preview::Preview,
+    request::{WriteRequest, WriteStep},
 };

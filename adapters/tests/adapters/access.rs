@@ -16,7 +16,7 @@ async fn nothing_closed_shows_in_schemas_samples_or_errors(engine: Engine) {
     let preview = db.preview(delete_first_five(engine), &[]).await.unwrap();
     assert_eq!(preview.sample().len(), 5);
     let failing = pick(engine, "UPDATE parents SET name = NULL WHERE id = 1", "db.parents.insertOne({_id: 1})");
-    let error = db.execute(db.preview(failing, &[]).await.unwrap(), ana()).await.unwrap_err();
+    let error = approved(&db, failing).await.unwrap_err();
     assert_eq!(error.code(), ErrorCode::Database);
     let shown = format!("{schema} {} {preview} {} {}", json(&*schema), json(&preview), json(&error));
     assert!(

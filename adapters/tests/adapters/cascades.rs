@@ -88,13 +88,7 @@ async fn a_cycle_of_tables_is_followed(engine: Engine) {
 }
 
 fn add_trigger(fresh: &Fresh, name: &str, event: &str, body: &str) {
-    fresh.execute(&match fresh.engine().dialect() {
-        "postgres" => format!(
-            "CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {body}; RETURN NULL; END';
-             CREATE TRIGGER {name} AFTER {event} ON toys FOR EACH ROW EXECUTE FUNCTION {name}()"
-        ),
-        _ => format!("CREATE TRIGGER {name} AFTER {event} ON toys FOR EACH ROW BEGIN {body}; END"),
-    });
+    fresh.execute(&trigger(fresh.engine(), name, &format!("AFTER {event}"), "toys", body));
 }
 
 async fn triggers_are_named_and_what_they_destroy_counts(engine: Engine) {
@@ -102,13 +96,13 @@ async fn triggers_are_named_and_what_they_destroy_counts(engine: Engine) {
     fresh.execute("CREATE TABLE history (id int)");
     add_trigger(&fresh, "remember", "UPDATE", "INSERT INTO history VALUES (OLD.id)");
     add_trigger(&fresh, "purge_notes", "DELETE", "DELETE FROM notes WHERE id > 0");
-    let db = writable(&fresh).await;
+    let db = open(&fresh, "mode = 'read-write'\n[limits]\ntrigger_rows = 9\nlock_timeout = '10s'").await;
     let update = db.preview("UPDATE toys SET child_id = 9 WHERE id < 3", &[]).await.unwrap();
     assert_eq!(update.triggers, ["remember on toys"]);
     assert_eq!(db.execute(update, ana()).await.unwrap().affected, Some(2));
     let delete = db.preview("DELETE FROM toys WHERE id = 1", &[]).await.unwrap();
     assert_eq!(delete.triggers, ["purge_notes on toys"]);
-    assert_eq!(db.execute(delete, ana()).await.unwrap_err().excess(), Some(Excess { approved: 1, actual: 11 }));
+    assert_eq!(db.execute(delete, ana()).await.unwrap_err().excess(), Some(Excess { approved: 9, actual: 10 }));
     assert_eq!(fresh.count("SELECT count(*) FROM notes"), 10);
 
     // A trigger and a cascade together, each counted once.

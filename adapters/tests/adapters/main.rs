@@ -1,6 +1,13 @@
 //! The adapters, through their public interface, on real engines.
 
-#![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing, reason = "a test's helpers fail the test")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::string_slice,
+    clippy::panic,
+    clippy::indexing_slicing,
+    reason = "a test's helpers fail the test"
+)]
 
 /// Runs each async function as one test for each engine of a group.
 macro_rules! on {
@@ -21,6 +28,7 @@ macro_rules! on {
 
 mod access;
 mod audit;
+mod bounds;
 mod cascades;
 mod cases;
 mod catalog;
@@ -28,14 +36,19 @@ mod connections;
 mod ddl;
 mod domain;
 mod faults;
+mod generated;
+mod ledger;
 mod load;
 mod logins;
 mod manual;
 mod masks;
 mod mongodb;
+mod pins;
 mod proxy;
 mod reads;
 mod roles;
+
+mod released;
 mod schema;
 mod sessions;
 mod sqlite;
@@ -43,5 +56,6 @@ mod streams;
 mod structure;
 mod support;
 mod toolkit;
+mod undo;
 mod values;
 mod writes;

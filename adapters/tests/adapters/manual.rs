@@ -58,6 +58,12 @@ async fn the_examples_run() -> Result<(), Box<dyn std::error::Error>> {
     let preview = db.load_preview(&stored).await?;
     db.execute(preview, Approval::by("ana").for_preview(id)).await?;
 
+    let steps = ["UPDATE orders SET note = 'moved' WHERE id = 10", "DELETE FROM orders WHERE id = 11"];
+    let preview = db.preview_write(steps.into_iter().collect()).await?;
+    db.park(&preview).await?;
+    let outcome = db.execute(db.recall(preview.id()).await?, Approval::by("ana")).await?;
+    db.execute(db.undo(&outcome.id).await?, Approval::by("ana")).await?;
+
     let options = Options { audit: Some(Audit::file(audit_path)?), ..Options::default() };
     let db = connect_with(url, Policy::from_toml(policy_text)?, options).await?;
     let db = db.with_context(Context { requester: Some("bo".into()), ..Context::default() });

@@ -148,3 +148,37 @@ pub async fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
+
+/// The SQL that makes a trigger run one statement for each row, on an `event` such as `AFTER UPDATE`.
+pub fn trigger(engine: Engine, name: &str, event: &str, table: &str, body: &str) -> String {
+    match engine.dialect() {
+        "postgres" => format!(
+            "CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN {body}; RETURN coalesce(NEW, OLD); END$$;
+             CREATE TRIGGER {name} {event} ON {table} FOR EACH ROW EXECUTE FUNCTION {name}()"
+        ),
+        _ => format!("CREATE TRIGGER {name} {event} ON {table} FOR EACH ROW BEGIN {body}; END"),
+    }
+}
+
+/// Previews a write, and executes it with an approval that has its phrase.
+pub async fn approved(db: &Database, query: &str) -> sandal_adapters::Result<sandal_adapters::Outcome> {
+    let preview = db.preview(query, &[]).await?;
+    let approval = ana().phrase(preview.phrase().unwrap_or(""));
+    db.execute(preview, approval).await
+}
+
+/// Each change as its table, action, cause and rows.
+pub fn summary(changes: &[sandal_adapters::Change]) -> Vec<String> {
+    let line = |change: &sandal_adapters::Change| {
+        format!("{} {} {:?} {}", change.table, change.action.as_str(), change.cause, change.rows)
+    };
+    let mut lines: Vec<_> = changes.iter().map(line).collect();
+    lines.sort_unstable();
+    lines
+}
+
+/// A database whose ledger is a file in `folder`.
+pub async fn with_ledger(url: &str, policy: Policy, folder: &std::path::Path) -> Database {
+    let ledger = sandal_adapters::Ledger::at(folder.join("ledger.db").to_str().unwrap()).unwrap();
+    connect_with(url, policy, Options { ledger: Some(ledger), ..Options::default() }).await.unwrap()
+}

@@ -4,7 +4,7 @@ use sandal_adapters::{Approval, ErrorCode, Excess, Intent};
 
 use crate::support::*;
 
-on!(every: a_previewed_write_runs_once_approved, rows_added_after_the_preview_stop_the_write);
+on!(every: a_previewed_write_runs_once_approved, rows_added_after_the_preview_are_left_alone);
 on!(four: the_threshold_decides_what_runs_unasked, a_preview_can_be_stored_and_is_bound_to_its_write);
 on!(sql: inserts_and_upserts_are_held_too, a_slow_write_is_stopped_and_undone);
 on!([Postgres, Mariadb, Sqlite]: returning_is_capped_and_the_write_is_whole);
@@ -24,7 +24,7 @@ async fn a_previewed_write_runs_once_approved(engine: Engine) {
     assert_eq!((outcome.affected, parents(&fresh)), (Some(5), 95));
 }
 
-async fn rows_added_after_the_preview_stop_the_write(engine: Engine) {
+async fn rows_added_after_the_preview_are_left_alone(engine: Engine) {
     let fresh = family(engine);
     let db = writable(&fresh).await;
     let rename = pick(
@@ -34,15 +34,9 @@ async fn rows_added_after_the_preview_stop_the_write(engine: Engine) {
     );
     let (first, second) = (db.preview(rename, &[]).await.unwrap(), db.preview(rename, &[]).await.unwrap());
     add_parent(&fresh, 101);
-    let before = fresh.digest();
-    let error = db.execute(first, ana()).await.unwrap_err();
-    assert_eq!(
-        (error.code(), error.excess()),
-        (ErrorCode::Exceeded, Some(Excess { approved: 3, actual: 4 })),
-        "{error}"
-    );
-    assert_eq!(fresh.digest(), before);
-    assert_eq!(db.execute(second, ana().max_affected(4)).await.unwrap().affected, Some(4));
+    let outcome = db.execute(first, ana()).await.unwrap();
+    assert_eq!((outcome.affected, outcome.left_out), (Some(3), 1));
+    assert_eq!(db.execute(second, ana().unseen().max_affected(4)).await.unwrap().affected, Some(4));
 }
 
 async fn the_threshold_decides_what_runs_unasked(engine: Engine) {
@@ -72,9 +66,11 @@ async fn the_threshold_decides_what_runs_unasked(engine: Engine) {
 async fn a_preview_can_be_stored_and_is_bound_to_its_write(engine: Engine) {
     let (fresh, other) = (family(engine), family(engine));
     let preview = writable(&fresh).await.preview(delete_first_five(engine), &[]).await.unwrap();
-    let (stored, later) = (serde_json::to_string(&preview).unwrap(), writable(&fresh).await);
+    let folder = tempfile::tempdir().unwrap();
+    let later = with_ledger(fresh.url(), policy("mode = 'read-write'"), folder.path()).await;
+    let stored = serde_json::to_string(&preview).unwrap();
     for altered in
-        [stored.replace("<= 5", "<= 50").replace("$lte: 5", "$lte: 50"), stored.replace(r#""own":5"#, r#""own":50"#)]
+        [stored.replace("<= 5", "<= 50").replace("$lte: 5", "$lte: 50"), stored.replace(r#""rows":5"#, r#""rows":50"#)]
     {
         assert_eq!(later.load_preview(&altered).await.unwrap_err().code(), ErrorCode::PreviewMismatch);
     }
@@ -106,7 +102,7 @@ async fn a_slow_write_is_stopped_and_undone(engine: Engine) {
     let fresh = family(engine);
     let (db, before) = (open(&fresh, "mode = 'read-write'\n[limits]\ntimeout = '800ms'").await, fresh.digest());
     let slow = format!("UPDATE toys SET child_id = ({}) % 7 + 1 WHERE id = 1", endless_read(engine));
-    let error = db.execute(db.preview(&slow, &[]).await.unwrap(), ana()).await.unwrap_err();
+    let error = db.execute(db.preview(&slow, &[]).await.unwrap(), ana().accept_uncounted()).await.unwrap_err();
     assert_eq!(error.code(), ErrorCode::Timeout, "{error}");
     eventually("nothing runs", || running(&fresh) == 0).await;
     assert_eq!(fresh.digest(), before);

@@ -1,6 +1,6 @@
 //! A scope: the FROM clause of one query level, and the names that it gives.
 
-use std::{cell::Cell, ops::Range};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 

@@ -6,8 +6,8 @@ mod failure;
 mod login;
 mod reply;
 mod server;
-mod session;
 mod url;
+mod write;
 
 use async_trait::async_trait;
 use bson::{Bson, Document, RawDocumentBuf, doc};
@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use self::client::{Clients, Turn};
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Mode, Read, Relation, Session, Settings, Statement, Wanted, within};
+use super::{Engine, Job, Read, Settings, Statement, Wanted, Writer, within};
 use crate::engine::Login;
 use crate::rows::{Caps, RowsBuilder};
 use crate::{Cell, Context, Error, ErrorCode, Result, Rows};
@@ -154,12 +154,8 @@ impl Engine for Mongodb {
         Ok((if plans.len() == 1 { plans.remove(0) } else { plans.into() }, None))
     }
 
-    async fn relation(&self, table: &TableName, _: &Context) -> Result<Option<Relation>> {
-        session::relation(self, table).await.map(Some)
-    }
-
-    async fn begin<'a>(&'a self, mode: Mode, _: &'a Context) -> Result<Box<dyn Session + 'a>> {
-        Ok(Box::new(session::Transaction::begin(self, mode).await?))
+    async fn writer<'a>(&'a self, job: Job<'a>) -> Result<Option<Box<dyn Writer + 'a>>> {
+        Ok(Some(Box::new(write::MongodbWriter::open(self, job).await?)))
     }
 
     async fn outline(&self, _: &Context) -> Result<Catalog> {

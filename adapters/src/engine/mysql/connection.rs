@@ -176,16 +176,6 @@ impl Link {
         Ok(true)
     }
 
-    /// The rows that the last statement matched. One that it replaced or updated through a conflict counts once.
-    pub fn affected(&self, replaces: bool) -> u64 {
-        let Some(outcome) = &self.outcome else { return 0 };
-        let (affected, info) = (outcome.affected_rows(), String::from_utf8_lossy(outcome.info_ref().unwrap_or(b"")));
-        // "Records: 3  Duplicates: 1  Warnings: 0", in the server's language, follows a statement of several rows.
-        let mut numbers = info.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u64>().ok());
-        let records = numbers.next().unwrap_or(1).min(affected);
-        if replaces { records.max(affected - records) } else { affected }
-    }
-
     /// Ends this session from another connection, and says whether the server confirmed that it is gone.
     pub async fn kill(&mut self) -> bool {
         let Ok(mut other) = Conn::new(self.conn.opts().clone()).await else { return false };

@@ -7,9 +7,9 @@ mod connection;
 mod failure;
 mod grants;
 mod login;
-mod relation;
 mod session;
 mod tables;
+mod triggers;
 mod values;
 
 use std::sync::{Arc, OnceLock};
@@ -26,9 +26,7 @@ use self::connect::Profile;
 use self::connection::{Link, Listing};
 use super::cancel::CANCEL_WITHIN;
 use super::pool::{Lease, Pool, Purpose};
-use super::{
-    Engine, GRACE, Job, Mode, Read, Relation, Session, Settings, Statement, Wanted, timed_out, unanswered, within,
-};
+use super::{Engine, GRACE, Mode, Read, Session, Settings, Statement, Wanted, timed_out, unanswered, within};
 use crate::engine::Login;
 use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Result, Rows};
@@ -99,10 +97,11 @@ impl Mysql {
 
     /// The read-only lock refuses even to plan a write, so that happens in a transaction that is never committed.
     async fn plan_write(&self, read: Read<'_>) -> Result<Rows> {
+        let (text, params) = read.statement.sql()?;
         let mut session = self.begin(Mode::Rows, read.context).await?;
-        let applied = session.apply(Job { caps: read.caps, ..Job::plain(read.statement) }).await;
+        let rows = session.read(text, params, read.caps).await;
         session.rollback().await;
-        Ok(applied?.rows)
+        rows
     }
 }
 
@@ -190,10 +189,6 @@ impl Engine for Mysql {
             .map_err(|error| Error::new(ErrorCode::Database, format!("the plan cannot be read: {error}")))?;
         let cost = cost(&plan);
         Ok((plan, Some(cost)))
-    }
-
-    async fn relation(&self, table: &TableName, _: &Context) -> Result<Option<Relation>> {
-        relation::relation(self, table).await
     }
 
     async fn begin<'a>(&'a self, mode: Mode, _: &'a Context) -> Result<Box<dyn Session + 'a>> {

@@ -1,10 +1,12 @@
 //! PostgreSQL, spoken directly: its drivers can neither return values as text nor skip a row that is too large to hold.
 
+mod activity;
 mod batch;
 mod catalog;
 mod config;
 mod connect;
 mod decode;
+mod dependents;
 mod failure;
 mod keys;
 mod login;
@@ -12,7 +14,6 @@ mod params;
 mod passfile;
 mod pins;
 mod read;
-mod relation;
 mod session;
 mod startup;
 mod tls;
@@ -35,7 +36,7 @@ use self::pins::{Pins, apply_context};
 use self::types::OwnTypes;
 use self::wire::{Reply, Wire};
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Login, Mode, Read, Relation, Session, Settings, Statement, Wanted, stamp_after};
+use super::{Engine, Login, Mode, Read, Session, Settings, Statement, Wanted, stamp_after};
 use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Result, Rows};
 
@@ -147,10 +148,6 @@ impl Engine for Postgres {
         let plan = plans.get(0).cloned().unwrap_or(plans);
         let cost = plan.pointer("/Plan/Total Cost").and_then(serde_json::Value::as_f64);
         Ok((plan, cost))
-    }
-
-    async fn relation(&self, table: &TableName, context: &Context) -> Result<Option<Relation>> {
-        relation::relation(self, table, context).await
     }
 
     async fn begin<'a>(&'a self, mode: Mode, context: &'a Context) -> Result<Box<dyn Session + 'a>> {

@@ -1,32 +1,23 @@
 //! One write on PostgreSQL.
 
-use std::collections::HashMap;
-
 use async_trait::async_trait;
+use sandal_core::{Dialect, Loss, TableName};
 
+use super::activity::Snapshot;
 use super::wire::{Status, Wire};
-use super::{Postgres, apply_context, convert};
+use super::{Postgres, apply_context, convert, dependents};
 use crate::engine::pool::{Lease, Purpose};
-use crate::engine::{Applied, Change, Job, Mode, Relation, Session, look_up, within};
+use crate::engine::{Abilities, Activity, Dependent, Mode, Ran, Session, look_up, quoted, within};
 use crate::rows::Caps;
-use crate::{Context, Error, ErrorCode, Result};
-
-/// The rows that this backend has inserted and changed in each table, through cascades and triggers too, under the
-/// root of its family. Earlier transactions may be in it, so only a difference means anything.
-const ACTIVITY: &str = "
-    WITH RECURSIVE touched AS (
-        SELECT oid, pg_stat_get_xact_tuples_inserted(oid) AS inserted,
-               pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid) AS changed
-        FROM pg_class WHERE relkind = 'r' AND oid >= 16384
-    ), family AS (
-        SELECT * FROM touched WHERE inserted + changed > 0
-        UNION ALL
-        SELECT inhparent, inserted, changed FROM family JOIN pg_inherits ON inhrelid = oid AND inhseqno = 1
-    )
-    SELECT oid::text, sum(inserted), sum(changed) FROM family
-    WHERE NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = oid) GROUP BY oid";
+use crate::{Context, Error, ErrorCode, Result, Rows, Value};
 
 const INVALID_INDEXES: &str = "SELECT indexrelid::regclass::text FROM pg_index WHERE NOT indisvalid";
+
+const SETTINGS: &str =
+    "SELECT current_setting('track_counts')::bool, current_setting('default_transaction_isolation') = 'serializable'";
+
+/// What the server says of a name that stands for nothing.
+const UNDEFINED: [&str; 5] = ["42704", "42P01", "42703", "42883", "3F000"];
 
 pub(super) struct Transaction<'a> {
     engine: &'a Postgres,
@@ -34,76 +25,71 @@ pub(super) struct Transaction<'a> {
     mode: Mode,
     /// The server's `track_counts` is on.
     counts: bool,
+    /// What the statistics showed when the measuring started, and whether triggers were expected.
+    watched: Option<(Snapshot, bool)>,
 }
 
 impl<'a> Transaction<'a> {
     pub async fn begin(engine: &'a Postgres, mode: Mode, context: &Context) -> Result<Self> {
-        if mode == Mode::Alone {
-            let lease = engine.pool.lease(Purpose::Write, || alone(engine, context)).await?;
-            return Ok(Self { engine, lease, mode, counts: false });
-        }
+        // In one snapshot a write changes just the rows that were read, and a cascade to any other fails. DDL needs to
+        // see what was committed while it waited for its lock.
+        let mut begin = match mode {
+            Mode::Preview => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+            Mode::Rows => "BEGIN ISOLATION LEVEL REPEATABLE READ",
+            Mode::Contended | Mode::Ddl => "BEGIN ISOLATION LEVEL READ COMMITTED",
+            Mode::Alone => {
+                let lease = engine.pool.lease(Purpose::Write, || alone(engine, context)).await?;
+                return Ok(Self { engine, lease, mode, counts: false, watched: None });
+            }
+        };
         loop {
             let mut lease = engine.lease().await?;
             let wire = lease.connection()?;
-            wire.batch.append(&engine.start("BEGIN", mode)?);
+            wire.batch.append(&engine.start(begin, mode)?);
             apply_context(&mut wire.batch, context, true)?;
-            wire.batch.fetch("SELECT current_setting('track_counts')::bool", &[])?;
-            match within(engine.settings.timeout, wire.exchange(Caps::NONE)).await {
-                Ok(reply) => {
-                    let counts = reply.rows.finish().get(0).is_some_and(|row| row.flag(0));
-                    return Ok(Self { engine, lease, mode, counts });
+            wire.batch.fetch(SETTINGS, &[])?;
+            let settings = match within(engine.settings.timeout, wire.exchange(Caps::NONE)).await {
+                Ok(reply) => reply.rows.finish(),
+                Err(error) if lease.was_stale(&error) => {
+                    lease.discard();
+                    continue;
                 }
-                Err(error) if lease.was_stale(&error) => lease.discard(),
                 Err(error) => return Err(error),
+            };
+            let is_set = |column| settings.get(0).is_some_and(|row| row.flag(column));
+            let this = Self { engine, lease, mode, counts: is_set(0), watched: None };
+            // Serializable transactions protect each other only while all of them are.
+            if !is_set(1) || !matches!(mode, Mode::Rows | Mode::Contended) || begin == "BEGIN" {
+                return Ok(this);
             }
+            Box::new(this).rollback().await;
+            begin = "BEGIN";
         }
     }
 
-    async fn activity(&mut self) -> Result<HashMap<String, (u64, u64)>> {
+    async fn fetch(&mut self, text: &str, params: &[Value], caps: Caps) -> Result<Ran> {
         let wire = self.lease.connection()?;
-        wire.batch.fetch(ACTIVITY, &[])?;
-        let rows = wire.exchange(Caps::NONE).await?.rows.finish();
-        Ok(rows
-            .iter()
-            .map(|row| (row.text(0).into(), (row.count(1).unwrap_or(0), row.count(2).unwrap_or(0))))
-            .collect())
-    }
-
-    async fn run(&mut self, job: Job<'_>) -> Result<Applied> {
-        let watched = self.counts && !job.targets.is_empty();
-        let before = if watched { self.activity().await? } else { HashMap::new() };
-        let (wire, (text, params)) = (self.lease.connection()?, job.statement.sql()?);
         let params = convert(wire, text, params).await?;
         wire.batch.fetch(text, &params)?;
-        if watched {
-            // Deferred triggers would otherwise change rows after the count.
-            wire.batch.run("SET CONSTRAINTS ALL IMMEDIATE", &[])?;
-        }
-        let reply = wire.exchange(job.caps).await?;
+        let reply = wire.exchange(caps).await?;
         // A SELECT that returns rows counts those, and one that returns none has made a table of them.
         let counts_changes = !reply.tag.starts_with("SELECT") || reply.types.is_empty();
         let direct = reply.tag.rsplit(' ').next().and_then(|rows| rows.parse().ok()).filter(|_| counts_changes);
-        let rows = self.engine.finish(wire, reply).await?;
-        let after = if watched { self.activity().await? } else { HashMap::new() };
-        let changes = after.into_iter().map(|(table, (inserted, changed))| {
-            let (old_inserted, old_changed) = before.get(&table).copied().unwrap_or_default();
-            Change {
-                table,
-                inserted: inserted.saturating_sub(old_inserted),
-                changed: changed.saturating_sub(old_changed),
-            }
-        });
-        Ok(Applied { rows, direct, changes: changes.collect(), holds_cascades: false })
+        Ok(Ran { rows: self.engine.finish(wire, reply).await?, direct, ..Ran::default() })
+    }
+
+    async fn fetch_in_time(&mut self, text: &str, params: &[Value], caps: Caps) -> Result<Ran> {
+        within(self.engine.settings.timeout_of(self.mode), self.fetch(text, params, caps)).await
     }
 
     /// A failed `CREATE INDEX CONCURRENTLY` or `REINDEX` leaves an invalid index, which the error must name.
-    async fn run_alone(&mut self, job: Job<'_>) -> Result<Applied> {
+    async fn run_alone(&mut self, text: &str, params: &[Value], caps: Caps) -> Result<Ran> {
         let names = |rows: crate::Rows| rows.iter().map(|row| format!("`{}`", row.text(0))).collect::<Vec<_>>();
         let wire = self.lease.connection()?;
         wire.batch.fetch(INVALID_INDEXES, &[])?;
         let before = names(wire.exchange(Caps::NONE).await?.rows.finish());
-        let error = match within(self.engine.settings.ddl_timeout, self.run(job)).await {
-            Ok(applied) => return Ok(applied),
+        let error = match within(self.engine.settings.ddl_timeout, self.fetch(text, params, caps)).await {
+            Ok(ran) => return Ok(ran),
             Err(error) => error,
         };
         self.lease.stop().await;
@@ -153,23 +139,81 @@ async fn alone(engine: &Postgres, context: &Context) -> Result<Wire> {
 
 #[async_trait]
 impl Session for Transaction<'_> {
-    async fn apply(&mut self, job: Job<'_>) -> Result<Applied> {
-        match self.mode {
-            Mode::Alone => self.run_alone(job).await,
-            mode => within(self.engine.settings.timeout_of(mode), self.run(job)).await,
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            measures_cascades: self.counts,
+            measures_triggers: self.counts,
+            has_snapshot: self.mode == Mode::Rows,
+            locks_rows: matches!(self.mode, Mode::Contended | Mode::Ddl),
         }
     }
 
-    async fn freeze(&mut self, tables: &[Relation]) -> Result<()> {
-        // A materialized view cannot be locked, and only a refresh changes it.
-        for table in tables.iter().filter(|table| self.mode != Mode::Alone && table.is_table) {
-            self.lease.connection()?.batch.run(&format!("LOCK TABLE {}", table.sql), &[])?;
+    /// The savepoint and its release travel with other requests, so they cost no round trip.
+    async fn read(&mut self, text: &str, params: &[Value], caps: Caps) -> Result<Rows> {
+        if self.mode == Mode::Alone {
+            return Ok(self.fetch_in_time(text, params, caps).await?.rows);
+        }
+        self.lease.connection()?.batch.run("SAVEPOINT sandal_read", &[])?;
+        let read = self.fetch_in_time(text, params, caps).await;
+        let wire = self.lease.connection()?;
+        if read.is_err() && wire.status() == Status::InTransaction {
+            wire.batch.run("ROLLBACK TO sandal_read", &[])?;
+        }
+        wire.batch.run("RELEASE sandal_read", &[])?;
+        read.map(|ran| ran.rows)
+    }
+
+    async fn run(&mut self, text: &str, params: &[Value], caps: Caps) -> Result<Ran> {
+        match self.mode {
+            Mode::Alone => self.run_alone(text, params, caps).await,
+            _ => self.fetch_in_time(text, params, caps).await,
+        }
+    }
+
+    async fn watch(&mut self, may_trigger: bool) -> Result<()> {
+        if self.counts {
+            let before = self.fetch_in_time(&Snapshot::query(may_trigger), &[], Caps::NONE).await?.rows;
+            self.watched = Some((Snapshot::read(&before), may_trigger));
         }
         Ok(())
     }
 
-    fn sees_cascades(&self) -> bool {
-        self.counts
+    async fn activity(&mut self, fires_deferred: bool) -> Result<Activity> {
+        let Some((before, may_trigger)) = self.watched.take() else { return Ok(Activity::default()) };
+        if fires_deferred {
+            self.lease.connection()?.batch.run("SET CONSTRAINTS ALL IMMEDIATE", &[])?;
+        }
+        let after = self.fetch_in_time(&Snapshot::query(may_trigger), &[], Caps::NONE).await?.rows;
+        Ok(Snapshot::read(&after).since(&before))
+    }
+
+    async fn hides_rows(&mut self, table: &TableName) -> Result<bool> {
+        let name = [quoted(Dialect::Postgres, table).into()];
+        let active = self.read("SELECT row_security_active($1::text)", &name, Caps::NONE).await?;
+        Ok(active.get(0).is_some_and(|row| row.flag(0)))
+    }
+
+    async fn dependents(&mut self, loss: &Loss, cascades: bool) -> Result<Option<Vec<Dependent>>> {
+        let Some((text, params)) = dependents::query(loss, cascades) else { return Ok(None) };
+        match self.read(&text, &params, Caps::NONE).await {
+            Ok(rows) => Ok(Some(dependents::read(&rows))),
+            Err(error) if error.code() != ErrorCode::Database => Err(error),
+            Err(error) if error.sqlstate().is_some_and(|state| UNDEFINED.contains(&state)) => Err(error),
+            // Without CASCADE, what holds no rows takes none with it.
+            Err(_) => Ok((!cascades).then(Vec::new)),
+        }
+    }
+
+    /// A materialized view cannot be locked, and only a refresh changes it. A table that the login may not lock, it
+    /// cannot count either.
+    async fn freeze(&mut self, tables: &[&TableName]) -> Result<()> {
+        for table in tables.iter().take(if self.mode == Mode::Alone { 0 } else { usize::MAX }) {
+            match self.read(&format!("LOCK TABLE {}", quoted(Dialect::Postgres, table)), &[], Caps::NONE).await {
+                Err(error) if error.code() != ErrorCode::Database => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     async fn commit(mut self: Box<Self>) -> Result<()> {
@@ -181,7 +225,7 @@ impl Session for Transaction<'_> {
         wire.batch.fetch("COMMIT", &[])?;
         let reply = within(self.engine.settings.timeout_of(self.mode), wire.exchange(Caps::NONE)).await;
         match (wire.status(), self.mode) {
-            (Status::Idle, Mode::Rows) => self.lease.release(),
+            (Status::Idle, Mode::Rows | Mode::Contended) => self.lease.release(),
             // DDL may have made temporary tables.
             _ => self.lease.stop().await,
         }

@@ -1,7 +1,6 @@
 //! SQLite. Work runs on Tokio's blocking threads, except for reads so quick that the hand-over would cost more.
 
 mod authorizer;
-mod catalog;
 mod connection;
 mod definition;
 mod failure;
@@ -25,7 +24,7 @@ use self::connection::{Handle, Open};
 use self::file::File;
 use self::tables::Depth;
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Login, Mode, Read, Relation, Session, Settings, Statement, Wanted, look_up, timed_out};
+use super::{Engine, Login, Mode, Read, Session, Settings, Statement, Wanted, look_up, timed_out};
 use crate::{Context, Error, Result, Rows, Value};
 
 pub(super) struct Sqlite {
@@ -120,10 +119,6 @@ impl Engine for Sqlite {
             rows.iter().map(|row| json!({"id": row.get(0), "parent": row.get(1), "detail": row.get(3)})).collect(),
             None,
         ))
-    }
-
-    async fn relation(&self, table: &TableName, _: &Context) -> Result<Option<Relation>> {
-        catalog::relation(self, table).await
     }
 
     async fn begin<'a>(&'a self, mode: Mode, _: &'a Context) -> Result<Box<dyn Session + 'a>> {

@@ -1,117 +1,97 @@
-//! Counts the rows that a write changes in each table.
-//!
-//! The update hook reports most of them. It misses tables without a rowid, which get temporary triggers, and the rows
-//! that REPLACE deletes, which show in the size of the table.
+//! Counts the rows that a write changes in each table, through SQLite's preupdate hook.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
 
-use rusqlite::hooks::Action;
-use sandal_core::Dialect;
+use rusqlite::hooks::{Action, PreUpdateCase};
+use sandal_core::TableName;
 
 use super::connection::Open;
-use crate::engine::{Change, Relation};
+use crate::engine::{Activity, Counts};
 use crate::rows::Caps;
 use crate::{Result, locked};
 
-/// Each ordinary table, whether its definition mentions REPLACE, and the key of a row if it has no rowid.
+/// Each table that is watched, whether it lacks a rowid, and the table whose rows it stands for. A full-text or R-tree
+/// table has no hook of its own, but one table of its storage has a row for each of its rows.
 const TABLES: &str = "
-    SELECT t.name, instr(lower(m.sql), 'replace'),
-           CASE WHEN t.wr THEN (SELECT group_concat(printf('quote(ROW.\"%w\")', name), ' || '','' || ')
-                                FROM pragma_table_info(t.name) WHERE pk) END
-    FROM pragma_table_list t JOIN sqlite_master m ON m.name = t.name AND m.type = 'table'
-    WHERE t.schema = 'main' AND t.type = 'table' AND t.name NOT LIKE 'sqlite\\_%' ESCAPE '\\'";
+    SELECT name, wr, CASE type WHEN 'table' THEN name ELSE substr(name, 1, length(name) - iif(name GLOB '*_rowid', 6, 8)) END
+    FROM pragma_table_list WHERE schema = 'main' AND name NOT GLOB 'sqlite_*'
+    AND (type = 'table' OR type = 'shadow' AND (name GLOB '*_docsize' OR name GLOB '*_rowid'))";
+
+/// Past this many rows of a table, a second change to one counts again.
+const MAX_REMEMBERED: usize = 200_000;
 
 #[derive(Default)]
 struct Seen {
-    inserted: u64,
-    deleted: u64,
-    /// Updated or deleted, each row once, so that a trigger which stamps the same row adds nothing.
-    changed: u64,
-    rows: HashSet<i64>,
+    /// The table that the counts are of.
+    name: String,
+    counts: Counts,
+    /// The rows that have been written, so that a trigger which stamps one adds nothing. It is unset without a rowid.
+    written: Option<HashSet<i64>>,
 }
 
-impl Seen {
-    fn record(&mut self, action: Action, row: i64) {
-        match action {
-            Action::SQLITE_INSERT => {
-                self.inserted += 1;
-                self.rows.insert(row);
-            }
-            Action::SQLITE_DELETE => {
-                self.deleted += 1;
-                self.changed += u64::from(!self.rows.remove(&row));
-            }
-            _ => self.changed += u64::from(self.rows.insert(row)),
-        }
-    }
+#[derive(Default)]
+struct Tally {
+    tables: HashMap<String, Seen>,
+    /// The rows that statements have updated or deleted themselves, and not through a key or a trigger.
+    overwritten: u64,
 }
 
-pub(super) struct Tracker {
-    seen: Arc<Mutex<HashMap<String, Seen>>>,
-    /// The targets that REPLACE may delete from, with their sizes.
-    sizes: Vec<(String, u64)>,
-    /// The connection now has temporary triggers, and must not be reused.
-    pub has_triggers: bool,
-}
+#[derive(Clone, Default)]
+pub(super) struct Tracker(Arc<Mutex<Tally>>);
 
 impl Tracker {
-    pub fn start(open: &mut Open, text: &str, targets: &[Relation]) -> Result<Self> {
-        let mut tracker = Self { seen: Arc::default(), sizes: Vec::new(), has_triggers: false };
-        let may_replace = text.to_ascii_lowercase().contains("replace");
-        for (number, row) in open.write(TABLES, &[], Caps::NONE)?.iter().enumerate() {
-            let name = row.text(0);
-            locked(&tracker.seen).insert(name.to_owned(), Seen::default());
-            if (may_replace || row.flag(1)) && targets.iter().any(|target| target.id == name) {
-                tracker.sizes.push((name.to_owned(), size(open, name)?));
-            }
-            let Some(key) = row.optional_text(2) else { continue };
-            tracker.has_triggers = true;
-            for (event, which) in [("INSERT", "NEW."), ("UPDATE", "NEW."), ("DELETE", "OLD.")] {
-                open.sqlite.execute_batch(&format!(
-                    "CREATE TEMP TABLE IF NOT EXISTS sandal_seen (name, event, key);
-                     CREATE TEMP TRIGGER sandal_{event}_{number} AFTER {event} ON main.{} BEGIN
-                         INSERT INTO sandal_seen VALUES ('{}', '{event}', {});
-                     END",
-                    Dialect::Sqlite.quote(name),
-                    name.replace('\'', "''"),
-                    key.replace("quote(ROW.", &format!("quote({which}")),
-                ))?;
-            }
-        }
-        let seen = Arc::clone(&tracker.seen);
-        open.sqlite.update_hook(Some(move |action, _: &str, table: &str, row| {
-            locked(&seen).get_mut(table).into_iter().for_each(|seen| seen.record(action, row));
-        }))?;
-        Ok(tracker)
+    pub fn start(&self, open: &mut Open, may_trigger: bool) -> Result<()> {
+        let seen = |row: crate::Row<'_>| {
+            let written = (may_trigger && !row.flag(1)).then(HashSet::new);
+            (row.text(0).to_owned(), Seen { name: row.text(2).to_owned(), written, ..Seen::default() })
+        };
+        let tables = open.write(TABLES, &[], Caps::NONE)?.iter().map(seen).collect();
+        *locked(&self.0) = Tally { tables, overwritten: 0 };
+        let tally = Arc::clone(&self.0);
+        let hook = move |_: Action, _: &str, table: &str, case: &PreUpdateCase| locked(&tally).record(table, case);
+        Ok(open.sqlite.preupdate_hook(Some(hook))?)
     }
 
-    pub fn finish(self, open: &mut Open) -> Result<Vec<Change>> {
-        open.sqlite.update_hook(None::<fn(Action, &str, &str, i64)>)?;
-        let (mut seen, hasher) = (std::mem::take(&mut *locked(&self.seen)), RandomState::new());
-        if self.has_triggers {
-            for row in open.write("SELECT * FROM sandal_seen", &[], Caps::NONE)?.iter() {
-                let action = match row.text(1) {
-                    "INSERT" => Action::SQLITE_INSERT,
-                    "DELETE" => Action::SQLITE_DELETE,
-                    _ => Action::SQLITE_UPDATE,
-                };
-                let key = hasher.hash_one(row.text(2)).cast_signed();
-                seen.get_mut(row.text(0)).into_iter().for_each(|seen| seen.record(action, key));
-            }
-        }
-        for (name, before) in self.sizes {
-            let Some(seen) = seen.get_mut(&name) else { continue };
-            // Each new row may take the place of one. Any more that are gone count as changes.
-            seen.changed += before.saturating_sub(seen.deleted + size(open, &name)?);
-        }
-        let changes = seen.into_iter().filter(|(_, seen)| seen.inserted + seen.changed > 0);
-        Ok(changes.map(|(table, seen)| Change { table, inserted: seen.inserted, changed: seen.changed }).collect())
+    pub fn overwritten(&self) -> u64 {
+        locked(&self.0).overwritten
+    }
+
+    pub fn stop(open: &mut Open) -> Result<()> {
+        Ok(open.sqlite.preupdate_hook(None::<fn(Action, &str, &str, &PreUpdateCase)>)?)
+    }
+
+    pub fn take(&self) -> Activity {
+        let tables = std::mem::take(&mut *locked(&self.0)).tables.into_values();
+        let tables = tables.filter(|seen| seen.counts != Counts::default());
+        let tables = tables.map(|seen| (TableName::new(Some("main"), &seen.name), seen.counts)).collect();
+        Activity { tables, ..Activity::default() }
     }
 }
 
-fn size(open: &Open, table: &str) -> Result<u64> {
-    let rows = open.write(&format!("SELECT count(*) FROM main.{}", Dialect::Sqlite.quote(table)), &[], Caps::NONE)?;
-    Ok(rows.get(0).and_then(|row| row.count(0)).unwrap_or(0))
+impl Tally {
+    fn record(&mut self, table: &str, case: &PreUpdateCase) {
+        let Some(Seen { name, counts, written }) = self.tables.get_mut(table) else { return };
+        let mut is_first = |row: i64| match written {
+            Some(written) if written.len() < MAX_REMEMBERED => written.insert(row),
+            Some(written) => !written.contains(&row),
+            None => true,
+        };
+        match case {
+            PreUpdateCase::Insert(new) => {
+                is_first(new.get_new_row_id());
+                counts.inserted += 1;
+            }
+            PreUpdateCase::Update { new_value_accessor: new, .. } => {
+                let is_own = name == table && new.get_query_depth() == 0;
+                counts.updated += u64::from(is_first(new.get_new_row_id()) || is_own);
+                self.overwritten += u64::from(is_own);
+            }
+            PreUpdateCase::Delete(old) => {
+                counts.deleted += 1;
+                self.overwritten += u64::from(name == table && old.get_query_depth() == 0);
+            }
+            PreUpdateCase::Unknown => counts.updated += 1,
+        }
+    }
 }

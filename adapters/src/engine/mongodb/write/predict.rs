@@ -1,0 +1,212 @@
+//! What a write would change, found by reads alone.
+
+use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
+use sandal_core::{Inputs, Loss, Rule, TableName, Verdict};
+
+use super::super::failure::unreadable;
+use super::super::name_of;
+use super::foresee::{foresee, misfit, seed};
+use super::session::Session;
+use super::statements::{Change, Statement};
+use super::target::Target;
+use super::touched::{Selected, Selecting, Touched, action_of};
+use crate::change::{Cause, ChangeAction, ChangeSet, Lens, SAMPLE_ROWS, TableChange};
+use crate::rows::{Caps, RowsBuilder};
+use crate::{Error, ErrorCode, Result};
+
+/// The statements of a batch that the server is asked to plan. It plans one at a time.
+const MOST_PLANNED: usize = 10;
+
+const UNAUTHORIZED: &str = "13";
+
+pub(super) struct Prediction {
+    pub set: ChangeSet,
+    pub touched: Touched,
+    /// What each update or delete selects.
+    pub selected: Vec<Selected>,
+}
+
+/// `shows` asks for what only a preview needs: samples, and the failures that are certain.
+pub(super) async fn of_statements(
+    session: &mut Session,
+    target: &Target<'_>,
+    statements: &[Statement<'_>],
+    how: Selecting<'_>,
+    shows: bool,
+) -> Result<Prediction> {
+    let (mut touched, mut all_selected, mut refusal) = (Touched::default(), Vec::new(), None);
+    for (position, statement) in statements.iter().enumerate() {
+        let change = match statement {
+            Statement::Change(change) => change,
+            Statement::Insert(command) => {
+                inserts(target, command, &mut touched)?;
+                continue;
+            }
+        };
+        if shows && position < MOST_PLANNED {
+            plan(session, change).await?;
+        }
+        let known = touched.listed.len();
+        let selected = touched.select(session, target, change, how).await?;
+        if selected.overflows {
+            let total = session.count(&change.count(target.collection())).await?;
+            touched.count(action_of(change), total.saturating_sub(selected.positions.len() as u64));
+        }
+        let is_inserting = change.matched.upsert && selected.positions.is_empty() && !selected.overflows;
+        if is_inserting {
+            touched.count(ChangeAction::Insert, 1);
+            touched.holds_closed |= target.holds_closed(&seed(change)?, None);
+        }
+        let new_fields = change.update.and_then(Bson::as_document).into_iter().flat_map(Document::keys);
+        let new_paths: Vec<_> = new_fields.map(String::as_str).filter(|name| !name.starts_with('$')).collect();
+        touched.holds_closed |= target.holds_closed(&RawDocumentBuf::new(), Some(&new_paths));
+        if shows {
+            match sample(session, target, change, &mut touched, known, is_inserting).await {
+                // An earlier statement may mend the document.
+                Err(error) if error.code() == ErrorCode::Database && position == 0 => refusal = Some(error),
+                Err(error) if error.code() != ErrorCode::Database => return Err(error),
+                _ => {}
+            }
+        }
+        all_selected.push(selected);
+    }
+    let mut set = ChangeSet { refusal, ..touched.change_set(target) };
+    if shows {
+        let mut rows = RowsBuilder::new(Caps::NONE);
+        for document in touched.listed.iter().filter_map(|touch| touch.before.as_ref()).take(SAMPLE_ROWS) {
+            let document = target.concealed(document)?;
+            if !document.is_empty() {
+                rows.document(&document);
+            }
+        }
+        set.sample = rows.finish();
+        set.selects_every_row = selects_all(session, target, set.rows(TableChange::overwrites)).await?;
+    }
+    Ok(Prediction { set, touched, selected: all_selected })
+}
+
+fn inserts(target: &Target<'_>, command: &Document, touched: &mut Touched) -> Result<()> {
+    let documents = command.get_array("documents").map_err(unreadable)?;
+    touched.count(ChangeAction::Insert, documents.len() as u64);
+    let has_closed = |document: &Document| document.keys().any(|name| target.is_closed(name));
+    touched.holds_closed |= documents.iter().filter_map(Bson::as_document).any(has_closed);
+    for document in documents.iter().filter_map(Bson::as_document).take(touched.wants(ChangeAction::Insert)) {
+        let document = RawDocumentBuf::try_from(document).map_err(unreadable)?;
+        touched.samples.push((ChangeAction::Insert, target.whole_sample(None, Some(&document))?));
+    }
+    Ok(())
+}
+
+/// Planning finds an update that is not valid. Another login may run what this one previews.
+async fn plan(session: &mut Session, change: &Change<'_>) -> Result<()> {
+    let mut command = change.alone();
+    for key in ["writeConcern", "maxTimeMS", "comment"] {
+        command.remove(key);
+    }
+    match session.aside(&doc! { "explain": command, "verbosity": "queryPlanner" }).await {
+        // Not every server that speaks the protocol plans every write.
+        Err(error) if matches!(error.sqlstate(), Some(UNAUTHORIZED | "59" | "115" | "238" | "303")) => Ok(()),
+        planned => planned.map(drop),
+    }
+}
+
+/// Adds samples of the documents that a statement has listed, after the `known` first ones.
+async fn sample(
+    session: &mut Session,
+    target: &Target<'_>,
+    change: &Change<'_>,
+    touched: &mut Touched,
+    known: usize,
+    is_inserting: bool,
+) -> Result<()> {
+    let action = if is_inserting { ChangeAction::Insert } else { action_of(change) };
+    let (listed, seed) = (touched.listed.iter().skip(known), seed(change)?);
+    let documents: Vec<&RawDocument> = match action {
+        ChangeAction::Insert => vec![&seed],
+        _ => listed.filter_map(|touch| touch.before.as_deref()).collect(),
+    };
+    if let Some(misfit) = documents.iter().find_map(|document| misfit(change, document)) {
+        return Err(misfit);
+    }
+    let documents = documents.get(..touched.wants(action)).unwrap_or(&documents);
+    let mut samples = Vec::new();
+    if action == ChangeAction::Delete {
+        samples = documents.iter().map(|before| target.whole_sample(Some(before), None)).collect::<Result<_>>()?;
+    } else if !documents.is_empty() {
+        let (foreseen, paths) =
+            (foresee(session, target.collection(), change, documents, is_inserting).await?, change.assigned());
+        for (position, before) in documents.iter().enumerate() {
+            let after = foreseen.after.get(position).map(AsRef::as_ref);
+            samples.push(match after {
+                _ if !is_inserting => target.update_sample(before, after, paths.as_deref(), &foreseen.unknown)?,
+                after => target.whole_sample(None, after.or(Some(before)))?,
+            });
+        }
+        let is_closed = |after: &RawDocumentBuf| target.holds_closed(after, paths.as_deref().filter(|_| !is_inserting));
+        touched.holds_closed |= foreseen.after.iter().any(is_closed);
+    }
+    touched.samples.extend(samples.into_iter().map(|sample| (action, sample)));
+    Ok(())
+}
+
+/// Whether the caller has no more documents there than these, which matters only above the threshold.
+async fn selects_all(session: &mut Session, target: &Target<'_>, selected: u64) -> Result<bool> {
+    if selected <= target.lens.guard.policy().threshold {
+        return Ok(false);
+    }
+    let stages = [doc! { "$limit": i64::try_from(selected + 1).unwrap_or(i64::MAX) }, doc! { "$count": "n" }];
+    let count = doc! { "aggregate": target.collection(), "pipeline": stages.to_vec(), "cursor": {} };
+    let own = target.lens.guard.check_document(&count, Inputs::default());
+    Ok(session.count(own.plan().commands.first().unwrap_or(&count)).await? <= selected)
+}
+
+/// A command that is no insert, update or delete. What it destroys is counted, and what it may write is not.
+pub(super) async fn of_command(
+    session: &mut Session,
+    lens: &Lens,
+    verdict: &Verdict,
+    commands: &[Document],
+) -> Result<ChangeSet> {
+    let (mut set, plan) = (ChangeSet::default(), verdict.plan());
+    for loss in &plan.lost {
+        let filter = match loss {
+            Loss::Table(table) => doc! { "name": &table.name },
+            _ => Document::new(),
+        };
+        for name in collections(session, filter).await? {
+            let rows = session.count(&count_all(&name)).await?;
+            let lost =
+                TableChange::new(lens, &TableName::new(None, &name), ChangeAction::Delete, Cause::Statement, rows);
+            set.changes.push(TableChange { is_loss: true, ..lost });
+        }
+        set.affected = Some(set.rows(|_| true));
+    }
+    if !plan.writes.is_empty() {
+        set.add_gap(
+            "no read can tell which documents `$merge` changes, and nothing can stop it part of the way",
+            false,
+        );
+    }
+    if verdict.findings.iter().any(|finding| finding.rule == Rule::ExpiresDocuments) {
+        let named = commands.first().and_then(|command| command.get_str(name_of(command)).ok());
+        let name = named.ok_or_else(|| Error::argument("the command names no collection"))?;
+        let documents = session.count(&count_all(name)).await?;
+        if documents > 0 {
+            set.add_gap(format!("the server may delete any of the {documents} documents that are there"), false);
+        }
+    }
+    Ok(set)
+}
+
+/// The collections that hold documents, which a view does not.
+async fn collections(session: &mut Session, filter: Document) -> Result<Vec<String>> {
+    let list = doc! { "listCollections": 1, "filter": filter, "nameOnly": true, "authorizedCollections": true };
+    let listed = session.all(&list).await?;
+    let holds = listed.iter().filter(|entry| entry.get_str("type").is_ok_and(|kind| kind != "view"));
+    let names = holds.filter_map(|entry| entry.get_str("name").ok());
+    Ok(names.filter(|name| !name.starts_with("system.")).map(str::to_owned).collect())
+}
+
+fn count_all(collection: &str) -> Document {
+    doc! { "aggregate": collection, "pipeline": [{ "$count": "n" }], "cursor": {} }
+}

@@ -1,0 +1,237 @@
+//! The documents that a write's statements select, each once however many of them do.
+
+use std::collections::{HashMap, HashSet};
+
+use bson::{RawDocument, RawDocumentBuf};
+
+use super::raw::key_of;
+use super::session::{Next, Session};
+use super::statements::Change;
+use super::target::{Target, root};
+use crate::Result;
+use crate::change::{Cause, ChangeAction, ChangeSet, Mark, Marks, Pins, SAMPLE_ROWS, Sample, TableChange};
+use crate::engine::MAX_HELD_BYTES;
+
+pub(super) const ACTIONS: [ChangeAction; 3] = [ChangeAction::Insert, ChangeAction::Update, ChangeAction::Delete];
+
+pub(super) struct Touch {
+    pub key: RawDocumentBuf,
+    /// What all the statements together do to it. Unset if they insert it and delete it again.
+    pub action: Option<ChangeAction>,
+    pub mark: Mark,
+    /// It is kept for the first few, and for all where undo needs it.
+    pub before: Option<RawDocumentBuf>,
+}
+
+#[derive(Default)]
+pub(super) struct Touched {
+    pub listed: Vec<Touch>,
+    positions: HashMap<Vec<u8>, usize>,
+    /// The documents that are only counted.
+    unlisted: HashMap<ChangeAction, u64>,
+    /// The kinds of statement that there have been, even if they selected nothing.
+    attempted: HashSet<ChangeAction>,
+    /// The top-level fields that updates have assigned. An empty name stands for any.
+    assigned: HashSet<String>,
+    pub samples: Vec<(ChangeAction, Sample)>,
+    /// The bytes of the documents that undo would hold.
+    bytes: usize,
+    pub holds_closed: bool,
+    pub left_out: u64,
+}
+
+/// How the documents of a statement are selected.
+#[derive(Clone, Copy)]
+pub(super) struct Selecting<'a> {
+    pub pins: Option<&'a Pins>,
+    /// The statements before it have not run, so what they would do must be reckoned with.
+    pub foresees: bool,
+    pub keeps_documents: bool,
+    /// How many documents may be listed.
+    pub room: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Selected {
+    /// Positions in [`Touched::listed`].
+    pub positions: Vec<usize>,
+    /// It selects more than could be listed.
+    pub overflows: bool,
+    /// A document matches that the pins leave alone.
+    pub left_out: u64,
+}
+
+impl Touched {
+    pub async fn select(
+        &mut self,
+        session: &mut Session,
+        target: &Target<'_>,
+        change: &Change<'_>,
+        how: Selecting<'_>,
+    ) -> Result<Selected> {
+        let mut selected = self.scan(session, target, change, how).await?;
+        // An upsert whose previewed documents are gone must not insert beside one that matches.
+        if change.matched.upsert && selected.positions.is_empty() && selected.left_out > 0 {
+            selected = self.scan(session, target, change, Selecting { pins: None, ..how }).await?;
+        }
+        self.left_out += match change.matched.single {
+            true => u64::from(selected.positions.is_empty() && selected.left_out > 0),
+            false => selected.left_out,
+        };
+        self.attempted.insert(action_of(change));
+        match change.assigned() {
+            Some(paths) => self.assigned.extend(paths.into_iter().map(|path| root(path).to_owned())),
+            None => _ = self.assigned.insert(String::new()),
+        }
+        Ok(selected)
+    }
+
+    async fn scan(
+        &mut self,
+        session: &mut Session,
+        target: &Target<'_>,
+        change: &Change<'_>,
+        how: Selecting<'_>,
+    ) -> Result<Selected> {
+        let (is_single, action, assigned) = (change.matched.single, action_of(change), change.assigned());
+        let limit = match (how.pins, is_single) {
+            (Some(_), _) => None,
+            (None, true) => Some(if how.foresees { self.listed.len() as u64 + 1 } else { 1 }),
+            (None, false) => Some((how.room.max(self.listed.len()) as u64).saturating_add(1)),
+        };
+        // If an earlier update may have taken its document out of the filter, this one may take the next.
+        let passes_updated = how.foresees && is_single && !self.assigned.is_empty() && {
+            let filter = change.matched.filter.to_string();
+            self.assigned.iter().any(|field| filter.contains(field))
+        };
+        let mut selected = Selected::default();
+        let each = |document: &RawDocument| {
+            let key = key_of(document)?;
+            let position = match self.positions.get(key.as_bytes()).copied() {
+                Some(_) if passes_updated => return Ok(Next::More),
+                Some(known) if !self.touch_again(known, action) => return Ok(Next::More),
+                Some(known) => known,
+                None => {
+                    let digest = target.key_mark(&key);
+                    if how.pins.is_some_and(|pins| !pins.keys.contains(&digest)) {
+                        selected.left_out += 1;
+                        return Ok(Next::More);
+                    }
+                    if self.listed.len() >= how.room && !is_single {
+                        selected.overflows = true;
+                        return Ok(Next::Stop);
+                    }
+                    let (mark, paths) = match action {
+                        ChangeAction::Update => {
+                            (target.mark(digest, document, assigned.as_deref())?, assigned.as_deref())
+                        }
+                        _ => (Mark { key: digest, values: 0 }, None),
+                    };
+                    self.holds_closed |= target.holds_closed(document, paths);
+                    self.bytes += document.as_bytes().len();
+                    let is_kept = selected.positions.len() < SAMPLE_ROWS && self.listed.len() < 100 * SAMPLE_ROWS
+                        || how.keeps_documents && self.fits_memory();
+                    self.list(Touch { key, action: Some(action), mark, before: is_kept.then(|| document.to_owned()) })
+                }
+            };
+            selected.positions.push(position);
+            Ok(if is_single { Next::Stop } else { Next::More })
+        };
+        session.scan(&change.find(target.collection(), limit), each).await?;
+        Ok(selected)
+    }
+
+    /// Says whether the document is still there for a later statement to select.
+    fn touch_again(&mut self, position: usize, action: ChangeAction) -> bool {
+        let Some(touch) = self.listed.get_mut(position) else { return false };
+        match (touch.action, action) {
+            (None | Some(ChangeAction::Delete), _) => return false,
+            (Some(ChangeAction::Insert), ChangeAction::Delete) => touch.action = None,
+            (Some(ChangeAction::Update), ChangeAction::Delete) => (touch.action, touch.mark.values) = (Some(action), 0),
+            _ => {}
+        }
+        true
+    }
+
+    /// Notes a document that has been inserted. One that takes a deleted one's key has replaced it.
+    pub fn inserted(&mut self, key: RawDocumentBuf) {
+        match self.positions.get(key.as_bytes()).and_then(|position| self.listed.get_mut(*position)) {
+            Some(touch) if touch.action.is_none() => touch.action = Some(ChangeAction::Insert),
+            Some(touch) => touch.action = Some(ChangeAction::Update),
+            None => {
+                let mark = Mark { key: 0, values: 0 };
+                self.list(Touch { key, action: Some(ChangeAction::Insert), mark, before: None });
+            }
+        }
+    }
+
+    pub fn list(&mut self, touch: Touch) -> usize {
+        self.positions.insert(touch.key.as_bytes().to_vec(), self.listed.len());
+        self.listed.push(touch);
+        self.listed.len() - 1
+    }
+
+    pub fn find(&self, key: &RawDocument) -> Option<&Touch> {
+        self.listed.get(*self.positions.get(key.as_bytes())?)
+    }
+
+    pub fn count(&mut self, action: ChangeAction, documents: u64) {
+        *self.unlisted.entry(action).or_default() += documents;
+    }
+
+    /// Drops the counts of a prediction, for the run to measure them.
+    pub fn forget_unlisted(&mut self) {
+        self.unlisted.clear();
+    }
+
+    pub fn total(&self) -> u64 {
+        self.listed.iter().filter(|touch| touch.action.is_some()).count() as u64 + self.unlisted.values().sum::<u64>()
+    }
+
+    pub fn of(&self, action: ChangeAction) -> impl Iterator<Item = &Touch> {
+        self.listed.iter().filter(move |touch| touch.action == Some(action))
+    }
+
+    /// How many more samples of this action are wanted.
+    pub fn wants(&self, action: ChangeAction) -> usize {
+        SAMPLE_ROWS.saturating_sub(self.samples.iter().filter(|(own, _)| *own == action).count())
+    }
+
+    fn fits_memory(&self) -> bool {
+        self.bytes <= MAX_HELD_BYTES
+    }
+
+    pub fn change_set(&self, target: &Target<'_>) -> ChangeSet {
+        let mut set = ChangeSet { affected: Some(self.total()), left_out: self.left_out, ..ChangeSet::default() };
+        let is_listed = |action| self.unlisted.get(&action).is_none_or(|documents| *documents == 0);
+        for action in ACTIONS {
+            let rows = self.of(action).count() as u64 + self.unlisted.get(&action).unwrap_or(&0);
+            if rows == 0 && !self.attempted.contains(&action) {
+                continue;
+            }
+            let mut change = TableChange::new(target.lens, &target.name, action, Cause::Statement, rows);
+            if change.overwrites()
+                && is_listed(ChangeAction::Update)
+                && is_listed(ChangeAction::Delete)
+                && target.has_marks()
+            {
+                change.marks = Some(Marks(self.of(action).map(|touch| touch.mark).collect()));
+            }
+            change.sample = self.samples.iter().filter(|(own, _)| *own == action).map(|(_, it)| it.clone()).collect();
+            set.changes.push(change);
+        }
+        let most = target.lens.guard.policy().limits.pinned_rows;
+        if self.total() > most {
+            set.cannot_undo(format!("it changes more than the {most} documents of `limits.pinned_rows`"));
+        } else if !self.fits_memory() {
+            set.cannot_undo("its documents are too large to keep");
+        } else if self.holds_closed && target.lens.secret.is_none() {
+            set.cannot_undo("it would keep closed values, and there is no SANDAL_KEY");
+        }
+        set
+    }
+}
+
+pub(super) fn action_of(change: &Change<'_>) -> ChangeAction {
+    if change.update.is_some() { ChangeAction::Update } else { ChangeAction::Delete }
+}

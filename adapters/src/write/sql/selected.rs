@@ -1,0 +1,209 @@
+//! Lists the rows that an update or delete selects, and narrows them to the pins.
+
+use std::collections::HashMap;
+
+use sandal_core::catalog::Table;
+use sandal_core::{Action, Dialect, Selection, Sql, Write};
+
+use super::SqlWriter;
+use super::coerce::coerce;
+use super::datum::{Datum, identity};
+use super::predict::{Subject, fails_the_write, rolls_back};
+use super::query::{Query, among};
+use super::reader::{Found, Listed, Stop};
+use super::target::Target;
+use super::trace::{Pin, Row, columns_at, pick};
+use crate::change::{Cause, ChangeAction};
+use crate::write::survey::may_change;
+
+/// A selection of more rows than this is counted before it is read, so that a huge one is never loaded in vain.
+const FIRST_READ: u64 = 5000;
+
+/// A column that an update assigns, by position, and its value if that is read.
+pub(super) type Assigned<'s> = (usize, Option<&'s Sql>);
+
+impl<'a> SqlWriter<'a> {
+    pub(super) async fn list_selected(
+        &mut self,
+        subject: Subject<'_>,
+        position: usize,
+        write: &Write,
+        target: &Target<'a>,
+        selection: &Selection,
+    ) -> Listed<()> {
+        let table = self.touch(target.table, write.only, &target.assigned(write));
+        let action = if write.action == Action::Delete { ChangeAction::Delete } else { ChangeAction::Update };
+        let mut assigned = self.assignments(subject, write, target);
+        let found = match self.select(subject, table, target, selection, &assigned).await {
+            // The new values are only shown, so the rows can be listed without them.
+            Err(Stop::Failed(error))
+                if !fails_the_write(&error) && assigned.iter().any(|(_, value)| value.is_some()) =>
+            {
+                assigned.iter_mut().for_each(|(_, value)| *value = None);
+                self.select(subject, table, target, selection, &assigned).await?
+            }
+            found => found?,
+        };
+        self.hold(found.len())?;
+
+        let (lens, dialect, is_preview) = (self.lens, self.dialect, self.is_preview());
+        let is_snapshot = self.session.abilities().has_snapshot;
+        let touched = self.touched_mut(table)?;
+        touched.own_actions.push(action);
+        let key = touched.key.clone().unwrap_or_default();
+        let key_columns = columns_at(target.table, &key);
+        let can_mark = key_columns.iter().all(|column| lens.can_keep(&target.table.name, &column.name));
+        let pins = subject.operation.pins.filter(|pins| write.can_pin && can_mark && pins.narrows(&target.table.name));
+        let is_closed = key_columns.iter().any(|column| lens.is_closed(&target.table.name, &column.name));
+        let (mut seen, mut kept, mut left_out) = (HashMap::new(), Vec::new(), 0);
+        for Found { values, rest, .. } in found {
+            let identity = touched.identify(&values, &mut seen);
+            if touched.key.is_some()
+                && pins.is_some_and(|pins| !pins.keys.contains(&lens.digest(&target.table.name, &identity, is_closed)))
+            {
+                left_out += 1;
+                continue;
+            }
+            kept.push(pick(&values, &key));
+            if touched.positions.contains_key(&identity) {
+                touched.repeats += 1;
+            } else {
+                let assigned = new_values(dialect, target.table, &assigned, rest);
+                touched.add(identity, Row::new(action, Cause::Statement, values, assigned));
+            }
+        }
+
+        let (has_key, has_cascades) = (touched.key.is_some(), self.has_cascades(write, target));
+        let set = &mut self.trace.set;
+        set.left_out += left_out;
+        set.affected = set.affected.map(|rows| rows + kept.len() as u64);
+        if has_key && write.can_pin {
+            let shown: Vec<_> = key_columns
+                .iter()
+                .map(|column| sandal_core::catalog::Column {
+                    name: target.name_of(&column.name).unwrap_or(&column.name).to_owned(),
+                    ..(*column).clone()
+                })
+                .collect();
+            // A policy for SELECT may hide rows that the one for DELETE does not.
+            let is_exact = is_snapshot && left_out == 0 && selection.tail.is_empty() && !target.table.has_row_security;
+            if !is_exact && !is_preview {
+                let condition = among(dialect, &selection.qualifier, &Vec::from_iter(&shown), &kept);
+                self.trace.pins.push(Pin { write: position, condition });
+            }
+        } else if has_cascades && !selection.tail.is_empty() {
+            // A read and a write with the same LIMIT can take different indexes, and so different rows.
+            self.cascades_are_unknown("its LIMIT may select other rows than a read does, and they have no key")?;
+        } else if dialect == Dialect::Mysql && !rolls_back(target.table) && subject.verdict.capped_query(0).is_none() {
+            set.add_gap("this engine cannot hold it to one", false);
+        }
+        if write.replaces && dialect == Dialect::Sqlite {
+            self.trace.set.notes.push("it also deletes any row that it comes to conflict with".into());
+        }
+        Ok(())
+    }
+
+    /// What a write assigns. Outside a preview, a value is read only if keys depend on it.
+    pub(super) fn assignments<'s>(
+        &self,
+        subject: Subject<'_>,
+        write: &'s Write,
+        target: &Target<'_>,
+    ) -> Vec<Assigned<'s>> {
+        let table = target.table;
+        let in_keys = |name: &String| {
+            let own = table.unique_keys().chain(table.foreign_keys.iter().map(|key| key.columns.as_slice()));
+            own.chain(table.referenced_by.iter().map(|key| key.references.as_slice())).flatten().any(|key| key == name)
+        };
+        let wants_all = self.is_preview() || (self.dialect == Dialect::Mysql && subject.plan.has_subquery);
+        let mut assigned: Vec<Assigned<'s>> = Vec::new();
+        let unknown = write.columns.iter().map(|column| (column, None));
+        for (name, value) in unknown.chain(write.assignments.iter().map(|each| (&each.column, each.value.as_ref()))) {
+            let Some((position, column)) = target.position(name).and_then(|at| Some((at, table.columns.get(at)?)))
+            else {
+                continue;
+            };
+            assigned.retain(|(other, _)| *other != position);
+            assigned.push((position, if wants_all || in_keys(&column.name) { value } else { None }));
+        }
+        let names = target.assigned(write);
+        let derived = table.columns.iter().enumerate().filter(|(_, column)| {
+            column.generated.is_some()
+                && in_keys(&column.name)
+                && may_change(table, &names, std::slice::from_ref(&column.name))
+        });
+        assigned.extend(derived.map(|(position, _)| (position, None)));
+        assigned
+    }
+
+    /// The selected rows, each followed by the new values that are read.
+    async fn select(
+        &mut self,
+        subject: Subject<'_>,
+        table: usize,
+        target: &Target<'a>,
+        selection: &Selection,
+        assigned: &[Assigned<'_>],
+    ) -> Listed<Vec<Found>> {
+        let (touched, qualifier) = (self.touched(table)?, &selection.qualifier);
+        let key = touched.key.clone().unwrap_or_default();
+        // The statement has its tenant's filter already.
+        let (outputs, width) = if target.is_through_view() {
+            let names = columns_at(target.table, &key).into_iter().filter_map(|column| target.name_of(&column.name));
+            (names.map(|name| format!(", {qualifier}.{}", self.dialect.quote(name))).collect(), key.len())
+        } else {
+            (format!(", {}", touched.list(self.dialect, qualifier)), target.table.columns.len())
+        };
+        let mut query = Query::new(self.dialect, subject.params);
+        query.sql(&selection.with).push("SELECT 1").push(&outputs);
+        for (column, value) in assigned.iter().filter_map(|(at, value)| target.table.columns.get(*at).zip(*value)) {
+            query.push(", ").value(value, column, &|_| "NULL".into());
+        }
+        query.rows_of(selection);
+
+        let is_limited = !selection.tail.is_empty();
+        let mut first = query.clone();
+        if !is_limited {
+            first.push(&format!("LIMIT {}", FIRST_READ.min(self.max_listed()) + 1));
+        }
+        let held = self.trace.held;
+        let mut found = self.list(&first, width, Some(qualifier)).await?;
+        if !is_limited && found.len() as u64 > FIRST_READ {
+            if self.count_selection(subject, selection).await? > self.max_listed() {
+                return Err(Stop::TooMany);
+            }
+            self.trace.held = held;
+            found = self.list(&query, width, Some(qualifier)).await?;
+        }
+        if !target.is_through_view() {
+            return Ok(found);
+        }
+        let keys: Vec<_> = found.iter().map(|row| row.values.clone()).collect();
+        let mut rests: HashMap<_, _> = found.into_iter().map(|row| (identity(&row.values), row.rest)).collect();
+        let mut rows = self.look_up(table, &key, &keys, true).await?;
+        if rows.len() < rests.len() {
+            return Err(
+                crate::Error::new(crate::ErrorCode::Database, "the view shows rows that its table hides").into()
+            );
+        }
+        for row in &mut rows {
+            row.rest = rests.remove(&identity(&pick(&row.values, &key))).unwrap_or_default();
+        }
+        Ok(rows)
+    }
+}
+
+/// Pairs the assigned columns with the values that were `read` for them.
+pub(super) fn new_values(
+    dialect: Dialect,
+    table: &Table,
+    assigned: &[Assigned<'_>],
+    read: Vec<Datum>,
+) -> Vec<(usize, Option<Datum>)> {
+    let mut read = read.into_iter();
+    let value = |(position, value): &Assigned<'_>| {
+        let value = value.and_then(|_| read.next()).zip(table.columns.get(*position));
+        (*position, value.map(|(value, column)| coerce(dialect, column, value)))
+    };
+    assigned.iter().map(value).collect()
+}

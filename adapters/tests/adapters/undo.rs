@@ -1,0 +1,187 @@
+//! Undo: exact values, conflicts, triggers, and closed data.
+
+use sandal_adapters::{Context, Database, ErrorCode, Ledger, Options, Outcome, WriteRequest, connect_with};
+
+use crate::support::*;
+
+on!([Postgres, Postgres12, Mysql, Mariadb, Sqlite]: awkward_values_come_back_exactly);
+on!([Postgres, Mysql, Mariadb, Sqlite]: later_work_is_never_destroyed, a_counter_does_not_count_twice);
+on!([Postgres, Mysql, Sqlite]: closed_values_are_masked_and_sealed, a_tenant_reaches_only_its_own_rows);
+on!([Sqlite]: a_preview_says_when_there_is_no_undo);
+
+async fn undo(db: &Database, outcome: &Outcome) -> sandal_adapters::Result<Outcome> {
+    db.execute(db.undo(&outcome.id).await?, ana()).await
+}
+
+async fn awkward_values_come_back_exactly(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    let (table, exact) = match engine.dialect() {
+        "postgres" => (
+            r#"CREATE TYPE mood AS ENUM ('ok'); CREATE TYPE pair AS (a int, b text); CREATE DOMAIN code AS char(4);
+               CREATE TABLE "Odd Things" (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, v int, j json, b jsonb, f float8, r real,
+                   n numeric, x bytea, a text[], m mood[], p pair, c code, i interval, at timestamptz, d date, boxes box[],
+                   bits varbit, net inet, twice int GENERATED ALWAYS AS (v * 2) STORED);
+               INSERT INTO "Odd Things" (v, j, b, f, r, n, x, a, m, p, c, i, at, d, boxes, bits, net) VALUES
+                 (1, '{"b": 1,  "b": 2}', 'null', '-0', 0.1, 1.500, '\x00ff', '[0:1]={"a,b",NULL}', '{ok}', '(1,"x\\y")', 'a',
+                  '-1 year 2 days', '2027-01-01 00:00:00.000001+05:30', '0044-03-15 BC', '{(1,1),(0,0);(2,2),(1,1)}', B'101', '10.0.0.1'),
+                 (2, NULL, '"é\\"', 'NaN', 'Infinity', 'NaN', '', '{{"NULL","\""},{"",\\}}', '{}', NULL, NULL, NULL, 'infinity', NULL, NULL, NULL, NULL)"#,
+            r#"SELECT t::text FROM "Odd Things" t ORDER BY id"#,
+        ),
+        "mysql" => (
+            r#"CREATE TABLE `Odd Things` (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, v int, j json, f double, r float, n decimal(30, 9),
+                   x blob, l varchar(9) CHARACTER SET latin1, e enum('1', '0'), s set('a', 'b'), bits bit(9), y year, t time(6),
+                   at timestamp(6) NOT NULL DEFAULT CURRENT_TIMESTAMP(6) ON UPDATE CURRENT_TIMESTAMP(6), g point,
+                   twice int GENERATED ALWAYS AS (v * 2) STORED);
+               INSERT INTO `Odd Things` (id, v, j, f, r, n, x, l, e, s, bits, y, t, g) VALUES
+                 (1, 1, '{"a": [1.0, "\\\\"]}', 1e-320, 0.1, 123456789012345678901.000000001, X'00ff', 'é'':x\\', '0', 'a,b', b'100000001', 1999,
+                  '-100:00:00.5', Point(1, 2)),
+                 (18446744073709551000, 2, 'null', NULL, NULL, NULL, '', '', NULL, '', NULL, NULL, NULL, NULL)"#,
+            "SELECT id, v, j, f, r + 0e0, n, hex(x), hex(l), e, s, bits + 0, y, t, at, hex(g) FROM `Odd Things` ORDER BY id",
+        ),
+        _ => (
+            r#"CREATE TABLE "Odd Things" (id integer PRIMARY KEY, v int, a, b, c text, f real, twice AS (v * 2));
+               INSERT INTO "Odd Things" VALUES (1, 1, 1.0, '1', CAST(X'636166e9' AS TEXT), 0.1 + 0.2),
+                   (-9223372036854775808, 2, X'00ff', 4.9e-324, 'a''' || char(0) || 'b', -9e999)"#,
+            r#"SELECT id, v, quote(a), quote(b), typeof(c), hex(c), quote(f) FROM "Odd Things" ORDER BY id"#,
+        ),
+    };
+    fresh.execute(table);
+    let (db, before) = (writable(&fresh).await, fresh.rows(exact));
+    let name = if engine.dialect() == "mysql" { "`Odd Things`" } else { r#""Odd Things""# };
+    for query in [format!("DELETE FROM {name} WHERE v > 0"), format!("UPDATE {name} SET v = v + 1 WHERE v > 0")] {
+        let outcome = approved(&db, &query).await.unwrap();
+        let after = fresh.rows(exact);
+        let undone = undo(&db, &outcome).await.unwrap();
+        assert_eq!(fresh.rows(exact), before);
+        assert_eq!(undo(&db, &outcome).await.unwrap_err().code(), ErrorCode::UndoConflict);
+        let redone = undo(&db, &undone).await.unwrap();
+        assert_eq!(fresh.rows(exact), after);
+        undo(&db, &redone).await.unwrap();
+    }
+}
+
+async fn later_work_is_never_destroyed(engine: Engine) {
+    let fresh = family(engine);
+    let db = writable(&fresh).await;
+    let cases = [
+        ("UPDATE parents SET name = 'old' WHERE id <= 2", "UPDATE parents SET secret = NULL WHERE id = 2"),
+        ("INSERT INTO parents VALUES (200, 'new', NULL)", "INSERT INTO children VALUES (900, 200)"),
+        ("DELETE FROM toys WHERE id = 9", "INSERT INTO toys VALUES (9, 1)"),
+        ("DELETE FROM toys WHERE id = 8", "DELETE FROM children WHERE id = 8"),
+        ("UPDATE parents SET secret = NULL WHERE id = 50", "UPDATE parents SET secret = 'hidden-50' WHERE id = 51"),
+    ];
+    for (query, later) in cases {
+        let outcome = approved(&db, query).await.unwrap();
+        let preview = db.undo(&outcome.id).await.unwrap();
+        fresh.execute(later);
+        let before = fresh.digest();
+        assert_eq!(db.execute(preview, ana()).await.expect_err(query).code(), ErrorCode::UndoConflict);
+        assert_eq!(undo(&db, &outcome).await.unwrap_err().code(), ErrorCode::UndoConflict);
+        assert_eq!(fresh.digest(), before);
+    }
+}
+
+async fn a_counter_does_not_count_twice(engine: Engine) {
+    let fresh = family(engine);
+    fresh.execute("ALTER TABLE children ADD toys integer DEFAULT 1");
+    fresh.execute(&trigger(
+        engine,
+        "tally",
+        "AFTER INSERT",
+        "toys",
+        "UPDATE children SET toys = toys + 1 WHERE id = NEW.child_id",
+    ));
+    let db = writable(&fresh).await;
+    let outcome = approved(&db, "DELETE FROM children WHERE id = 1").await.unwrap();
+    let preview = db.undo(&outcome.id).await.unwrap();
+    assert!(preview.notes.iter().any(|note| note.contains("triggers fire again")), "{preview}");
+    let error = db.execute(preview, ana()).await.unwrap_err();
+    assert_eq!((error.code(), fresh.count("SELECT count(*) FROM children")), (ErrorCode::StalePreview, 199));
+    assert!(error.preview().unwrap().to_string().contains("id = 1: toys 1 → 2"), "{}", error.preview().unwrap());
+    db.execute(error.preview().unwrap().clone(), ana()).await.unwrap();
+    assert_eq!(fresh.count("SELECT toys FROM children WHERE id = 1"), 2);
+}
+
+async fn a_preview_says_when_there_is_no_undo(engine: Engine) {
+    let fresh = family(engine);
+    fresh.execute("CREATE TABLE log (n); INSERT INTO log VALUES (1), (2)");
+    let db = writable(&fresh).await;
+    let erasure = WriteRequest { no_undo: true, ..WriteRequest::new("DELETE FROM toys WHERE id = 1", &[]) };
+    for (request, why) in
+        [(WriteRequest::new("DELETE FROM log WHERE n = 1", &[]), "has no key"), (erasure, "keep none")]
+    {
+        let preview = db.preview_write(request).await.unwrap();
+        assert!(!preview.undoable && preview.notes[0].contains(why), "{preview}");
+        let outcome = db.execute(preview, ana()).await.unwrap();
+        assert_eq!((outcome.undoable, undo(&db, &outcome).await.unwrap_err().code()), (false, ErrorCode::UndoConflict));
+    }
+    assert_eq!(db.undo("0123456789").await.unwrap_err().code(), ErrorCode::NotFound);
+}
+
+async fn closed_values_are_masked_and_sealed(engine: Engine) {
+    let (fresh, folder) = (family(engine), tempfile::tempdir().unwrap());
+    let rules =
+        policy("mode = 'read-write'\n[access]\ndeny_tables = ['toys']\nmasks = { 'parents.secret' = 'hidden' }");
+    let ledger = Some(Ledger::at(folder.path().join("ledger.db").to_str().unwrap()).unwrap());
+    let open = async |key: Option<&str>| {
+        let options = Options { ledger: ledger.clone(), key: key.map(Into::into), ..Options::default() };
+        connect_with(fresh.url(), rules.clone(), options).await.unwrap()
+    };
+    let (keyless, keyed, before) = (open(None).await, open(Some("a key of some length")).await, fresh.digest());
+    let delete = "DELETE FROM parents WHERE id = 7";
+    assert!(!keyless.preview(delete, &[]).await.unwrap().undoable);
+    undo(&keyless, &approved(&keyless, "UPDATE parents SET name = 'x' WHERE id = 7").await.unwrap()).await.unwrap();
+
+    let person = keyed.with_context(Context { unmasked: true, ..Context::default() });
+    let preview = person.preview(delete, &[]).await.unwrap();
+    assert!(preview.to_string().contains("hidden-7"), "{preview}");
+    person.park(&preview).await.unwrap();
+    assert!(person.recall(preview.id()).await.unwrap().to_string().contains("hidden-7"));
+    let recalled = keyed.recall(preview.id()).await.unwrap();
+    let stored = json(&preview).to_string() + &recalled.to_string();
+    assert!(stored.contains("***") && !stored.contains("hidden-") && !stored.contains("toys"), "{stored}");
+    let outcome = keyed.execute(recalled, ana()).await.unwrap();
+    assert_eq!(keyless.undo(&outcome.id).await.unwrap_err().code(), ErrorCode::Config);
+    let undone = undo(&keyed, &outcome).await.unwrap();
+    assert_eq!(fresh.digest(), before);
+    assert!(!json(&[outcome.changes, undone.changes]).to_string().contains("hidden-"));
+    for file in folder.path().read_dir().unwrap() {
+        assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("hidden-"));
+    }
+}
+
+async fn a_tenant_reaches_only_its_own_rows(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE users (id integer PRIMARY KEY, org integer NOT NULL, name varchar(9));
+         CREATE TABLE orders (id integer PRIMARY KEY, org integer NOT NULL, user_id integer,
+             FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE);
+         CREATE TABLE items (order_id integer, FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE);
+         INSERT INTO users VALUES (1, 1, 'own'), (2, 1, 'own'), (8, 2, 'theirs');
+         INSERT INTO orders VALUES (1, 1, 1), (8, 2, 8), (9, 2, 2)",
+    );
+    let db = open(&fresh, "mode = 'read-write'\n[tenancy]\ncolumn = 'org'\ntables.items = { via = 'order_id' }").await;
+    let tenant = |tenant: &str| db.with_context(Context { tenant: Some(tenant.into()), ..Context::default() });
+    let (own, before) = (tenant("1"), fresh.digest());
+    let conflict =
+        if engine.dialect() == "mysql" { "ON DUPLICATE KEY UPDATE" } else { "ON CONFLICT (id) DO UPDATE SET" };
+    let upsert = format!("INSERT INTO users (id) VALUES (8) {conflict} name = 'mine'");
+    let reaching = [
+        "INSERT INTO items VALUES (8)",
+        "UPDATE orders SET user_id = 8 WHERE id = 1",
+        "DELETE FROM users WHERE id = 2",
+        &upsert,
+    ];
+    for query in reaching {
+        let error = approved(&own, query).await.expect_err(query);
+        // As a later step it gets past its preview, and is stopped before COMMIT.
+        let steps = ["UPDATE users SET name = 'x' WHERE id = 1", query].into_iter().collect();
+        let later = own.run_write(steps, sandal_adapters::Intent::Execute(ana())).await;
+        assert!(later.error.is_some() && !format!("{error}{}", json(&later)).contains("theirs"), "{query}");
+        assert_eq!(fresh.digest(), before, "{query}");
+    }
+    let outcome = approved(&own, "INSERT INTO orders (id, user_id) VALUES (2, 1)").await.unwrap();
+    assert_eq!(tenant("2").undo(&outcome.id).await.unwrap_err().code(), ErrorCode::NotFound);
+    undo(&own, &outcome).await.unwrap();
+    assert_eq!(fresh.digest(), before);
+}

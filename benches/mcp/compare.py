@@ -1,7 +1,7 @@
-"""Drives `sandal-db mcp` and dbhub on the same PostgreSQL shop in one run: start, reads and memory, on Linux.
+"""Drives `sandal-db mcp`, dbhub and Toolbox on the same PostgreSQL shop: start, reads and memory, on Linux.
 
 Each server gets sockets for its standard streams, as a Node client gives it. A call is timed from writing the request
-to having parsed the response. Start is the time from spawning to the first row read, so connecting counts for both.
+to having parsed the response. Start is the time from spawning to the first row read, so connecting counts for all.
 """
 
 import argparse
@@ -17,16 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from peers import ROOMY_POLICY, toolbox_command
+
 DBHUB = Path(__file__).resolve().parent / "node_modules/@bytebase/dbhub/dist/index.js"
 COLUMNS = "id, user_id, status, placed_at"
-TARGETS = {
-    "start (ms)": 10,
-    "point read (ms)": 2.5,
-    "1,000 rows (ms)": 3,
-    "of 4 columns (ms)": 3,
-    "memory (MiB)": 10,
-    "of it heap (MiB)": 10,
-}
+FIGURES = ("start (ms)", "point read (ms)", "1,000 rows (ms)", "of 4 columns (ms)", "memory (MiB)", "of it heap (MiB)")
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,9 @@ class Session:
         )
         elapsed = time.perf_counter() - start
         text = result["content"][0]["text"]
-        if result.get("isError") or count_rows(json.loads(text)) != rows:
+        # Toolbox sends each row as a content of its own.
+        given = len(result["content"]) if self.contender.name == "Toolbox" else count_rows(json.loads(text))
+        if result.get("isError") or given != rows:
             sys.exit(f"{self.contender.name} did not return {rows} rows: {text[:300]}")
         return elapsed * 1000
 
@@ -119,22 +116,26 @@ def main() -> None:
     parser.add_argument("binary", type=Path)
     parser.add_argument("--fixture", default="target/debug/sandal-fixture", help="lends the tests' PostgreSQL shop")
     parser.add_argument("--node", type=Path, required=True, help="Node 22 or later, for dbhub")
+    parser.add_argument("--toolbox", type=Path, required=True, help="the Python environment that has toolbox-server")
     parser.add_argument("--rounds", type=int, default=300)
     options = parser.parse_args()
     lender = subprocess.Popen([options.fixture, "postgres"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     with lender, tempfile.TemporaryDirectory() as home:
         url = f"{next(iter(lender.stdout or [])).strip()}?sslmode=disable"
-        ours = Contender("sandal-db", [str(options.binary.resolve()), "mcp", url], "db_query", "query")
+        Path(home, "policy.toml").write_text(ROOMY_POLICY)
+        serve = [str(options.binary.resolve()), "mcp", url, "--policy", "policy.toml"]
+        ours = Contender("sandal-db", serve, "db_query", "query")
+        toolbox = Contender("Toolbox", [*toolbox_command(options.toolbox, url, home), "--stdio"], "execute_sql", "sql")
         # Read-only, as ours is.
         settings = Path(home, "dbhub.toml")
         tool = '[[tools]]\nname = "execute_sql"\nsource = "shop"\nreadonly = true\nmax_rows = 1000\n'
         settings.write_text(f'[[sources]]\nid = "shop"\ndsn = {json.dumps(url)}\n{tool}')
         command = [str(options.node.resolve()), str(DBHUB), "--transport", "stdio", "--config", str(settings)]
-        samples = measure([ours, Contender("dbhub", command, "execute_sql", "sql")], options.rounds, home)
-    print(f"{'median':<18} {'sandal-db':>10} {'dbhub':>10} {'ratio':>7} {'target':>7}")
-    for figure, target in TARGETS.items():
-        own, peer = (statistics.median(samples[name, figure]) for name in ("sandal-db", "dbhub"))
-        print(f"{figure:<18} {own:10.2f} {peer:10.2f} {peer / own:6.1f}x {target:6}x")
+        samples = measure([ours, Contender("dbhub", command, "execute_sql", "sql"), toolbox], options.rounds, home)
+    print(f"{'median':<18} {'sandal-db':>10} {'dbhub':>10} {'ratio':>7} {'Toolbox':>10} {'ratio':>7}")
+    for figure in FIGURES:
+        own, *peers = (statistics.median(samples[name, figure]) for name in ("sandal-db", "dbhub", "Toolbox"))
+        print(f"{figure:<18} {own:10.2f}", *(f"{peer:10.2f} {peer / own:6.1f}x" for peer in peers))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
-use sandal_adapters::{Error, ErrorClass};
+use sandal_adapters::{Error, ErrorClass, ErrorCode};
 
 use crate::render::screen::{self, DIM, RED, paint};
 
@@ -52,6 +52,11 @@ impl Failure {
         Self::new(Exit::Terminated, "told to stop")
     }
 
+    /// Ends with this code and no further word.
+    pub fn already_reported(exit: Exit) -> Self {
+        Self::new(exit, "")
+    }
+
     pub fn hint(mut self, hint: impl Display) -> Self {
         self.hint = Some(hint.to_string());
         self
@@ -59,7 +64,7 @@ impl Failure {
 
     /// Prints the fault on standard error. A reader that closed its pipe has asked for no more, so it gets none.
     pub fn report(&self) {
-        if self.exit == Exit::ClosedPipe {
+        if self.exit == Exit::ClosedPipe || self.message.is_empty() {
             return;
         }
         screen::aside(format_args!("{} {}", paint(RED, "error:"), screen::one_line(&self.message)));
@@ -82,7 +87,12 @@ impl From<ErrorClass> for Exit {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { hint: error.hint().map(str::to_owned), ..Self::new(error.code().class().into(), error) }
+        let mut hint = error.hint().map(str::to_owned);
+        if error.code() == ErrorCode::Timeout && !format!("{error} {hint:?}").contains("lock") {
+            let flag = "`--timeout TIME` sets the limit for one command";
+            hint = Some(hint.map_or_else(|| flag.to_owned(), |hint| format!("{hint}; {flag}")));
+        }
+        Self { hint, ..Self::new(error.code().class().into(), error) }
     }
 }
 

@@ -6,11 +6,13 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc::{Receiver, channel};
 
 use crate::args::Source;
 use crate::failure::{Failure, Result};
+use crate::secrets::Secrets;
 
 /// Drops a byte order mark and converts the UTF-16 that one announces. Other bytes pass through unchanged.
 fn decoded(source: impl Read) -> impl Read {
@@ -20,6 +22,19 @@ fn decoded(source: impl Read) -> impl Read {
 /// The whole of a text file.
 pub fn read_file(path: &Path) -> io::Result<String> {
     io::read_to_string(decoded(File::open(path)?))
+}
+
+/// A file of settings. toml's own errors quote the line and its values, which may hold a password or a token.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = read_file(path).map_err(|error| unreadable(path, &error))?;
+    toml::from_str(&text).map_err(|error| {
+        let line = error.span().and_then(|span| text.get(..span.start)).map_or(1, |before| before.split('\n').count());
+        let cause = match error.message().rsplit_once(", expected ") {
+            Some((found, expected)) if found.starts_with("invalid") => format!("expected {expected}"),
+            _ => Secrets::default().mask(error.message()),
+        };
+        Failure::usage(format_args!("`{}`, line {line}: {cause}", path.display()))
+    })
 }
 
 /// The fault for a file that cannot be read.

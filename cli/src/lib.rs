@@ -24,6 +24,7 @@ mod wait;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
@@ -42,11 +43,25 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         Ok(cli) => cli,
         Err(error) => return explain(&error) as u8,
     };
+    quieten_handled_panics();
     let outcome = catch_unwind(AssertUnwindSafe(|| commands::run(&cli))).unwrap_or(Ok(Exit::Failed));
     outcome.unwrap_or_else(|failure| {
         failure.report();
         failure.exit
     }) as u8
+}
+
+/// rusqlite panics on a column name that is not UTF-8. The adapter turns that into an error, which is all that is printed.
+fn quieten_handled_panics() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !panic.location().is_some_and(|place| place.file().contains("rusqlite")) {
+                report(panic);
+            }
+        }));
+    });
 }
 
 fn parse(args: Vec<OsString>) -> Result<Cli, clap::Error> {

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use sandal_adapters::{Audit, Context, Database, Dialect, Options, Policy, dialect_of, without_password};
+use sandal_adapters::{Audit, Context, Database, Dialect, Ledger, Options, Policy, dialect_of, without_password};
 
-use crate::args::{Caller, Shared, Target};
+use crate::args::{Shared, Target};
 use crate::environment::{self, Environment};
 use crate::failure::{Failure, Result};
 use crate::store::config::Config;
@@ -42,11 +42,15 @@ impl Target {
 
 /// The URL in a form that means the same from anywhere. A relative SQLite path starts at `folder`.
 pub fn portable(url: &str, folder: &Path) -> String {
-    let path = url.strip_prefix("sqlite:").unwrap_or(url);
-    let is_relative_file =
-        dialect_of(url).is_ok_and(|dialect| dialect == Dialect::Sqlite) && !path.starts_with([':', '/']);
-    let absolute = is_relative_file.then(|| std::path::absolute(folder.join(path)).ok()).flatten();
-    absolute.map_or_else(|| url.to_owned(), |path| path.display().to_string())
+    let scheme = ["jdbc:sqlite:", "sqlite3:", "sqlite:", "file:"].into_iter().find(|scheme| url.starts_with(scheme));
+    let path = url.get(scheme.map_or(0, str::len)..).unwrap_or(url);
+    let is_a_file = dialect_of(url).is_ok_and(|dialect| dialect == Dialect::Sqlite);
+    if !is_a_file || path.starts_with([':', '/', '~']) || path.contains("://") {
+        return url.to_owned();
+    }
+    // Only a URL has options and escapes.
+    let scheme = if path.contains(['?', '%']) { scheme.unwrap_or("") } else { "" };
+    std::path::absolute(folder.join(path)).map_or_else(|_| url.to_owned(), |path| format!("{scheme}{}", path.display()))
 }
 
 /// Whether two URLs differ at most in their passwords.
@@ -59,19 +63,32 @@ pub fn user() -> String {
     ["USER", "USERNAME"].into_iter().find_map(environment::variable).unwrap_or_else(|| "local user".to_owned())
 }
 
-impl Caller {
-    /// A domain tool may bind the requester, so here it is only ever what a flag says.
-    pub fn options(&self, shared: &Shared, command: &str) -> Result<Options> {
-        let mut options = options(shared, command)?;
-        (options.context.requester, options.context.tenant) = (self.requester.clone(), self.tenant.clone());
-        Ok(options)
-    }
+/// The options of a person's command. `command` names it in the audit log.
+pub fn options(shared: &Shared, command: &str) -> Result<Options> {
+    let mut options = tool_options(shared, command)?;
+    options.context.requester.get_or_insert_with(user);
+    Ok(options)
 }
 
-/// `command` names the caller in the audit log.
-pub fn options(shared: &Shared, command: &str) -> Result<Options> {
-    let context = Context { requester: Some(user()), tool: Some(command.to_owned()), ..Context::default() };
-    Ok(Options { audit: shared.audit.as_ref().map(Audit::file).transpose()?, context, ..Options::default() })
+/// A domain tool may bind the requester, so for one it is only ever what a flag says.
+pub fn tool_options(shared: &Shared, command: &str) -> Result<Options> {
+    let context = Context {
+        requester: shared.requester.clone(),
+        tenant: shared.tenant.clone(),
+        unmasked: shared.unmasked,
+        tool: Some(command.to_owned()),
+        ..Context::default()
+    };
+    let ledger = match &shared.ledger {
+        Some(place) => Ledger::at(&expand(place)?)?,
+        None => Ledger::default_file(),
+    };
+    Ok(Options {
+        ledger: Some(ledger),
+        audit: shared.audit.as_ref().map(Audit::file).transpose()?,
+        context,
+        ..Options::default()
+    })
 }
 
 /// Does the work, which connects, and closes, which waits for a cancelled query to stop on the server.

@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
 
-use crate::{Error, Result, Value};
+use crate::{Error, Result, Value, WriteRequest, WriteStep};
+
+const LONGEST_REASON: usize = 2000;
 
 pub(super) struct Arguments(BTreeMap<String, Box<RawValue>>);
 
@@ -31,11 +33,32 @@ impl Arguments {
 
     /// `query` and `params`. Models also send the parameters as a string that holds their JSON array.
     pub fn statement(&mut self) -> Result<(String, Vec<Value>)> {
-        let query = self.required("query")?;
-        let Some(raw) = self.optional::<Box<RawValue>>("params")? else { return Ok((query, Vec::new())) };
+        Ok((self.required("query")?, self.params()?))
+    }
+
+    /// One statement, or `steps`. An empty value counts as left out, since strict function calling must send them all.
+    pub fn write(&mut self) -> Result<WriteRequest> {
+        let mut text = |name| Ok::<_, Error>(self.optional::<String>(name)?.filter(|text| !text.trim().is_empty()));
+        let (query, reason) = (text("query")?, text("reason")?);
+        if reason.as_ref().is_some_and(|reason| reason.chars().count() > LONGEST_REASON) {
+            return Err(Error::argument(format!("`reason` is longer than {LONGEST_REASON} characters")));
+        }
+        let (params, steps) = (self.params()?, self.optional::<Vec<Box<RawValue>>>("steps")?);
+        let steps = match (query, steps.filter(|steps| !steps.is_empty())) {
+            (Some(query), None) => vec![WriteStep { query, params }],
+            (None, Some(steps)) if params.is_empty() => {
+                steps.iter().map(|each| step(each.get())).collect::<Result<_>>()?
+            }
+            _ => return Err(Error::argument("pass either `query` with its `params`, or `steps`")),
+        };
+        Ok(WriteRequest { steps, reason, ..WriteRequest::default() })
+    }
+
+    fn params(&mut self) -> Result<Vec<Value>> {
+        let Some(raw) = self.optional::<Box<RawValue>>("params")? else { return Ok(Vec::new()) };
         let quoted: Option<String> = serde_json::from_str(raw.get()).ok();
         match Value::parse_json(quoted.as_deref().unwrap_or(raw.get()))? {
-            Value::Array(params) => Ok((query, params)),
+            Value::Array(params) => Ok(params),
             _ => Err(Error::argument("`params` must be an array")),
         }
     }
@@ -52,6 +75,16 @@ impl Arguments {
     pub fn into_object(self) -> Result<Map<String, Json>> {
         self.0.into_iter().map(|(name, raw)| Ok((name, exact_json(raw.get())?))).collect()
     }
+}
+
+/// A step is its text, or an object with `query` and `params`.
+fn step(json: &str) -> Result<WriteStep> {
+    if let Ok(query) = serde_json::from_str(json) {
+        return Ok(WriteStep { query, params: Vec::new() });
+    }
+    let mut fields = Arguments::parse(json)?;
+    let (query, params) = fields.statement()?;
+    fields.finish().map(|()| WriteStep { query, params })
 }
 
 impl Value {

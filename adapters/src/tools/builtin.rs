@@ -69,5 +69,7 @@ pub(super) async fn explain(database: &Database, mut arguments: Arguments) -> Re
     let (query, params) = arguments.statement()?;
     arguments.finish()?;
     let explanation = database.explain(&query, &params).await?;
-    Ok(ToolOutput::success(&json!({"cost": explanation.cost, "untrusted": UNTRUSTED, "plan": explanation.plan})))
+    Ok(ToolOutput::success(
+        &json!({"cost": explanation.cost, "truncated": explanation.truncated, "untrusted": UNTRUSTED, "plan": explanation.plan}),
+    ))
 }

@@ -1,14 +1,17 @@
 //! How the tools describe themselves to a model.
 
 use sandal_core::{Dialect, Tool};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value as Json, json};
 
 use super::Toolkit;
 use super::routing::{CONNECTION, Connection};
+use super::status::LONGEST_WAIT_SECONDS;
+use crate::WriteState;
 
 /// A tool, in the terms that agent frameworks and MCP share.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolDefinition {
     /// Its name.
@@ -24,7 +27,7 @@ pub struct ToolDefinition {
 }
 
 /// What calling a tool can do. None reaches beyond the named databases.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Annotations {
     /// It changes nothing in any database.
@@ -78,7 +81,10 @@ fn rows() -> Json {
 
 fn written() -> Map<String, Json> {
     let counts = json!({
-        "status": {"type": "string", "enum": ["applied", "precondition_failed", "already_applied"]},
+        "status": {"type": "string", "enum": ["applied", "pending", "precondition_failed", "already_applied"]},
+        "id": {"type": "string", "description": "Names the write for `db_status`, and for a person who approves or undoes it."},
+        "left_out": {"type": "integer", "description": "Rows that came to match after the preview, and were left alone."},
+        "undoable": {"type": "boolean"},
         "affected": {"type": ["integer", "null"]},
         "cascades": {
             "type": "array",
@@ -98,14 +104,22 @@ fn syntax(dialect: Dialect) -> &'static str {
 }
 
 fn domain(name: &str, tool: &Tool) -> ToolDefinition {
-    let mut input_schema = tool.input_schema();
+    let (name, description, mut input_schema) = (name.to_owned(), tool.description.clone(), tool.input_schema());
+    if tool.description.is_empty() {
+        return ToolDefinition {
+            name,
+            description,
+            input_schema,
+            output_schema: output(&[&rows()]),
+            annotations: READS,
+        };
+    }
     if let Some(Json::Object(properties)) = input_schema.get_mut("properties") {
         let description = "Names this action, so that repeating the call with the same key cannot apply it twice.";
         properties
             .insert("idempotency_key".into(), json!({"type": "string", "maxLength": 255, "description": description}));
     }
-    let description = tool.description.clone();
-    ToolDefinition { name: name.into(), description, input_schema, output_schema: written(), annotations: WRITES }
+    ToolDefinition { name, description, input_schema, output_schema: written(), annotations: WRITES }
 }
 
 /// Strict function calling refuses a value of no stated type.
@@ -193,14 +207,37 @@ impl Toolkit {
                 "db_explain",
                 "Gives the plan and estimated cost of a query or a change to rows, without running it.",
                 statement.clone(),
-                output(&[&json!({"cost": {"type": ["number", "null"]}, "untrusted": text, "plan": {}})]),
+                output(&[
+                    &json!({"cost": {"type": ["number", "null"]}, "truncated": {"type": "boolean"}, "untrusted": text, "plan": {}}),
+                ]),
                 READS,
             ),
         ];
         if self.can_write() {
-            let description = "Runs one statement that changes data or schema. Its rows are counted first, a person is \
-                asked where the policy requires it, and it is rolled back if it would change more than was approved.";
-            tools.push(tool("db_execute", description, statement, written(), WRITES));
+            let description = "Changes data or schema, with one `query` or with several `steps` that apply all or none. \
+                A person sees the rows first where the policy requires it, and only those rows change. The status \
+                `pending` means that nothing has changed yet.";
+            let step = json!({"anyOf": [text, statement]});
+            let mut arguments = statement.get("properties").cloned().map_or_else(Map::new, object);
+            arguments.extend(object(json!({
+                "steps": {"type": "array", "items": step, "description": "Several statements, in place of `query`."},
+                "reason": {"type": "string", "description": "Why it is needed, in a sentence for the person who approves."},
+            })));
+            tools.push(tool("db_execute", description, input(arguments.into(), &[]), written(), WRITES));
+        }
+        if self.can_park() {
+            let wait = format!("Seconds to wait for an answer, up to {LONGEST_WAIT_SECONDS}.");
+            let states = WriteState::ALL.map(WriteState::as_str);
+            tools.push(tool(
+                "db_status",
+                "Says what became of a write: whether it still waits for a person, was applied, or was declined and why.",
+                input(json!({"id": text, "wait": {"type": "integer", "description": wait}}), &["id"]),
+                output(&[&json!({
+                    "id": text, "status": {"type": "string", "enum": states}, "notice": text, "reason": text,
+                    "replaced_by": text, "affected": {"type": ["integer", "null"]}, "left_out": {"type": "integer"},
+                })]),
+                READS,
+            ));
         }
         for (name, declared) in self.connections.iter().flat_map(|each| &each.database.policy().tools) {
             if tools.iter().all(|tool| tool.name != *name) {
@@ -212,7 +249,8 @@ impl Toolkit {
             if able.is_empty() {
                 able.extend(&self.connections);
             }
-            let has_default = tool.name == "db_connect" || (tool.annotations.read_only && self.selection().is_some());
+            let has_default = ["db_connect", "db_status"].contains(&tool.name.as_str())
+                || (tool.name.starts_with("db_") && tool.annotations.read_only && self.selection().is_some());
             add_connection(tool, &able, able.len() > 1 && !has_default);
         }
         tools

@@ -19,7 +19,7 @@ pub struct Pending {
     pub token: String,
     /// The name of the connection that it would change.
     pub connection: String,
-    /// The statement, count and cascades, as plain text for the person.
+    /// The statement and what it changes, as plain text for the person.
     pub message: String,
     /// What they must type to approve it, if anything.
     pub phrase: Option<String>,
@@ -38,12 +38,14 @@ pub enum Reply {
     Declined,
     /// They dismissed the question.
     Cancelled,
+    /// They will answer later, so the write is parked in the ledger.
+    Later,
     /// There is no way to ask one.
     Unavailable,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Waiting(Mutex<VecDeque<Held>>);
+pub(super) struct Waiting(Mutex<VecDeque<Slot>>);
 
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
@@ -54,14 +56,28 @@ pub(super) struct Call<'a> {
 }
 
 #[derive(Debug)]
-pub(super) struct Held {
+struct Slot {
     token: String,
     since: Instant,
+    held: Held,
+}
+
+#[derive(Debug)]
+pub(super) struct Held {
     /// The [`identity`] of the call that it came from.
-    call: String,
+    pub call: String,
     pub connection: String,
     pub database: Database,
     pub preview: Arc<Preview>,
+    /// Why the preview before this one was rolled back, if there was one.
+    pub setback: Option<Error>,
+}
+
+impl Held {
+    pub fn new(call: Call<'_>, database: Database, preview: Preview) -> Self {
+        let (identity, connection) = (identity(call.tool, call.arguments), call.connection.to_owned());
+        Self { call: identity, connection, database, preview: Arc::new(preview), setback: None }
+    }
 }
 
 /// The same for two calls that differ only in the spacing and order of their arguments.
@@ -72,21 +88,21 @@ pub(super) fn identity(tool: &str, arguments: &str) -> String {
 }
 
 impl Waiting {
-    pub fn add(&self, call: Call<'_>, database: Database, preview: Preview) -> Pending {
-        let (token, connection, preview) = (crate::token(), call.connection.to_owned(), Arc::new(preview));
+    pub fn add(&self, held: Held) -> Pending {
+        let (token, connection, preview) = (crate::token(), held.connection.clone(), Arc::clone(&held.preview));
+        let message = match &held.setback {
+            Some(error) => format!(
+                "Nothing was changed ({}). This is the write as it was measured.\n{preview}",
+                error.message().replace(char::is_control, " ")
+            ),
+            None => preview.to_string(),
+        };
         let mut waiting = locked(&self.0);
         if waiting.len() >= MAX_WAITING {
             waiting.pop_front();
         }
-        waiting.push_back(Held {
-            token: token.clone(),
-            since: Instant::now(),
-            call: identity(call.tool, call.arguments),
-            connection: connection.clone(),
-            database,
-            preview: Arc::clone(&preview),
-        });
-        let (message, phrase) = (preview.to_string(), preview.phrase().map(str::to_owned));
+        waiting.push_back(Slot { token: token.clone(), since: Instant::now(), held });
+        let phrase = preview.phrase().map(str::to_owned);
         Pending { token, connection, message, phrase, uncounted: preview.uncounted, preview }
     }
 
@@ -95,11 +111,11 @@ impl Waiting {
         let refusal = |code, message| Error::new(code, message).with_hint("call the tool again");
         let gone = || refusal(ErrorCode::PreviewUsed, "the request for approval has expired or been answered");
         let mut waiting = locked(&self.0);
-        waiting.retain(|held| held.since.elapsed() < EXPIRES_AFTER);
-        let (position, held) = waiting.iter().enumerate().find(|(_, held)| held.token == token).ok_or_else(gone)?;
-        if call.is_some_and(|call| call != held.call) {
+        waiting.retain(|slot| slot.since.elapsed() < EXPIRES_AFTER);
+        let (position, slot) = waiting.iter().enumerate().find(|(_, slot)| slot.token == token).ok_or_else(gone)?;
+        if call.is_some_and(|call| call != slot.held.call) {
             return Err(refusal(ErrorCode::PreviewMismatch, "the approval was asked for another call"));
         }
-        waiting.remove(position).ok_or_else(gone)
+        waiting.remove(position).map(|slot| slot.held).ok_or_else(gone)
     }
 }

@@ -33,7 +33,7 @@ impl Toolkit {
 
     /// A write never follows `db_connect`, since another chat may share this toolkit and have called that since.
     pub(super) fn route(&self, tool: &str, arguments: &mut Arguments) -> Result<&Connection> {
-        let reads = matches!(tool, "db_schema" | "db_query" | "db_explain");
+        let reads = matches!(tool, "db_schema" | "db_query" | "db_explain") || (tool == "db_status" && self.can_park());
         let is_built_in = reads || (tool == "db_execute" && self.can_write());
         let able: Vec<_> = self.connections.iter().filter(|each| is_built_in || each.tool(tool).is_some()).collect();
         let names = || able.iter().map(|connection| connection.name.as_str()).collect::<Vec<_>>().join(", ");

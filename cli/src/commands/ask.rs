@@ -11,7 +11,7 @@ use crate::shell::intent::Reader;
 use crate::shell::pipeline::Pipeline;
 use crate::shell::view::View;
 use crate::store::config::Config;
-use crate::{person, target};
+use crate::target;
 
 pub fn run(args: &AskArgs, shared: &Shared) -> Result<Exit> {
     let assistant = Assistant::new(&args.model, &Environment::load()?, &Config::load()?)?;
@@ -19,10 +19,16 @@ pub fn run(args: &AskArgs, shared: &Shared) -> Result<Exit> {
     assistant.secrets.learn_from(&url);
     target::using(&url, shared.policy(Mode::ReadOnly)?, target::options(shared, "ask")?, |database, waiter| {
         let schema = waiter.on("Reading the schema", database.schema())??;
-        let may_ask = person::is_present() && !json;
-        let runner = Runner { database, waiter, consent: &args.consent, may_ask, confirm_reads: false, dry_run: false };
-        let pipeline =
-            Pipeline { assistant: &assistant, runner, schema: &schema, memory: &[], view: View::default(), json };
+        let runner = Runner::new(database, waiter, &args.consent, shared);
+        let pipeline = Pipeline {
+            assistant: &assistant,
+            runner,
+            schema: &schema,
+            memory: &[],
+            view: View::default(),
+            unmasked: shared.unmasked,
+            json,
+        };
         let guard = Guard::new(database.dialect(), Policy::default());
         let typed =
             Reader { guard: &guard, schema: &schema, has_model: assistant.model.is_ready() }.is_typed(&question);

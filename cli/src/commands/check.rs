@@ -1,18 +1,19 @@
 //! `sandal-db check`.
 
+use std::path::Path;
 use std::time::SystemTime;
 
 use sandal_adapters::bson::Bson;
-use sandal_adapters::{Decision, Dialect, Guard, Inputs, Mode, Verdict};
+use sandal_adapters::{Caller, Catalog, Decision, Dialect, Guard, Inputs, Mode, Verdict};
 use serde_json::{Value, json};
 
 use crate::args::{CheckArgs, Shared};
 use crate::failure::{Exit, Failure, Result};
-use crate::input::REQUEST_HINT;
+use crate::input::{self, REQUEST_HINT};
 use crate::render::{diagnostics, screen};
 
 pub fn run(args: &CheckArgs, shared: &Shared) -> Result<Exit> {
-    let guard = Guard::new(args.dialect, shared.policy(Mode::ReadOnly)?);
+    let guard = guard(args.dialect, args.catalog.as_deref(), shared)?;
     let limit = guard.policy().limits.max_query_bytes;
     if shared.jsonl {
         let mut requests = args.source.requests(&args.params, limit)?;
@@ -36,6 +37,27 @@ pub fn run(args: &CheckArgs, shared: &Shared) -> Result<Exit> {
         Decision::Block => Exit::Blocked,
         Decision::Confirm => Exit::NeedsApproval,
     })
+}
+
+/// A guard with no connection, which knows the database if there is a saved catalog.
+pub fn guard(dialect: Option<Dialect>, catalog: Option<&Path>, shared: &Shared) -> Result<Guard> {
+    let policy = shared.policy(Mode::ReadOnly)?;
+    let caller = Caller { tenant: shared.tenant.clone(), unmasked: shared.unmasked, ..Caller::default() };
+    let Some(path) = catalog else {
+        return Ok(Guard::new(dialect.unwrap_or(Dialect::Postgres), policy).for_caller(caller));
+    };
+
+    #[derive(serde::Deserialize)]
+    struct Heading {
+        dialect: Dialect,
+    }
+    let text = input::read_file(path).map_err(|error| input::unreadable(path, &error))?;
+    let own_dialect = || serde_json::from_str(&text).map_or(Dialect::Postgres, |heading: Heading| heading.dialect);
+    let guard = Guard::new(dialect.unwrap_or_else(own_dialect), policy);
+    let catalog = Catalog::from_json(&text, guard.dialect())
+        .map_err(|error| Failure::usage(format_args!("`{}`: {error}", path.display())))?;
+    guard.check_rules(&catalog).map_err(Failure::usage)?;
+    Ok(guard.with_catalog(&catalog).for_caller(caller))
 }
 
 /// SQL keeps its placeholders, so only MongoDB's verdict depends on the parameters.

@@ -1,4 +1,4 @@
-//! `sandal-db schema`, `doctor` and `role`.
+//! `sandal-db schema`, `doctor`, `init` and `role`.
 
 use sandal_adapters::{Check, Database, Mode, Result as Found};
 use serde_json::json;
@@ -14,10 +14,16 @@ fn inspect<T>(at: &Target, shared: &Shared, command: &str, look: impl AsyncFnOnc
 }
 
 pub fn schema(args: &SchemaArgs, shared: &Shared) -> Result<Exit> {
+    if args.catalog {
+        screen::say_json(&inspect(&args.target, shared, "schema", async |database| database.catalog().await)?)?;
+        return Ok(Exit::Done);
+    }
     let schema = inspect(&args.target, shared, "schema", async |database| database.schema().await)?;
     let tables = render::schema::select(&schema, &args.tables.iter().map(String::as_str).collect::<Vec<_>>())?;
     match (shared.wants_json(), args.compact) {
-        (true, _) => screen::say_json(&json!({"tables": tables}))?,
+        (true, _) => {
+            screen::say_json(&json!({"tables": tables, "functions": schema.functions, "server": schema.server}))?
+        }
         (_, true) => tables.iter().try_for_each(|table| screen::say(one_line(&table.to_string())))?,
         _ => screen::say(render::schema::details(&tables))?,
     }
@@ -34,7 +40,16 @@ pub fn doctor(at: &Target, shared: &Shared) -> Result<Exit> {
     for Check { ok, message, hint, .. } in &diagnosis.checks {
         let mark = if *ok { paint(GREEN, "     ok") } else { paint(YELLOW, "warning") };
         screen::say(format_args!("{mark} {}", one_line(message)))?;
-        hint.iter().try_for_each(|hint| screen::say(paint(DIM, format_args!("        {hint}"))))?;
+        hint.iter().try_for_each(|hint| screen::say(paint(DIM, format_args!("        {}", screen::lines(hint)))))?;
+    }
+    Ok(Exit::Done)
+}
+
+pub fn init(at: &Target, shared: &Shared) -> Result<Exit> {
+    let policy = inspect(at, shared, "init", async |database| database.starter_policy().await)?;
+    match shared.wants_json() {
+        true => screen::say_json(&json!({"policy": policy}))?,
+        false => screen::say(screen::lines(&policy))?,
     }
     Ok(Exit::Done)
 }

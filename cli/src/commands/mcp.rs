@@ -32,7 +32,11 @@ pub fn run(args: &McpArgs, shared: &Shared) -> Result<Exit> {
 
 /// No database is reached yet, so the server starts at once, and also while one is down.
 fn toolkit(args: &McpArgs, shared: &Shared) -> Result<Toolkit> {
-    let options = args.caller.options(shared, "mcp")?;
+    if shared.unmasked {
+        return Err(Failure::usage("`--unmasked` is for a person, and `mcp` serves a model")
+            .hint("take the mask out of the policy if the model may see those values"));
+    }
+    let options = target::tool_options(shared, "mcp")?;
     let open = |url: &str, policy: Option<&Path>| -> Result<Database> {
         let policy = shared.policy_from(policy.or(shared.policy.as_deref()), Mode::ReadOnly)?;
         Ok(Database::lazy(url, policy, options.clone())?)
@@ -61,13 +65,9 @@ fn toolkit(args: &McpArgs, shared: &Shared) -> Result<Toolkit> {
 
 /// In the file's order, since the first is the one selected at the start.
 fn read(file: &Path) -> Result<Vec<(String, Connection)>> {
-    let text = input::read_file(file).map_err(|error| input::unreadable(file, &error))?;
-    // toml's own rendering quotes the line, which may hold a password.
-    let connections: BTreeMap<String, Connection> = toml::from_str(&text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        let cause = crate::secrets::Secrets::default().mask(error.message());
-        Failure::usage(format_args!("`{}`, line {}: {cause}", file.display(), before.split('\n').count()))
-            .hint("write a `[NAME]` table for each connection, with `url` and optionally `policy`")
+    let connections: BTreeMap<String, Connection> = input::read_toml(file).map_err(|failure| match failure.hint {
+        None => failure.hint("write a `[NAME]` table for each connection, with `url` and optionally `policy`"),
+        Some(_) => failure,
     })?;
     let mut connections: Vec<_> = connections.into_iter().collect();
     connections.sort_by_key(|(_, connection)| connection.url.span().start);

@@ -4,12 +4,16 @@ mod ask;
 mod check;
 pub mod config;
 mod demo;
+mod export;
 mod inspect;
 mod mcp;
 pub mod md;
 pub mod models;
 mod query;
+mod serve;
+mod serve_demo;
 mod tool;
+mod writes;
 
 use std::io::{self, Write};
 
@@ -26,11 +30,18 @@ pub fn run(cli: &Cli) -> Result<Exit> {
         None => shell::run(&cli.shell, shared),
         Some(Command::Check(args)) => check::run(args, shared),
         Some(Command::Query(args)) => query::run(args, shared),
+        Some(Command::Apply(args)) => writes::apply(args, shared),
+        Some(Command::Writes(args)) => writes::list(args, shared),
+        Some(Command::Approve(args)) => writes::approve(args, shared),
+        Some(Command::Decline(args)) => writes::decline(args, shared),
+        Some(Command::Undo(args)) => writes::undo(args, shared),
         Some(Command::Ask(args)) => ask::run(args, shared),
         Some(Command::Schema(args)) => inspect::schema(args, shared),
         Some(Command::Doctor(target)) => inspect::doctor(target, shared),
+        Some(Command::Init(target)) => inspect::init(target, shared),
         Some(Command::Role(args)) => inspect::role(args, shared),
         Some(Command::Mcp(args)) => mcp::run(args, shared),
+        Some(Command::Serve(args)) => serve::run(args, shared),
         Some(Command::Tool(command)) => tool::run(command, shared),
         Some(Command::Demo(model)) => demo::run(model, shared),
         Some(Command::Config(args)) => config::run(args),

@@ -1,15 +1,15 @@
 //! `sandal-db query`.
 
-use sandal_adapters::{Answer, Database, Error, ErrorCode, Mode, Value};
+use sandal_adapters::{Answer, Database, Error, ErrorCode, Mode, Value, WriteRequest};
 
+use super::export::{self, Format};
 use crate::args::{QueryArgs, Shared};
 use crate::failure::{Exit, Failure, Result};
 use crate::input::{REQUEST_HINT, in_background};
 use crate::operation::{Operation, Runner};
-use crate::render::sheet::Layout;
 use crate::render::{outcome, screen};
 use crate::wait::Waiter;
-use crate::{params, person, target};
+use crate::{params, target};
 
 pub fn run(args: &QueryArgs, shared: &Shared) -> Result<Exit> {
     if args.csv && (shared.json || shared.jsonl) {
@@ -23,16 +23,23 @@ pub fn run(args: &QueryArgs, shared: &Shared) -> Result<Exit> {
     let params = args.params.iter().map(|text| params::parse_typed(text)).collect::<Result<_>>()?;
     let operation = Operation { query: args.source.text(limit)?, params };
     target::using(&url, policy, options, |database, waiter| {
-        let may_ask = person::is_present() && !shared.json;
-        let runner =
-            Runner { database, waiter, consent: &args.consent, may_ask, confirm_reads: false, dry_run: args.dry_run };
-        let report = runner.run(operation)?;
-        match (shared.json, args.csv) {
-            (true, _) => screen::say_json(&report.answer)?,
-            (_, true) => outcome::show_as_csv(&report)?,
-            _ => outcome::show(&report, Layout::Fitted)?,
+        if args.all {
+            let format = if args.csv {
+                Format::Csv
+            } else if shared.json {
+                Format::Json
+            } else {
+                Format::Table
+            };
+            return export::run(database, waiter, operation, format);
         }
-        Ok(if args.csv && report.answer.rows.truncated() { Exit::Cut } else { report.exit() })
+        let report =
+            Runner { keeping: &args.keeping, ..Runner::new(database, waiter, &args.consent, shared) }.run(operation)?;
+        if !args.csv {
+            return outcome::conclude(&report, shared);
+        }
+        outcome::show_as_csv(&report)?;
+        Ok(if report.answer.rows.truncated() { Exit::Cut } else { report.exit() })
     })
 }
 
@@ -40,13 +47,17 @@ pub fn run(args: &QueryArgs, shared: &Shared) -> Result<Exit> {
 fn stream(args: &QueryArgs, limit: usize, database: &Database, waiter: &Waiter) -> Result<Exit> {
     let mut requests = args.source.requests(&args.params, limit)?;
     let mut requests = in_background(std::iter::from_fn(move || requests.next().transpose()));
-    let intent = args.consent.intent(args.dry_run);
+    let intent = args.consent.intent();
     waiter.quietly(async {
         while let Some(request) = requests.recv().await {
             let answer = match request? {
                 Ok(request) => {
                     match request.params().map(Value::parse_json).collect::<sandal_adapters::Result<Vec<_>>>() {
-                        Ok(params) => database.run(&request.query, &params, intent.clone()).await,
+                        Ok(params) => {
+                            let request =
+                                args.keeping.applied_to(WriteRequest::new(&request.query, &params), &args.consent);
+                            database.run_write(request, intent.clone()).await
+                        }
                         Err(error) => error.into(),
                     }
                 }

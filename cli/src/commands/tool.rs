@@ -1,14 +1,13 @@
 //! `sandal-db tool`: the domain tools that a policy declares.
 
-use sandal_adapters::{Answer, ArgumentType, Mode, Policy, Tool, ToolProgress, idempotency_table};
+use sandal_adapters::{ArgumentType, Mode, Outcome, Policy, QueryResult, Tier, Tool, ToolProgress, idempotency_table};
 use serde_json::{Map, Value, json};
 
-use crate::args::{CallArgs, Shared, ToolCommand};
+use crate::args::{CallArgs, Consent, Shared, ToolCommand};
 use crate::failure::{Exit, Failure, Result};
-use crate::operation::{Report, Runner};
-use crate::render::sheet::Layout;
+use crate::operation::{Origin, Report, Runner};
 use crate::render::{outcome, screen, table};
-use crate::{person, target};
+use crate::target;
 
 const KEY: &str = "idempotency_key";
 
@@ -34,7 +33,7 @@ fn policy(shared: &Shared) -> Result<Policy> {
 fn list(policy: &Policy, as_json: bool) -> Result<()> {
     if as_json {
         let describe = |(name, tool): (&String, &Tool)| {
-            let Tool { description, approval, rows, .. } = tool;
+            let (Tool { description, rows, .. }, approval) = (tool, tool.approval && !tool.description.is_empty());
             json!({"name": name, "description": description, "approval": approval, "rows": rows, "input_schema": tool.input_schema()})
         };
         return screen::say_json(&policy.tools.iter().map(describe).collect::<Vec<_>>());
@@ -43,7 +42,7 @@ fn list(policy: &Policy, as_json: bool) -> Result<()> {
         let given = tool.arguments.iter().filter(|(_, argument)| argument.context.is_none());
         let names: Vec<_> =
             given.map(|(name, argument)| if argument.optional { format!("[{name}]") } else { name.clone() }).collect();
-        let approval = if tool.approval { "needed" } else { "not needed" };
+        let approval = if tool.approval && !tool.description.is_empty() { "needed" } else { "not needed" };
         vec![name.clone(), names.join(" "), approval.to_owned(), tool.description.clone()]
     };
     screen::say(table::list(
@@ -54,25 +53,34 @@ fn list(policy: &Policy, as_json: bool) -> Result<()> {
 
 fn call(args: &CallArgs, shared: &Shared) -> Result<Exit> {
     let policy = policy(shared)?;
+    let Consent { dry_run, propose, rehearse, .. } = args.consent;
+    if (dry_run || propose || rehearse)
+        && policy.tools.get(&args.name).is_some_and(|tool| !tool.approval && !tool.description.is_empty())
+    {
+        return Err(Failure::usage(format_args!(
+            "`{}` needs no approval, so it has no preview and runs at once",
+            args.name
+        )));
+    }
     let mut arguments = arguments(&args.arguments, policy.tools.get(&args.name))?;
     let key = match arguments.shift_remove(KEY) {
         None | Some(Value::Null) => None,
         Some(Value::String(key)) => Some(key),
         Some(_) => return Err(Failure::usage(format_args!("`{KEY}` must be a string"))),
     };
-    let options = args.caller.options(shared, "tool")?;
+    let options = target::tool_options(shared, "tool")?;
     target::using(&target::expand(&args.url)?, policy, options, |database, waiter| {
-        let may_ask = person::is_present() && !shared.wants_json();
-        let runner = Runner { database, waiter, consent: &args.consent, may_ask, confirm_reads: false, dry_run: false };
-        let ended = |answer: Answer| Report { answer, ..Report::default() };
+        let runner = Runner::new(database, waiter, &args.consent, shared);
         let report = match waiter.on("Calling", database.call_tool(&args.name, arguments, key.as_deref()))? {
-            Ok(ToolProgress::NeedsApproval(preview)) => runner.settle(preview)?,
-            Ok(ToolProgress::Done(outcome)) => ended(outcome.into()),
-            Err(error) => ended(error.into()),
+            Ok(ToolProgress::NeedsApproval(preview)) => runner.settle(Ok(preview), Origin::ThisRun)?,
+            Ok(ToolProgress::Done(Outcome { verdict, rows, .. })) if verdict.tier == Tier::Read => {
+                Report::of(QueryResult { verdict, rows })
+            }
+            Ok(ToolProgress::Done(outcome)) => Report::of(outcome),
+            Err(error) => Report::of(error),
         };
         screen::note_commit(&report.answer);
-        if shared.wants_json() { screen::say_json(&report.answer) } else { outcome::show(&report, Layout::Fitted) }?;
-        Ok(report.exit())
+        outcome::conclude(&report, shared)
     })
 }
 

@@ -1,18 +1,17 @@
 //! The panels that put the facts in front of a person: for a read, a write and a block.
 
 use anstyle::Style;
-use sandal_adapters::{Finding, Preview, Rule, TableRows, Tier, Value, Verdict};
+use sandal_adapters::{Cause, Change, Finding, Preview, Rule, TableRows, Tier, Value, Verdict};
 
+use super::changes::{GLIMPSE, heading, sample};
 use super::diagnostics::lock_note;
+use super::ledger::short_id;
 use super::panel::Panel;
 use super::screen::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, counted, grouped};
 use super::sheet::Sheet;
 use crate::operation::Operation;
 
 const PLAIN: Style = Style::new();
-
-/// A sample is there to be recognised, so long values and wide rows are cut.
-const SAMPLE_CELL: usize = 32;
 
 /// The statement is shown whole: what is cut from view could be what matters.
 fn opening(title: &str, frame: Style, query: &str, params: &[Value]) -> Panel {
@@ -34,7 +33,7 @@ pub fn read(operation: &Operation, verdict: &Verdict) -> Panel {
 }
 
 pub fn blocked(operation: &Operation, verdict: &Verdict) -> Panel {
-    let mut panel = opening(&format!("BLOCKED ({})", verdict.tier), RED, &operation.query, &operation.params);
+    let mut panel = opening("BLOCKED", RED, &operation.query, &operation.params);
     for finding in verdict.findings.iter().filter(|finding| finding.lock.is_none()) {
         let unlock = match (finding.rule, verdict.tier) {
             (Rule::ReadOnlyMode, _) => Some("`--mode read-write`"),
@@ -49,42 +48,106 @@ pub fn blocked(operation: &Operation, verdict: &Verdict) -> Panel {
     panel
 }
 
+/// Whether it changes or removes what exists.
+pub fn is_dangerous(preview: &Preview) -> bool {
+    let verdict = preview.verdict();
+    match verdict.tier {
+        _ if preview.undoes().is_some() => false,
+        Tier::Read | Tier::Structural => false,
+        Tier::Write => verdict.dangerous,
+        Tier::Mutation => preview.affected != Some(0) || preview.uncounted,
+        _ => true,
+    }
+}
+
 /// `ceiling` is one that a flag set in place of the preview's own.
 pub fn write(preview: &Preview, ceiling: Option<u64>) -> Panel {
     let verdict = preview.verdict();
-    let (title, frame) = match verdict.tier {
-        Tier::Read => ("READ QUERY", GREEN),
-        Tier::Structural => ("STRUCTURAL DDL OPERATION", YELLOW),
-        Tier::Write if !verdict.dangerous => ("WRITE", YELLOW),
-        Tier::Admin => ("DANGEROUS OPERATION: ADMIN TASK", RED),
-        _ => ("DANGEROUS OPERATION", RED),
+    let (title, frame) = match (preview.undoes(), verdict.tier) {
+        (Some(id), _) => (format!("UNDO OF {}", short_id(id)), YELLOW),
+        (_, Tier::Read) => ("READ QUERY".to_owned(), GREEN),
+        (_, Tier::Structural) => ("STRUCTURAL DDL OPERATION".to_owned(), YELLOW),
+        (_, Tier::Admin) => ("DANGEROUS OPERATION: ADMIN TASK".to_owned(), RED),
+        _ if is_dangerous(preview) => ("DANGEROUS OPERATION".to_owned(), RED),
+        _ => ("WRITE".to_owned(), YELLOW),
     };
-    let mut panel = opening(title, frame, preview.query(), preview.params());
+    let mut panel = statements(&title, frame, preview);
+    let others = preview.requester().filter(|requester| *requester != crate::target::user());
+    for (label, value) in
+        [("Asked by", others), ("Tenant", preview.tenant()), ("Their reason, in their own words", preview.reason())]
+    {
+        value.iter().for_each(|value| _ = panel.line(PLAIN, &format!("{label}: {value}")));
+    }
     match preview.affected {
         Some(rows) => _ = panel.text(BOLD, &format!("Affected rows: {}", grouped(rows))),
         None if preview.uncounted => _ = panel.text(BOLD, "Affected rows: unknown"),
         None => {}
     }
-    for (label, tables) in [("Destroys", &preview.lost), ("Cascades to", &preview.cascades)] {
-        for TableRows { table, rows } in tables {
-            panel.text(BOLD, &format!("{label} {table}: {}", counted(*rows, "row")));
-        }
+    for TableRows { table, rows } in &preview.lost {
+        panel.line(BOLD, &format!("Destroys {table}: {}", counted(*rows, "row")));
     }
     if !preview.triggers.is_empty() {
-        panel.text(PLAIN, &format!("Fires: {}", preview.triggers.join(", ")));
+        panel.line(PLAIN, &format!("Fires: {}", preview.triggers.join(", ")));
     }
-    if !preview.sample().is_empty() {
-        let sample = Sheet::from(preview.sample()).glimpse(SAMPLE_CELL, panel.room());
-        panel.gap().drawn(&sample);
+    changes(&mut panel, &preview.changes);
+    if preview.changes.iter().all(|change| change.sample.is_empty()) && !preview.sample().is_empty() {
+        let rows = Sheet::from(preview.sample()).glimpse(GLIMPSE, panel.room());
+        panel.gap().drawn(&rows);
     }
     review(panel.gap(), &verdict.findings);
     for note in &preview.notes {
         panel.bullet(YELLOW, note);
     }
-    if let Some(rows) = ceiling.or(preview.ceiling) {
-        panel.gap().text(DIM, &format!("It is refused if it would change more than {}.", counted(rows, "row")));
-    }
+    panel.gap().text(DIM, &promises(preview, ceiling).join(" "));
     panel
+}
+
+fn statements(title: &str, frame: Style, preview: &Preview) -> Panel {
+    if preview.steps().len() < 2 {
+        return opening(title, frame, preview.query(), preview.params());
+    }
+    let mut panel = Panel::new(title, frame);
+    for (step, number) in preview.steps().iter().zip(1..) {
+        panel.gap().text(DIM, &format!("Step {number}")).text(CYAN, step.query.trim());
+        if !step.params.is_empty() {
+            panel.text(PLAIN, &format!("Parameters: {}", Value::Array(step.params.clone()).to_json()));
+        }
+    }
+    panel.gap();
+    panel
+}
+
+/// Each table's changes. Rows are shown only of the tables that the statements name.
+pub fn changes(panel: &mut Panel, changes: &[Change]) {
+    for change in changes.iter().filter(|change| change.rows > 0) {
+        let rows = if change.cause == Cause::Statement { sample(change, panel.room()) } else { None };
+        match rows {
+            Some(rows) => panel.gap().line(BOLD, &heading(change)).drawn(&rows).gap(),
+            None => panel.line(BOLD, &heading(change)),
+        };
+    }
+}
+
+/// What an approval is held to.
+fn promises(preview: &Preview, named_ceiling: Option<u64>) -> Vec<String> {
+    let mut said = Vec::new();
+    if preview.rehearsed {
+        said.push("These numbers come from a rehearsal.".to_owned());
+    }
+    match named_ceiling.or(preview.ceiling) {
+        Some(_) if preview.pinned && named_ceiling <= preview.ceiling => {
+            said.push("Only these rows will change.".to_owned())
+        }
+        Some(rows) => said.push(format!("It is refused if it would change more than {}.", counted(rows, "row"))),
+        None => {}
+    }
+    if preview.trigger_rows > 0 && named_ceiling.is_none() {
+        said.push(format!("Triggers may change {} besides.", counted(preview.trigger_rows, "row")));
+    }
+    if preview.verdict().tier != Tier::Read {
+        said.push(if preview.undoable { "It can be undone." } else { "It cannot be undone." }.to_owned());
+    }
+    said
 }
 
 fn review(panel: &mut Panel, findings: &[Finding]) {

@@ -1,10 +1,12 @@
 //! Everything that a person reads. Nothing here decides anything.
 
 pub mod approval;
+mod changes;
 pub mod chart;
-mod csv;
+pub mod csv;
 pub mod diagnostics;
 mod highlight;
+pub mod ledger;
 pub mod markdown;
 pub mod outcome;
 pub mod panel;

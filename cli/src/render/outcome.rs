@@ -1,12 +1,16 @@
 //! How an operation ended, for a person.
 
-use sandal_adapters::{Answer, ErrorCode, Preview, Status, TableRows, Tier};
+use sandal_adapters::{Answer, Cut, ErrorCode, Preview, Rows, Status, TableRows, Tier};
 
+use super::csv::Csv;
+use super::ledger::short_id;
 use super::screen::{self, DIM, GREEN, YELLOW, counted, one_line, paint};
 use super::sheet::{Layout, Sheet};
-use super::{approval, csv, diagnostics};
-use crate::failure::{Failure, Result};
+use super::{approval, diagnostics};
+use crate::args::Shared;
+use crate::failure::{Exit, Failure, Result};
 use crate::operation::{Operation, Report};
+use crate::person;
 
 /// The query and its parameters, safe to print.
 pub fn statement(operation: &Operation) -> String {
@@ -27,10 +31,21 @@ pub fn summary(report: &Report) -> String {
         }
         _ if report.ran() == Some(Tier::Read) => counted(rows.len() as u64, "row"),
         (_, _, Some(rows)) => {
-            format!("Changed {}{}.", counted(*rows, "row"), cascades.iter().map(cascade).collect::<String>())
+            let changed =
+                format!("Changed {}{}.", counted(*rows, "row"), cascades.iter().map(cascade).collect::<String>());
+            match report.answer.left_out {
+                0 => changed,
+                rows => format!("{changed} Left alone {} that came to match after the preview.", counted(rows, "row")),
+            }
         }
         _ => "Done.".to_owned(),
     }
+}
+
+/// Prints how a command's one operation ended, and gives its exit code.
+pub fn conclude(report: &Report, shared: &Shared) -> Result<Exit> {
+    if shared.wants_json() { screen::say_json(&report.answer) } else { show(report, Layout::Fitted) }?;
+    Ok(report.exit())
 }
 
 /// Prints rows and results on standard output, and refusals on standard error.
@@ -45,9 +60,21 @@ pub fn show(report: &Report, layout: Layout) -> Result<()> {
     }
     let style = if report.ran() == Some(Tier::Read) { DIM } else { GREEN };
     screen::say(paint(style, one_line(&summary(report))))?;
-    rows.notice().iter().try_for_each(|notice| screen::say(paint(YELLOW, notice)))?;
+    if let Some(id) = report.answer.id.as_deref().filter(|_| report.answer.undoable && person::is_present()) {
+        screen::aside(paint(DIM, format_args!("It can be undone, as write {}.", short_id(id))));
+    }
+    notice(rows).iter().try_for_each(|notice| screen::say(paint(YELLOW, notice)))?;
     show_warnings(&report.answer);
     Ok(())
+}
+
+/// Which limit cut the rows, and how a person raises it.
+fn notice(rows: &Rows) -> Option<String> {
+    let way = match rows.cut()? {
+        Cut::Rows => "`--max-rows N` raises the limit, and `query --all` lifts it",
+        Cut::Bytes => "`query --all` lifts the limit",
+    };
+    Some(format!("{}. {way}.", rows.notice()?))
 }
 
 /// What the guard and the server say of a result that may mislead.
@@ -68,8 +95,10 @@ pub fn show_as_csv(report: &Report) -> Result<()> {
         Some(Tier::Read) => {}
         Some(_) => screen::aside(one_line(&summary(report))),
     }
-    csv::print(&Sheet::from(&report.answer.rows))?;
-    report.answer.rows.notice().iter().for_each(|notice| screen::aside(paint(YELLOW, notice)));
+    let mut csv = Csv::new();
+    csv.add(&report.answer.rows)?;
+    csv.finish()?;
+    notice(&report.answer.rows).iter().for_each(|notice| screen::aside(paint(YELLOW, notice)));
     show_warnings(&report.answer);
     Ok(())
 }
@@ -82,6 +111,19 @@ fn show_unrun(report: &Report) -> Result<()> {
     };
     match (error.code(), verdict, preview) {
         (ErrorCode::Declined, ..) => screen::aside(summary(report)),
+        (ErrorCode::NeedsApproval | ErrorCode::Exceeded | ErrorCode::StalePreview, _, Some(preview))
+            if report.was_parked =>
+        {
+            let id = short_id(preview.id());
+            if error.code() != ErrorCode::NeedsApproval {
+                Failure::new(report.exit(), error).report();
+            }
+            screen::say(approval::write(preview, None))?;
+            screen::say(format_args!(
+                "Nothing was changed. It waits as write {id}: `sandal-db approve URL {id}` runs it."
+            ))?;
+        }
+        (ErrorCode::Blocked, ..) if report.operation.query.is_empty() => Failure::from(error.clone()).report(),
         (ErrorCode::Blocked, Some(verdict), _) if verdict.tier == Tier::Invalid => {
             screen::aside(diagnostics::findings(verdict, &report.operation.query, "query").join("\n\n"));
         }
@@ -101,5 +143,5 @@ fn how_to_approve(preview: &Preview) -> String {
         None if preview.uncounted => "`--yes` and either `--max-affected N` or `--accept-uncounted`".to_owned(),
         None => "`--yes`".to_owned(),
     };
-    format!("approve it on a terminal, or give `sandal-db query` {flags}")
+    format!("approve it on a terminal, or pass {flags} to a command that takes the approval options")
 }

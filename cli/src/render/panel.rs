@@ -34,6 +34,11 @@ impl Panel {
         self
     }
 
+    /// Text with its line breaks spelled out, so that no part of it can pass for a line of ours.
+    pub fn line(&mut self, style: Style, text: &str) -> &mut Self {
+        self.text(style, &screen::one_line(text))
+    }
+
     pub fn bullet(&mut self, style: Style, text: &str) -> &mut Self {
         self.marked("- ", style, text)
     }

@@ -6,6 +6,8 @@ use super::screen::{BOLD, DIM, counted, grouped, one_line, paint};
 use super::table;
 use crate::failure::{Failure, Result};
 
+const HEADER: [&str; 6] = ["column", "type", "nullable", "key", "values", "comment"];
+
 fn kind(table: &Table) -> &'static str {
     match table.kind {
         TableKind::Table => "table",
@@ -53,29 +55,66 @@ pub fn details(tables: &[&Table]) -> String {
     tables.iter().map(|table| detail(table)).collect::<Vec<_>>().join("\n\n")
 }
 
+/// The database's own functions that the policy lets a caller use, and the server's version.
+pub fn functions(schema: &Schema) -> String {
+    let functions = schema.functions.iter().map(|function| format!("\nfunction {}", one_line(function)));
+    format!("\n{}\n{}", functions.collect::<String>(), paint(DIM, one_line(&schema.server)))
+}
+
 fn detail(table: &Table) -> String {
     let size = table.rows.map(|rows| format!(", about {}", counted(rows, "row"))).unwrap_or_default();
     let mut lines = vec![format!("{} ({}{size})", paint(BOLD, one_line(&table.reference)), kind(table))];
     lines.extend(table.comment.iter().map(|comment| paint(DIM, one_line(comment))));
-    let shown = if table.columns.iter().any(|column| column.comment.is_some()) { 5 } else { 4 };
     let row = |column: &Field| {
         let nullable = if column.nullable { "yes" } else { "no" }.to_owned();
         let comment = column.comment.clone().unwrap_or_default();
-        [column.name.clone(), column.type_name.clone(), nullable, keys(table, column), comment].into_iter().take(shown)
+        [column.reference.clone(), column.type_name.clone(), nullable, keys(table, column), values(column), comment]
     };
-    let header: Vec<_> = ["column", "type", "nullable", "key", "comment"].into_iter().take(shown).collect();
-    lines.push(table::list(&header, &table.columns.iter().map(|column| row(column).collect()).collect::<Vec<_>>()));
+    let rows: Vec<_> = table.columns.iter().map(row).collect();
+    // The last two columns are left out where they would be empty.
+    let is_shown =
+        |index: &usize| *index < 4 || rows.iter().any(|row| row.get(*index).is_some_and(|cell| !cell.is_empty()));
+    let shown: Vec<_> = (0..HEADER.len()).filter(is_shown).collect();
+    let header: Vec<_> = shown.iter().filter_map(|index| HEADER.get(*index).copied()).collect();
+    let cells = |row: &[String; 6]| shown.iter().filter_map(|index| row.get(*index).cloned()).collect();
+    lines.push(table::list(&header, &rows.iter().map(cells).collect::<Vec<_>>()));
     for index in &table.indexes {
         let kind = if index.unique { "unique index" } else { "index" };
-        lines.push(one_line(&format!("{kind} {} ({})", index.name, index.columns.join(", "))).into_owned());
+        let predicate = index.predicate.as_ref().map_or_else(String::new, |predicate| format!(" where {predicate}"));
+        lines.push(one_line(&format!("{kind} {} ({}){predicate}", index.name, index.columns.join(", "))).into_owned());
+    }
+    lines.extend(table.checks.iter().map(|check| format!("check {}", one_line(check))));
+    if table.read_only {
+        lines.push(paint(DIM, "The policy lets nobody write to it."));
     }
     lines.join("\n")
+}
+
+/// Where a column's values come from, which ones it takes, and how they are shown.
+fn values(column: &Field) -> String {
+    let mask = column.mask.map(|mask| {
+        let show = serde_json::to_value(mask.show).ok().and_then(|show| show.as_str().map(str::to_owned));
+        format!("masked ({}{})", show.as_deref().unwrap_or("hidden"), if mask.lookup { ", with lookup" } else { "" })
+    });
+    let facts = [
+        column.default.as_ref().map(|default| format!("default {default}")),
+        column.identity.as_ref().map(|kind| format!("identity ({kind})")),
+        column.generated.as_ref().map(|expression| format!("generated as {expression}")),
+        (!column.labels.is_empty()).then(|| format!("one of {}", column.labels.join(", "))),
+        mask,
+    ];
+    facts.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
 fn keys(table: &Table, column: &Field) -> String {
     let primary = table.primary_key.contains(&column.name).then(|| "primary".to_owned());
     let foreign = table.foreign_keys.iter().filter(|key| key.columns.contains(&column.name)).map(|key| {
-        let action = if key.on_delete == "cascade" { ", cascades" } else { "" };
+        let action = match key.on_delete.as_str() {
+            "cascade" => ", cascades",
+            "set null" => ", set to NULL on delete",
+            "set default" => ", set to its default on delete",
+            _ => "",
+        };
         format!("→ {}({}){action}", key.table, key.references.join(", "))
     });
     primary.into_iter().chain(foreign).collect::<Vec<_>>().join("; ")

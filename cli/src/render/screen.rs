@@ -78,14 +78,23 @@ pub fn aside(text: impl Display) {
 
 /// Prints a value as one line of JSON, at once.
 pub fn say_json(value: &impl Serialize) -> Result<()> {
+    put(&(json(value)? + "\n"))
+}
+
+/// A value as one line of JSON that is safe to print.
+pub fn json(value: &impl Serialize) -> Result<String> {
     let mut line = serde_json::to_string(value).map_err(Failure::usage)?;
     // JSON lets DEL, C1 controls and direction marks stand raw. They can only be inside strings, so escaping is exact.
     if line.bytes().any(|byte| matches!(byte, 0x7f | 0xc2 | 0xe2)) {
         line = replace(&line, is_control, |c, out| write!(out, "\\u{:04x}", u32::from(c))).into_owned();
     }
-    line.push('\n');
+    Ok(line)
+}
+
+/// Prints text as it is, at once.
+pub fn put(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
-    out.write_all(line.as_bytes()).and_then(|()| out.flush()).map_err(unwritable)
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(unwritable)
 }
 
 pub fn has_colour() -> bool {

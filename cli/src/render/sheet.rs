@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use comfy_table::CellAlignment;
 use sandal_adapters::{Cell, Rows};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use unicode_width::UnicodeWidthStr;
 
 use super::screen::{counted, lines, one_line, shorten};
@@ -72,7 +72,7 @@ impl Entry {
         }
     }
 
-    fn of_field(field: Value) -> Self {
+    pub fn of_field(field: Value) -> Self {
         let wrapped = field.as_object().filter(|object| object.len() == 1).and_then(|object| object.iter().next());
         match (&field, wrapped.map(|(key, value)| (key.as_str(), value.as_str()))) {
             (Value::Null, _) => Self::Null,
@@ -94,35 +94,40 @@ pub struct Sheet {
 }
 
 impl From<&Rows> for Sheet {
-    /// Documents get a column for each top-level field, in the order first seen.
     fn from(rows: &Rows) -> Self {
-        let mut names: Vec<_> = rows.columns().iter().map(|column| column.name.clone()).collect();
-        let mut positions = HashMap::new();
-        let mut entries = Vec::with_capacity(rows.len());
-        for row in rows.iter() {
-            let Some(Ok(Value::Object(fields))) = row.document().map(|_| serde_json::to_value(row)) else {
-                entries.push(row.iter().map(Entry::of_cell).collect());
-                continue;
-            };
-            let mut line = Vec::new();
+        if rows.columns().is_empty() {
+            return Self::of_objects(rows.iter().map(|document| match serde_json::to_value(document) {
+                Ok(Value::Object(fields)) => fields,
+                other => Map::from_iter([("value".to_owned(), other.unwrap_or_else(|error| error.to_string().into()))]),
+            }));
+        }
+        let names = rows.columns().iter().map(|column| column.name.clone()).collect();
+        Self { names, rows: rows.iter().map(|row| row.iter().map(Entry::of_cell).collect()).collect() }
+    }
+}
+
+impl Sheet {
+    /// A column for each top-level field, in the order first seen.
+    pub fn of_objects(objects: impl Iterator<Item = Map<String, Value>>) -> Self {
+        let (mut names, mut positions, mut rows) = (Vec::new(), HashMap::new(), Vec::new());
+        for fields in objects {
+            let mut row = Vec::new();
             for (name, field) in fields {
                 let position = *positions.entry(name).or_insert_with_key(|name| {
                     names.push(name.clone());
                     names.len() - 1
                 });
-                line.resize(names.len(), Entry::Null);
-                if let Some(entry) = line.get_mut(position) {
+                row.resize(names.len(), Entry::Null);
+                if let Some(entry) = row.get_mut(position) {
                     *entry = Entry::of_field(field);
                 }
             }
-            entries.push(line);
+            rows.push(row);
         }
-        entries.iter_mut().for_each(|line| line.resize(names.len(), Entry::Null));
-        Self { names, rows: entries }
+        rows.iter_mut().for_each(|row| row.resize(names.len(), Entry::Null));
+        Self { names, rows }
     }
-}
 
-impl Sheet {
     pub fn column(&self, index: usize) -> impl Iterator<Item = &Entry> {
         self.rows.iter().filter_map(move |row| row.get(index))
     }

@@ -4,7 +4,7 @@ use sandal_adapters::Rows;
 use serde_json::{Map, Value, json};
 
 use super::pipeline::Pipeline;
-use super::statistics::Summary;
+use super::statistics;
 use crate::failure::Result;
 use crate::model::{Assistant, prompt};
 use crate::operation::Report;
@@ -36,20 +36,14 @@ pub fn sample(rows: &Rows, most: usize) -> Value {
 }
 
 /// Asks for the answer, shows each block as it is finished, and returns the whole.
-pub fn stream(
-    pipeline: &Pipeline,
-    question: &str,
-    report: &Report,
-    rows: &Rows,
-    summaries: &[Summary],
-) -> Result<String> {
+pub fn stream(pipeline: &Pipeline, question: &str, report: &Report, rows: &Rows) -> Result<String> {
     let Assistant { model, secrets, markdown, .. } = pipeline.assistant;
     let mut result = json!({
         "params": secrets.mask_params(&report.operation.query, report.operation.params_json()),
         "row_count": rows.len(),
         "truncated": rows.truncated(),
         "warnings": outcome::warnings(&report.answer),
-        "statistics": summaries,
+        "statistics": statistics::summarise(&Sheet::from(rows)),
         "first_rows": sample(rows, ROWS_SENT),
     });
     secrets.mask_json(&mut result);

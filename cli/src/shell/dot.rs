@@ -31,6 +31,8 @@ static COMMANDS: &[Command] = &[
     command(&[".tables", ".collections"], "", "List the tables, with their rows", |shell, _| shell.tables()),
     command(&[".schema"], "[table]", "Show columns, types and keys", |shell, name| shell.schema(name)),
     command(&[".refresh"], "", "Read the schema again", |shell, _| shell.refresh_aloud()),
+    command(&[".undo"], "[id]", "Undo your last write, or another", |shell, id| shell.undo(id)),
+    command(&[".writes"], "", "List the latest writes", |shell, _| shell.writes()),
     command(&[".expanded"], "[on or off]", "Show one field a line", |shell, switch| shell.expanded(switch)),
     command(&[".timing"], "[on or off]", "Show how long each query takes", |shell, switch| shell.timing(switch)),
     command(&[".stats"], "[on or off]", "Show statistics and charts", |shell, switch| shell.statistics(switch)),
@@ -173,6 +175,10 @@ impl Shell<'_> {
 
     fn schema(&self, name: &str) -> Result<()> {
         let names: Vec<_> = Some(name.trim_end_matches(';')).filter(|name| !name.is_empty()).into_iter().collect();
-        screen::page(&schema::details(&schema::select(&self.link.schema, &names)?))
+        let mut text = schema::details(&schema::select(&self.link.schema, &names)?);
+        if names.is_empty() {
+            text += &schema::functions(&self.link.schema);
+        }
+        screen::page(&text)
     }
 }

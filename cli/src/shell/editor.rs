@@ -157,9 +157,13 @@ impl Completer for Names {
                 || schema.tables.iter().filter(|table| words.iter().any(|word| word.eq_ignore_ascii_case(&table.name)));
             let sources: Vec<_> =
                 if named().next().is_some() { named().collect() } else { schema.tables.iter().collect() };
-            sources.into_iter().flat_map(|table| &table.columns).map(|column| column.name.as_str())
+            sources.into_iter().flat_map(|table| &table.columns).map(|column| column.reference.as_str())
         };
-        let begins = |name: &&str, start: &str| name.to_lowercase().starts_with(&start.to_lowercase());
+        let begins = |name: &&str, start: &str| {
+            name.trim_start_matches(['"', '`'])
+                .to_lowercase()
+                .starts_with(&start.trim_start_matches(['"', '`']).to_lowercase())
+        };
         let (word, mut names): (_, Vec<_>) = match word.rsplit_once('.') {
             Some(("", _)) if before == word => (word, dot::names().collect()),
             Some(("db", start)) => (start, tables().collect()),

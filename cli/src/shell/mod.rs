@@ -14,6 +14,7 @@ mod scope;
 mod script;
 mod statistics;
 pub mod view;
+mod writes;
 
 use std::sync::Arc;
 
@@ -241,16 +242,19 @@ impl Shell<'_> {
         confirm_reads: bool,
         take: impl FnOnce(&Pipeline) -> Result<Turn>,
     ) -> Result<Exit> {
-        let runner = Runner {
-            database: &self.link.database,
-            waiter: &self.waiter,
-            consent: &Consent::default(),
-            may_ask: person::is_present(),
-            confirm_reads,
-            dry_run: false,
-        };
+        let consent = Consent::default();
+        let runner = Runner::new(&self.link.database, &self.waiter, &consent, self.shared);
+        let runner = Runner { may_ask: person::is_present(), confirm_reads, ..runner };
         let (assistant, schema, memory) = (&self.assistant, &self.link.schema, &self.chat.messages);
-        let turn = take(&Pipeline { assistant, runner, schema, memory, view, json: self.shared.wants_json() })?;
+        let turn = take(&Pipeline {
+            assistant,
+            runner,
+            schema,
+            memory,
+            view,
+            unmasked: self.shared.unmasked,
+            json: self.shared.wants_json(),
+        })?;
         self.more = turn.more;
         if let Some(exchange) = &turn.exchange {
             self.chat

@@ -1,7 +1,9 @@
 //! From a request to its answer, in stages: scope guard, schema, generate, then verdict, dry run, confirm and run
 //! (in [`Runner`]), then statistics and answer.
 
-use sandal_adapters::{Answer, Context, ErrorCode, Schema, Tier};
+use std::borrow::Cow;
+
+use sandal_adapters::{Answer, Context, ErrorCode, Guard, Policy, QueryResult, Rows, Schema, Tier};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -42,6 +44,8 @@ pub struct Pipeline<'a> {
     pub schema: &'a Schema,
     pub memory: &'a [Message],
     pub view: View,
+    /// The person sees real values, which must reach neither the model nor the chat.
+    pub unmasked: bool,
     /// Print one JSON object, and nothing else.
     pub json: bool,
 }
@@ -170,9 +174,11 @@ impl Pipeline<'_> {
 
     /// Shows the result, its statistics, and for a question the model's answer.
     fn conclude(&self, request: &str, report: &Report, was_asked: bool) -> Result<Turn> {
-        let rows = (report.ran() == Some(Tier::Read)).then_some(&report.answer.rows);
-        let sheet = rows.map(Sheet::from);
+        let is_read = report.ran() == Some(Tier::Read);
+        let sheet = is_read.then(|| Sheet::from(&report.answer.rows));
         let summaries = sheet.as_ref().map(statistics::summarise).unwrap_or_default();
+        let shareable = self.rows_for_model(report)?;
+        let rows = shareable.as_deref();
         let more = more::continuation(report, self.runner.database.dialect());
         if !self.json {
             if was_asked && !report.was_shown {
@@ -182,7 +188,7 @@ impl Pipeline<'_> {
         }
         let (mut exit, mut said) = (report.exit(), None);
         if let Some(rows) = rows.filter(|_| was_asked && self.assistant.shares_rows) {
-            match answer::stream(self, request, report, rows, &summaries) {
+            match answer::stream(self, request, report, rows) {
                 Ok(text) => said = Some(text),
                 Err(failure) => {
                     failure.report();
@@ -203,10 +209,24 @@ impl Pipeline<'_> {
             result_sample: rows
                 .filter(|_| self.assistant.shares_rows)
                 .map(|rows| answer::sample(rows, REMEMBERED_ROWS)),
-            ..Message::new("assistant", said.unwrap_or_else(|| remembered_summary(report)))
+            ..Message::new("assistant", said.unwrap_or_else(|| remembered_summary(report, is_read && rows.is_none())))
         };
         let changed_schema = report.ran().is_some_and(|tier| tier != Tier::Read && tier != Tier::Mutation);
         Ok(Turn { exit, exchange: Some(self.exchange(request, &outcome)), changed_schema, more })
+    }
+
+    /// The rows of a read as a model may see them. There are none if the query does what masks forbid.
+    fn rows_for_model<'r>(&self, report: &'r Report) -> Result<Option<Cow<'r, Rows>>> {
+        let Answer { verdict: Some(verdict), rows, .. } = &report.answer else { return Ok(None) };
+        if report.ran() != Some(Tier::Read) {
+            return Ok(None);
+        }
+        if !self.unmasked {
+            return Ok(Some(Cow::Borrowed(rows)));
+        }
+        let result = QueryResult { verdict: verdict.clone(), rows: rows.clone() };
+        let Operation { query, params } = &report.operation;
+        Ok(self.runner.waiter.quietly(self.runner.database.masked_rows(query, params, &result))?.ok().map(Cow::Owned))
     }
 
     fn show(&self, report: &Report, sheet: Option<&Sheet>, summaries: &[Summary], has_more: bool) -> Result<()> {
@@ -255,7 +275,12 @@ impl Pipeline<'_> {
     }
 
     fn exchange(&self, request: &str, outcome: &Message) -> [Message; 2] {
-        let masked = outcome.masked(&self.assistant.secrets);
+        let mut masked = outcome.masked(&self.assistant.secrets);
+        // A person may have typed a value that they saw unmasked.
+        if self.unmasked {
+            let guard = Guard::new(self.runner.database.dialect(), Policy::default());
+            (masked.query, masked.params) = (masked.query.map(|query| guard.redact(&query)), None);
+        }
         let request = match &masked.query {
             Some(query) if outcome.query.as_deref() == Some(request) => query.clone(),
             _ => self.assistant.secrets.mask_entry(self.runner.database.dialect(), request),
@@ -265,8 +290,9 @@ impl Pipeline<'_> {
 }
 
 /// An error can quote the query's values, so where one may be a secret only its code is kept.
-fn remembered_summary(report: &Report) -> String {
+fn remembered_summary(report: &Report, is_withheld: bool) -> String {
     match &report.answer.error {
+        None if is_withheld => "The result is withheld, since it depends on masked values.".to_owned(),
         Some(error) if speaks_of_a_secret(&report.operation.query) => format!("Not run: {}.", error.code().as_str()),
         _ => outcome::summary(report),
     }

@@ -7,6 +7,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::{Value, json};
 
 use crate::support::provider::{Provider, plan, text};
+use crate::support::server::token;
 use crate::support::{BINARY, Home};
 
 /// Each fenced block's language and text.
@@ -36,7 +37,7 @@ fn assert_shows(output: &str, shown: &str, command: &str) {
     assert!(may_skip || lines.next().is_none(), "$ {command}\nshows more:\n{output}");
 }
 
-fn run_page(page: &str, home: Home) {
+fn run_page(page: &str, home: Home) -> Home {
     let folder = Path::new(BINARY).parent().unwrap().display();
     let home = home.with("PATH", &format!("{folder}:/usr/bin:/bin")).with("SHOP_URL", "shop.db");
     let shop = rusqlite::Connection::open(home.path("shop.db")).unwrap();
@@ -54,11 +55,22 @@ fn run_page(page: &str, home: Home) {
             _ => panic!("{page} has a `{language}` block that no test runs"),
         }
     }
+    home
 }
 
 /// Starts the server as a client's configuration says, with the demo's shop as its database.
 fn serve_as_configured(home: &Home, configuration: &Value) {
     let server = &configuration.get("mcpServers").unwrap_or(&configuration["servers"])["sandal"];
+    if let Some(url) = server["url"].as_str() {
+        let settings = home.read("serve.toml").replace("listen =", "# listen =").replace("shop.toml", "../shop.toml");
+        let bearer = server["headers"]["Authorization"].as_str().unwrap().replace("${BOT_TOKEN}", &token("bot1"));
+        assert!(url.ends_with("/mcp") && bearer == format!("Bearer {}", token("bot1")));
+        std::fs::create_dir_all(home.path("etc")).unwrap();
+        std::fs::copy(home.path("shop.db"), home.path("etc/shop.db")).unwrap();
+        let write =
+            home.serve(&settings).call("bot1", "db_execute", json!({"query": "DELETE FROM orders WHERE id = 1"}));
+        return assert_eq!(write["status"], "pending");
+    }
     assert!(server["command"].as_str().unwrap().ends_with("/sandal-db"));
     let (name, _) = server["env"].as_object().unwrap().iter().next().unwrap();
     let args: Vec<_> = server["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()).collect();
@@ -80,7 +92,7 @@ fn replay(home: &Home, capture: &str) {
         }
     }
     let screen = shell.prompt().screen();
-    assert!(screen.contains(capture.trim_end()), "the capture is out of date:\n{screen}");
+    assert_shows(&screen, &format!("…\n{capture}…"), "the shell");
 }
 
 #[test]
@@ -98,4 +110,11 @@ fn the_shell_page() {
 #[test]
 fn the_mcp_page() {
     run_page("mcp.md", Home::new());
+}
+
+#[test]
+fn the_server_page() {
+    let home = run_page("server.md", Home::new().with("BOT_TOKEN", &token("bot1")).with("ANA_TOKEN", &token("ana")));
+    let metadata = home.serve(&home.read("provider.toml")).send("GET /.well-known/oauth-protected-resource", &[], "");
+    assert_eq!(metadata.json()["authorization_servers"], json!(["https://login.example.com"]));
 }

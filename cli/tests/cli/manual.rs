@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::support::Home;
 use crate::support::shop::sqlite;
 
-const PAGES: [&str; 3] = ["cli.md", "shell.md", "mcp.md"];
+const PAGES: [&str; 4] = ["cli.md", "shell.md", "mcp.md", "server.md"];
 
 fn manual() -> String {
     PAGES

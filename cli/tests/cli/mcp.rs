@@ -88,6 +88,30 @@ fn a_result_fits_a_context_and_says_how_to_go_on() {
 }
 
 #[test]
+fn steps_share_one_form_and_a_stale_write_brings_a_new_one() {
+    let (home, database) = (Home::new(), sqlite());
+    let mut session = home.modern_mcp(&["mcp", database.url(), "--mode", "read-write"]);
+    let steps =
+        json!(["DELETE FROM orders WHERE id = 1", {"query": "UPDATE users SET age = ? WHERE id = 1", "params": [21]}]);
+    let mut call = json!({"name": "db_execute", "arguments": {"steps": steps, "query": "", "params": []}});
+    call["inputResponses"] = json!({"approval": {"action": "accept", "content": {"approve": true}}});
+    let mut next = |call: &mut serde_json::Value| {
+        let result = session.request("tools/call", call.clone());
+        call["requestState"] = result["requestState"].clone();
+        result
+    };
+    assert!(next(&mut call).to_string().contains("20 → 21"));
+    assert_eq!(next(&mut call)["structuredContent"]["affected"], 2);
+
+    call["arguments"] = json!({"query": "UPDATE users SET age = age * 2 WHERE id = 1"});
+    assert!(next(&mut call).to_string().contains("21 → 42"));
+    database.execute("UPDATE users SET age = 30 WHERE id = 1");
+    assert!(next(&mut call).to_string().contains("30 → 60"));
+    assert_eq!(next(&mut call)["structuredContent"]["undoable"], true);
+    assert_eq!(database.count("SELECT age FROM users WHERE id = 1"), 60);
+}
+
+#[test]
 fn nothing_but_a_reply_to_the_form_approves() {
     let (home, database) = (Home::new(), sqlite());
     let mut session = home.modern_mcp(&["mcp", database.url(), "--mode", "read-write"]);
@@ -111,11 +135,20 @@ fn a_client_that_cannot_ask_runs_only_what_the_policy_allows_and_is_audited_by_n
     home.write("p.toml", "mode = \"read-write\"\nthreshold = 2\n[decisions]\nmutation = \"allow\"");
     let mut session = home.mcp(&["mcp", database.url(), "--policy", "p.toml", "--audit", "audit.jsonl"]);
     assert_eq!(session.call("db_execute", json!({"query": "UPDATE users SET age = 1 WHERE id = 1"}))["affected"], 1);
-    let refusal = session.call("db_execute", json!({"query": delete_gone(&database)}));
-    assert!(refusal["error"]["message"].as_str().unwrap().contains("cannot ask a person"));
+    let parked = session.call("db_execute", json!({"query": delete_gone(&database), "reason": "They left."}));
+    assert_eq!((&parked["status"], users(&database)), (&json!("pending"), 5));
+    assert!(!parked.to_string().contains("Di"), "the sample is for the approver");
     session.call("db_schema", json!({}));
     let log = home.read("audit.jsonl");
     assert!(log.contains("db_schema") && log.lines().all(|line| line.contains("bare-client")), "{log}");
+
+    let id = parked["id"].as_str().unwrap();
+    assert_eq!(session.call("db_status", json!({"id": id}))["status"], "pending");
+    home.run(&["writes", database.url(), id]).exits(0).says("They left.");
+    home.run(&["decline", database.url(), id, "--reason", "Not yet."]).exits(0);
+    let status = session.call("db_status", json!({"id": id, "wait": 60}));
+    assert_eq!((&status["status"], &status["reason"]), (&json!("declined"), &json!("Not yet.")));
+    assert_eq!(session.call("db_status", json!({"id": "0123456789abcdef"}))["error"]["code"], "not_found");
 }
 
 #[test]

@@ -170,10 +170,15 @@ fn schema_role_and_doctor_work_on_every_engine() {
 }
 
 #[test]
-fn the_demo_shows_the_four_promises() {
+fn the_demo_shows_a_diff_a_row_left_alone_and_an_undo_and_keeps_its_shop() {
+    let home = Home::new();
     let output =
-        Home::new().run(&["demo"]).exits(0).says("100 rows").says("BLOCKED").says("order_items").says("rolled back");
+        home.run(&["demo"]).exits(0).says("100 rows").says("BLOCKED").says("Left alone 1 row").never_says("@example");
     insta::assert_snapshot!("demo", output.out);
+    home.run(&["query", "shop.db", "SELECT count(*) FROM orders"]).exits(0).says("1200");
+    home.write("shop.db", "someone's own file");
+    home.run(&["demo"]).exits(0).says("left as it is");
+    assert_eq!(home.read("shop.db"), "someone's own file");
 }
 
 #[test]

@@ -119,13 +119,44 @@ fn the_threshold_marks_a_write_and_asks_for_the_phrase_when_it_takes_every_row()
 }
 
 #[test]
-fn rows_that_arrive_while_the_person_reads_roll_the_write_back() {
+fn rows_that_arrive_while_the_person_reads_are_left_alone_and_a_stale_write_is_offered_again() {
     let (home, database) = (Home::new(), shop(Engine::Postgres));
     let mut shell = home.shell(&[database.url()]);
     shell.enter(delete_gone(&database)).expect("(y/N");
     database.execute("INSERT INTO users VALUES (6, 'Flo', 'gone', 1)");
-    shell.enter("y").shows("rolled back");
-    assert_eq!(users(&database), 6);
+    shell.enter("y").shows("Left alone 1 row");
+    shell
+        .enter("UPDATE users SET age = age + 1 WHERE id = 1")
+        .expect("│ id 1 │ age    │ 20     │ 21    │")
+        .expect("(y/N");
+    database.execute("UPDATE users SET age = 50 WHERE id = 1");
+    shell.enter("y").expect("│ 50     │ 51    │").answer("(y/N", "y").shows("Changed 1 row");
+    assert_eq!((users(&database), database.count("SELECT age FROM users WHERE id = 1")), (4, 51));
+}
+
+#[test]
+fn undo_goes_back_one_write_at_a_time() {
+    let (home, database) = (Home::new(), sqlite());
+    let (mut shell, before) = (home.shell(&[database.url()]), database.digest());
+    shell.enter("UPDATE users SET age = 1 WHERE id = 4").answer("(y/N", "y").shows("It can be undone, as write");
+    shell.enter(delete_gone(&database)).answer("(y/N", "y").prompt().enter(".writes").shows("applied");
+    shell.enter(".undo").expect("UNDO OF").answer("Undo that write?", "n").shows("Nothing was run");
+    for _ in 0..2 {
+        shell.enter(".undo").answer("Undo that write?", "y").shows("Changed");
+    }
+    shell.enter(".undo").shows("no write to undo");
+    assert_eq!(database.digest(), before);
+    shell.enter("DELETE FROM users WHERE id = 99").answer("Proceed with this write?", "n").prompt();
+}
+
+#[test]
+fn a_person_can_rehearse_a_write_that_fires_a_trigger() {
+    let (home, database) = (Home::new(), sqlite());
+    database.execute("CREATE TRIGGER spread AFTER UPDATE ON users BEGIN UPDATE orders SET user_id = 1; END");
+    let (mut shell, before) = (home.shell(&[database.url()]), database.digest());
+    shell.enter("UPDATE users SET age = 1 WHERE id = 1").answer("r to rehearse", "r");
+    shell.expect("By a trigger, in orders: 4 rows updated").answer("(y/N", "n").prompt();
+    assert_eq!(database.digest(), before);
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 mod approval;
 mod handler;
+mod http;
 mod message;
 mod stdio;
+mod tools;
 
-pub use stdio::serve_stdio;
+pub use self::{http::Endpoint, stdio::serve_stdio};

@@ -2,6 +2,7 @@
 
 pub mod mcp;
 pub mod provider;
+pub mod server;
 pub mod shop;
 pub mod terminal;
 

@@ -2,9 +2,10 @@
 
 import { Auditor } from './audit.js'
 import { ConfigError, attempt, badArgument, typeOf } from './errors.js'
-import type { AuditRecord, DatabaseRequest, Dialect, Policy } from './generated.js'
+import type { AuditRecord, DatabaseRequest, Dialect, LedgerEntry, Policy } from './generated.js'
+import type { WriteCall, WriteOptions, WriteState } from './generated.js'
 import { Guard } from './guard.js'
-import { type NativeGuard, type Session, native, sqliteProcess } from './native.js'
+import { type Handle, type NativeGuard, type Session, native, sqliteProcess } from './native.js'
 import { type Params, type Query, isPlain, statement, toJson } from './params.js'
 import { Preview } from './preview.js'
 import { type Reply, send } from './request.js'
@@ -19,6 +20,31 @@ import { Verdict } from './verdict.js'
 export interface CallOptions {
   /** Cancels the work on the server, and rejects with the signal's reason. */
   signal?: AbortSignal
+}
+
+/** One statement of several: a query, or a query with its parameters. */
+export type Step = Query | readonly [query: Query, params: Params]
+
+/** How a write is previewed. */
+export interface PreviewOptions extends CallOptions {
+  /** Runs the write and rolls it back, for exact numbers. Triggers fire, so never let a model choose. */
+  rehearse?: boolean
+  /** Keeps none of its rows for undo, as when they are being erased for good. */
+  noUndo?: boolean
+  /** Why it is wanted, for whoever approves it. */
+  reason?: string
+}
+
+/** Which writes to list. Whatever is unset selects all. */
+export interface WritesOptions extends CallOptions {
+  state?: WriteState
+  requester?: string
+  table?: string
+  since?: Date
+  until?: Date
+  /** The default is 100. */
+  limit?: number
+  offset?: number
 }
 
 /** How to connect. Any key of a policy may be given here too, and goes over `policy`. */
@@ -36,6 +62,8 @@ export interface ConnectOptions extends Policy, CallOptions {
   schemaTtlMs?: number
   /** The secret behind masks' tokens and sealed undo data. The default is the variable `SANDAL_KEY`. */
   key?: string
+  /** Where writes are recorded: a SQLite file, or a PostgreSQL URL. The default is this connection's memory. */
+  ledger?: string | URL
 }
 
 /** Connects to `postgres://…`, `mysql://…`, `mongodb://…`, or the path of a SQLite file. */
@@ -44,7 +72,7 @@ export async function connect(url: string, options: ConnectOptions = {}): Promis
   if (!isPlain(options as unknown)) {
     throw new ConfigError('config', `the options must be an object such as \`{ policy }\`, not ${typeOf(options)}`)
   }
-  const { policy, audit, context, poolSize, connectTimeoutMs, schemaTtlMs, key, signal, ...keys } = options
+  const { policy, audit, context, poolSize, connectTimeoutMs, schemaTtlMs, key, ledger, signal, ...keys } = options
   const seconds = (milliseconds?: number) => milliseconds && milliseconds / 1000
   const auditor = typeof audit === 'function' ? new Auditor(audit) : undefined
   const settings = toJson({
@@ -54,6 +82,7 @@ export async function connect(url: string, options: ConnectOptions = {}): Promis
     connect_timeout: seconds(connectTimeoutMs),
     schema_ttl: seconds(schemaTtlMs),
     key,
+    ledger: ledger instanceof URL && ledger.protocol === 'file:' ? pathOf(ledger) : ledger,
     sqlite_process: sqliteProcess,
   })
   const source = policyJson(policy, keys)
@@ -122,28 +151,85 @@ export class Connection {
     return { ...(details as Explanation), verdict: new Verdict(verdict) }
   }
 
-  /** Counts what a write would change, with reads alone. */
-  async preview<R = Row>(query: Query, params: Params = [], options?: CallOptions): Promise<Preview<R>> {
-    return new Preview(await this.#send({ preview: statement(this.dialect, query, params) }, options))
+  /**
+   * Finds what a write would change, with reads alone. An array of steps runs under one approval, all or none. A step
+   * is a query, or `[query, params]`.
+   */
+  preview<R = Row>(query: Query, params?: Params, options?: PreviewOptions): Promise<Preview<R>>
+  preview<R = Row>(steps: readonly Step[], options?: PreviewOptions): Promise<Preview<R>>
+  async preview<R>(write: Query | readonly Step[], ...rest: unknown[]): Promise<Preview<R>> {
+    const [steps, options] = Array.isArray(write) ? [write, rest[0]] : [[[write, rest[0] ?? []]], rest[1]]
+    const statements = steps.map((step) => {
+      const [query, params = [], ...extra] = Array.isArray(step) ? step : [step]
+      if (extra.length > 0) throw badArgument('a step is a query, or `[query, params]`')
+      return statement(this.dialect, query, params)
+    })
+    const [signal, writeOptions] = previewOptions(options as PreviewOptions | undefined)
+    return new Preview(await this.#write({ preview: { steps: statements, options: writeOptions } }, signal))
+  }
+
+  /** Previews the statements of a script as steps. The script may start with BEGIN and end with COMMIT. */
+  async previewScript(script: string, options?: PreviewOptions): Promise<Preview> {
+    const [signal, writeOptions] = previewOptions(options)
+    return new Preview(await this.#write({ preview_script: { script, options: writeOptions } }, signal))
   }
 
   /** Reads back `preview.serialize()`. Rejects with `ApprovalError` if it was altered or is for another database. */
   async loadPreview(json: string, options?: CallOptions): Promise<Preview> {
-    return new Preview(await this.#send({ load_preview: { stored: json } }, options))
+    return new Preview(await this.#write({ load_preview: { stored: json } }, signalOf(options)))
+  }
+
+  /** A new preview of the same write, for which it is run and rolled back. */
+  async rehearse<R>(preview: Preview<R>, options?: CallOptions): Promise<Preview<R>> {
+    return new Preview(await this.#write({ rehearse: {} }, signalOf(options), Preview.handleOf(preview)))
   }
 
   /**
-   * Runs a previewed write, once. It rolls back and rejects with `ExceededError` if it outgrew what was approved.
-   * Without an approval, only what the policy allows unasked runs.
+   * Runs a previewed write, once, on the rows that were previewed. With no approval, the policy must allow it.
+   * `ExceededError` and `StalePreviewError` mean that nothing was changed. Each has a new `preview` to approve.
    */
   async execute<R = Row>(preview: Preview<unknown>, approval?: Approval, options?: CallOptions): Promise<Outcome<R>> {
-    const request = { execute: { approval: consent(approval) } }
-    return outcome(await send(this.#session, request, signalOf(options), Preview.handleOf(preview)))
+    const call = { execute: { approval: consent(approval) } }
+    return outcome(await this.#write(call, signalOf(options), Preview.handleOf(preview)))
   }
 
-  /** Records in the audit log that a person did not approve a preview. */
+  /** Records that a person did not approve a preview. It can then no longer be executed. */
   async decline(preview: Preview<unknown>, reason = 'the person declined'): Promise<void> {
-    await send(this.#session, { decline: { reason } }, undefined, Preview.handleOf(preview))
+    await this.#write({ decline: { reason } }, undefined, Preview.handleOf(preview))
+  }
+
+  /** The preview of the write that restores an outcome's rows. Rejects with `UndoConflictError` if any has changed. */
+  async undo(id: string, options?: CallOptions): Promise<Preview> {
+    return new Preview(await this.#write({ undo: { id } }, signalOf(options)))
+  }
+
+  /** Leaves a write in the ledger, for a person to answer later. */
+  async park(preview: Preview<unknown>, options?: CallOptions): Promise<void> {
+    await this.#write({ park: {} }, signalOf(options), Preview.handleOf(preview))
+  }
+
+  /** The preview of a parked write, for `execute`. It runs for its own requester, and under both policies. */
+  async recall(id: string, options?: CallOptions): Promise<Preview> {
+    return new Preview(await this.#write({ recall: { id } }, signalOf(options)))
+  }
+
+  /** Declines a parked write. The agent that asks for its status is given the reason. */
+  async declineParked(id: string, options: CallOptions & { by: string; reason?: string }): Promise<void> {
+    const call = { decline_parked: { id, by: options?.by, reason: options?.reason } }
+    await this.#write(call, signalOf(options, 'by', 'reason'))
+  }
+
+  /** One write of the ledger. While it is pending or running, this waits up to `waitMs` for its end. */
+  async status(id: string, options?: CallOptions & { waitMs?: number }): Promise<LedgerEntry> {
+    const call = { status: { id, wait: (options?.waitMs ?? 0) / 1000 } }
+    return camelKeys((await this.#write(call, signalOf(options, 'waitMs'))).details)
+  }
+
+  /** The writes of this database and tenant in the ledger, the newest first. */
+  async writes({ signal, since, until, ...filters }: WritesOptions = {}): Promise<LedgerEntry[]> {
+    const seconds = (time?: Date) => time && Number(time) / 1000
+    const list = { limit: 100, ...filters, since: seconds(since), until: seconds(until) }
+    return camelKeys((await this.#write({ list }, signal)).details)
   }
 
   /** Calls one of the policy's domain tools. If a person must approve, it gives a `Preview` for `execute`. */
@@ -152,9 +238,9 @@ export class Connection {
     args: Record<string, unknown> = {},
     options?: CallOptions & { idempotencyKey?: string },
   ): Promise<Outcome | Preview> {
-    const request = { call_tool: { name, arguments: args, idempotency_key: options?.idempotencyKey } }
-    const reply = await this.#send(request, options, 'idempotencyKey')
-    return 'status' in (reply.details as object) ? outcome(reply) : new Preview(reply)
+    const call = { call_tool: { name, arguments: args, idempotency_key: options?.idempotencyKey } }
+    const reply = await this.#write(call, signalOf(options, 'idempotencyKey'))
+    return reply.handle ? new Preview(reply) : outcome(reply)
   }
 
   /** The tables that the policy opens, or those that match any word of `search`, best first. */
@@ -198,6 +284,10 @@ export class Connection {
     return send(this.#session, request, signalOf(options, ...others))
   }
 
+  #write(write: WriteCall, signal?: AbortSignal, handle?: Handle): Promise<Reply> {
+    return send(this.#session, { write }, signal, handle)
+  }
+
   #verdict(reply: Reply): Verdict {
     return new Verdict(reply.verdict, ({ query }) => namer(this.dialect).whole(`${query}`, undefined, true))
   }
@@ -211,6 +301,11 @@ function signalOf(options: CallOptions | undefined, ...others: string[]): AbortS
     throw badArgument(`the options of this call are an object with at most \`${known.join('`, `')}\``)
   }
   return options.signal
+}
+
+function previewOptions(options: PreviewOptions | undefined): [AbortSignal | undefined, WriteOptions] {
+  const signal = signalOf(options, 'rehearse', 'noUndo', 'reason')
+  return [signal, { rehearse: options?.rehearse, no_undo: options?.noUndo, reason: options?.reason }]
 }
 
 const namers = new Map<Dialect, NativeGuard>()

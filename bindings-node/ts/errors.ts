@@ -1,5 +1,6 @@
 /** The errors, and which code throws which. */
 
+import type { Preview } from './preview.js'
 import { Verdict } from './verdict.js'
 
 /** Why an operation did not happen. The codes stay the same in every release. */
@@ -15,6 +16,8 @@ export class SandalError extends Error {
   declare readonly sqlstate?: string
   /** The verdict, if the operation got as far as having one. */
   declare readonly verdict?: Verdict
+  /** The write as it stands now, if it exceeded its approval or went stale. Approve this one to go on. */
+  declare readonly preview?: Preview
 
   constructor(code: ErrorCode, message: string) {
     super(message)
@@ -41,7 +44,13 @@ export class ExceededError extends BlockedError {
   declare readonly actual: number
 }
 
-/** The write has no valid approval, or its preview was altered or already executed. */
+/** A value that the write would overwrite has changed since the preview, so it changed nothing. */
+export class StalePreviewError extends BlockedError {}
+
+/** The write cannot be undone: its rows have changed since, or are not kept. */
+export class UndoConflictError extends BlockedError {}
+
+/** The write has no valid approval, or its preview was altered, has expired or has been answered. */
 export class ApprovalError extends SandalError {}
 
 /** The audit record could not be written, so the operation was refused. */
@@ -66,6 +75,10 @@ const CLASSES = {
   too_costly: BlockedError,
   idempotency_conflict: BlockedError,
   exceeded: ExceededError,
+  stale_preview: StalePreviewError,
+  undo_conflict: UndoConflictError,
+  not_found: UsageError,
+  preview_expired: ApprovalError,
   needs_approval: ApprovalError,
   declined: ApprovalError,
   preview_mismatch: ApprovalError,

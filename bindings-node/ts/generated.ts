@@ -119,6 +119,28 @@ export interface VerdictJson {
   findings: Array<Finding>
 }
 
+/** Why a row changes. */
+export type Cause = 'statement' | 'foreign_key' | 'trigger'
+
+/** What a write does to the rows of one table, for one reason. */
+export interface Change {
+  /** The table. One that the access rules close, or that the engine cannot name, is described in brackets. */
+  table: string
+  /** What happens to its rows. */
+  action: ChangeAction
+  /** Why. */
+  cause: Cause
+  /** How many rows. */
+  rows: number
+  /** In a write of several statements, the number of the one that does it, from 1. */
+  step?: number
+  /** Up to five of the rows, with closed columns left out and masks applied. */
+  sample: Array<Sample>
+}
+
+/** What happens to a row. */
+export type ChangeAction = 'insert' | 'update' | 'delete'
+
 /** A column of a result. */
 export interface Column {
   /** Its name, which need not be unique. */
@@ -173,6 +195,38 @@ export interface ForeignKey {
   onDelete: string
 }
 
+/** What a `Preview` found. */
+export interface Impact {
+  /** The rows that the statements select, insert or destroy, without cascades. */
+  affected: number | null
+  /** Which rows of which tables would change, how, and why. */
+  changes: Array<Change>
+  /** The rows that foreign keys would delete or update besides, in each table that has any. */
+  cascades: Array<TableRows>
+  /** The rows that DDL would destroy, or destroy values of, in each table that has any. */
+  lost: Array<TableRows>
+  /** The most rows that the statements and their foreign keys may change, unless an approval names another number. */
+  ceiling: number | null
+  /** The most rows that triggers may update or delete besides. */
+  triggerRows: number
+  /** It updates or deletes rows, and an approval holds only for those very rows, by key. */
+  pinned: boolean
+  /** It changes rows that could not all be counted, so an approval must name a ceiling or accept that there is none. */
+  uncounted: boolean
+  /** A failure undoes all of it. */
+  atomic: boolean
+  /** It can be undone after it has been committed. */
+  undoable: boolean
+  /** It was run and rolled back, so its numbers are measured. */
+  rehearsed: boolean
+  /** Until when it can be approved, in RFC 3339 form. */
+  expires: string
+  /** The triggers that would fire, as `name on table`. */
+  triggers: Array<string>
+  /** What else a person should know before approving. */
+  notes: Array<string>
+}
+
 /** An index. */
 export interface Index {
   /** Its name. */
@@ -185,6 +239,58 @@ export interface Index {
   predicate: string | null
 }
 
+/** One write in the `Ledger`. Times are in RFC 3339 form. */
+export interface LedgerEntry {
+  /** The id of its preview. */
+  id: string
+  /** Where it stands. */
+  state: WriteState
+  /** Its state is `unknown` only because it has not had the time to end. */
+  running: boolean
+  /** Its database, with no password. */
+  target: string
+  /** Its statements. Once it is answered, they have no values or comments. */
+  query: string
+  /** Its parameters, until it is answered. */
+  params: Array<unknown>
+  /** Who asked. */
+  requester: string | null
+  /** For which tenant. */
+  tenant: string | null
+  /** Who approved or declined it. */
+  approver: string | null
+  /** Why the requester wanted it, in their own words. */
+  reason: string | null
+  /** Why it was declined, or failed. */
+  answer: string | null
+  /** When it was previewed. */
+  created: string
+  /** When it was approved or declined. */
+  answered: string | null
+  /** Until when it can be approved. */
+  expires: string
+  /** The tier of its verdict. */
+  tier: Tier
+  /** What an approver must type, while it is pending. */
+  phrase: string | null
+  /** What the guard noticed, while it is pending. */
+  findings: Array<string>
+  /** The rows that its statements changed, or would change. */
+  affected: number | null
+  /** The rows that had come to match since its preview, and were left alone. */
+  leftOut: number
+  /** The ledger holds the rows that an undo needs. */
+  undoable: boolean
+  /** The write that this one undoes. */
+  undoes: string | null
+  /** The preview that was made when this one went stale or was exceeded. */
+  replacedBy: string | null
+  /** What it changed, or would change. The samples go with the undo data. */
+  changes: Array<Change>
+  /** Its preview, while it is pending. */
+  preview: Impact | null
+}
+
 /** How a masked column is shown and searched: `"hidden"`, or `{ show = "token", lookup = true }`. */
 export interface Mask {
   /** What stands in for a value. */
@@ -195,39 +301,82 @@ export interface Mask {
 
 /** What a write did. */
 export interface OutcomeDetails {
+  /** The id of its preview, by which `undo` finds it. */
+  id: string
   /** Always `applied`, except for a domain tool. */
-  status: string
-  /** The rows that the statement changed, or for a failed precondition, would have changed. */
+  status: Status
+  /** The rows that the statements changed, or for a failed precondition, would have changed. */
   affected: number | null
+  /** The rows that had come to match since the preview, and were left alone. */
+  leftOut: number
   /** The rows that foreign keys changed besides. */
   cascades: Array<TableRows>
+  /** Which rows of which tables changed, how, and why. */
+  changes: Array<Change>
+  /** The ledger holds the rows that an undo needs. */
+  undoable: boolean
 }
 
 /** What a write would do. */
 export interface PreviewDetails {
+  /** Names it in approvals, in the audit log and in the ledger. */
   id: string
-  /** The statement, as it was given. */
+  /** Its statements, as one text. */
   query: string
+  /** Each of its statements. */
+  steps: Array<string>
   /** Whether a person must approve it. */
   needsApproval: boolean
   /** What the person must type, if anything. */
   phrase: string | null
-  /** The rows that it selects, inserts or destroys, without cascades. */
+  /** Who asked for it. */
+  requester: string | null
+  /** For which tenant. */
+  tenant: string | null
+  /** Why the requester wants it, in their own words. */
+  reason: string | null
+  /** The id of the write that it undoes. */
+  undoes: string | null
+  /** The rows that the statements select, insert or destroy, without cascades. */
   affected: number | null
-  /** The rows that foreign keys would change besides. */
+  /** Which rows of which tables would change, how, and why. */
+  changes: Array<Change>
+  /** The rows that foreign keys would delete or update besides, in each table that has any. */
   cascades: Array<TableRows>
-  /** The rows that a DROP or TRUNCATE would destroy. */
+  /** The rows that DDL would destroy, or destroy values of, in each table that has any. */
   lost: Array<TableRows>
-  /** The most rows that an approval allows in all, unless it names another number. */
+  /** The most rows that the statements and their foreign keys may change, unless an approval names another number. */
   ceiling: number | null
-  /** Its rows could not all be counted, so an approval must name a ceiling or accept that there is none. */
+  /** The most rows that triggers may update or delete besides. */
+  triggerRows: number
+  /** It updates or deletes rows, and an approval holds only for those very rows, by key. */
+  pinned: boolean
+  /** It changes rows that could not all be counted, so an approval must name a ceiling or accept that there is none. */
   uncounted: boolean
   /** A failure undoes all of it. */
   atomic: boolean
+  /** It can be undone after it has been committed. */
+  undoable: boolean
+  /** It was run and rolled back, so its numbers are measured. */
+  rehearsed: boolean
+  /** Until when it can be approved, in RFC 3339 form. */
+  expires: string
+  /** The triggers that would fire, as `name on table`. */
   triggers: Array<string>
+  /** What else a person should know before approving. */
   notes: Array<string>
   /** What to show the person. */
   text: string
+}
+
+/** One row of a `Change`. An update shows the columns that it assigns, and long values are cut short. */
+export interface Sample {
+  /** The columns of its key, as far as they are known and open. */
+  key: Record<string, unknown>
+  /** Its values before the write, unless it is new. */
+  before: Record<string, unknown> | null
+  /** Its values after the write, unless it is deleted. A value that only the write itself can tell is left out. */
+  after: Record<string, unknown> | null
 }
 
 /** What a database holds, as far as the access rules let a caller see it. */
@@ -265,6 +414,9 @@ export interface ServerWarning {
 /** What stands in for a masked value, from least to most telling. */
 export type Show = 'hidden' | 'token' | 'last4'
 
+/** How a write ended, when it did not end in an error. */
+export type Status = 'applied' | 'precondition_failed' | 'already_applied'
+
 /** A table, view or collection. `Display` gives its compact text form. */
 export interface Table {
   /** Its PostgreSQL schema, or its database in MySQL. */
@@ -298,12 +450,17 @@ export type TableKind = 'table' | 'view' | 'materialized_view' | 'collection'
 
 /** A number of rows of one table. */
 export interface TableRows {
+  /** The table. */
   table: string
+  /** Its rows. */
   rows: number
 }
 
 /** How much a `Warning` matters. */
 export type WarningLevel = 'note' | 'warning'
+
+/** Where a write stands. */
+export type WriteState = 'pending' | 'declined' | 'expired' | 'applied' | 'failed' | 'unknown' | 'undone'
 
 /** What can be named. `*` in a pattern stands for any run of characters. */
 export interface Access {
@@ -503,10 +660,21 @@ export interface ToolArgument {
 }
 
 /** What became of asking a person. */
-export type Answer = 'declined' | 'cancelled' | 'unavailable' | { approved: unknown }
+export type Answer = 'declined' | 'cancelled' | 'later' | 'unavailable' | { approved: unknown }
 
 /** A request to one database. One that acts on a preview or a stream comes with its `Handle`. */
-export type DatabaseRequest = { connect: Record<string, never> } | { check: Statement } | { query: Statement } | { stream: Statement } | { next_batch: Record<string, never> } | { end_stream: Record<string, never> } | { explain: Statement } | { preview: Statement } | { load_preview: { stored: string } } | { execute: { approval: unknown } } | { decline: { reason: string } } | { call_tool: { name: string; arguments: Record<string, unknown>; idempotency_key?: string } } | { schema: { search?: string; refresh: boolean } } | { catalog: Record<string, never> } | { knowledge: Record<string, never> } | { close: { within_ms?: number } }
+export type DatabaseRequest = { connect: Record<string, never> } | { check: Statement } | { query: Statement } | { stream: Statement } | { next_batch: Record<string, never> } | { end_stream: Record<string, never> } | { explain: Statement } | { write: WriteCall } | { schema: { search?: string; refresh: boolean } } | { catalog: Record<string, never> } | { knowledge: Record<string, never> } | { close: { within_ms?: number } }
+
+/** Times are in seconds since 1970. */
+export interface Listing {
+  state?: WriteState
+  requester?: string
+  table?: string
+  since?: number
+  until?: number
+  limit?: number
+  offset?: number
+}
 
 /** The values of a statement's parameters. */
 export type Params = { listed: Array<unknown> } | { named: Record<string, unknown> }
@@ -522,3 +690,12 @@ export interface Statement {
 
 /** A request to the agent tools. */
 export type ToolRequest = { call: { name: string; arguments: string } } | { resume: { token: string; answer: Answer } }
+
+/** A step in the life of a write, or a look at the ledger. */
+export type WriteCall = { preview: { steps: Array<Statement>; options: WriteOptions } } | { preview_script: { script: string; options: WriteOptions } } | { load_preview: { stored: string } } | { rehearse: Record<string, never> } | { execute: { approval: unknown } } | { decline: { reason: string } } | { call_tool: { name: string; arguments: Record<string, unknown>; idempotency_key?: string } } | { park: Record<string, never> } | { recall: { id: string } } | { decline_parked: { id: string; by: string; reason?: string } } | { undo: { id: string } } | { status: { id: string; wait: number } } | { list: Listing }
+
+export interface WriteOptions {
+  rehearse?: boolean
+  no_undo?: boolean
+  reason?: string
+}

@@ -4,7 +4,7 @@
  */
 
 export { Connection, connect, idempotencyTable } from './connection.js'
-export type { CallOptions, ConnectOptions } from './connection.js'
+export type { CallOptions, ConnectOptions, PreviewOptions, Step, WritesOptions } from './connection.js'
 export {
   ApprovalError,
   AuditError,
@@ -16,12 +16,15 @@ export {
   OutcomeUnknownError,
   QueryTimeoutError,
   SandalError,
+  StalePreviewError,
+  UndoConflictError,
   UsageError,
 } from './errors.js'
 export type { ErrorCode } from './errors.js'
 export type {
   Access,
   AuditRecord,
+  Change,
   Column,
   Decision,
   Dialect,
@@ -31,9 +34,11 @@ export type {
   Finding,
   ForeignKey,
   Index,
+  LedgerEntry,
   Limits,
   Mask,
   Policy,
+  Sample,
   ScriptStatement,
   ServerWarning,
   Table,
@@ -42,6 +47,7 @@ export type {
   Tier,
   ToolArgument,
   VerdictJson,
+  WriteState,
 } from './generated.js'
 export { Guard } from './guard.js'
 export type { CheckOptions, Count, GuardOptions } from './guard.js'

@@ -6,7 +6,7 @@ import type * as generated from './generated.js'
 import { native } from './native.js'
 import { isPlain, toJson } from './params.js'
 import { Preview } from './preview.js'
-import { send } from './request.js'
+import { type Reply, send } from './request.js'
 import { camelKeys } from './results.js'
 import { type Approval, consent } from './settings.js'
 
@@ -25,46 +25,44 @@ export interface Tool {
   readonly call: (args?: unknown, options?: CallOptions) => Promise<string>
 }
 
-type Answer = Approval | false | null | undefined
+type Answer = Approval | 'later' | false | null | undefined
 
 /** How the tools reach a person. */
 export interface ToolsOptions {
   /**
-   * Shows a preview to a person, and gives their approval, or nothing if they decline. Without it only what the policy
-   * allows unasked runs.
+   * Shows a preview to a person. It gives their approval, nothing if they decline, or `'later'` to park the write in
+   * the ledger. It is called again if the write went stale meanwhile. Without it only what the policy allows unasked
+   * runs.
    */
   approve?: (preview: Preview, options: CallOptions) => Answer | Promise<Answer>
 }
 
-type Step = { output: string }
-
-/**
- * `db_connect`, `db_schema`, `db_query`, `db_explain`, `db_execute` in read-write mode, and the domain tools.
- *
- * `connections` is one connection, or several by name, of which the first is selected.
- */
+/** The tools of the MCP server, and the policy's domain tools. `connections` is one connection, or several by name. */
 export function tools(connections: Connection | Record<string, Connection>, { approve }: ToolsOptions = {}): Tool[] {
   const named = isPlain(connections) ? connections : { default: connections }
   const session = attempt(() =>
     native.Session.tools(Object.keys(named), Object.values(named).map(Connection.sessionOf)),
   )
 
+  async function ask(reply: Reply, signal?: AbortSignal): Promise<generated.Answer> {
+    if (!approve) return 'unavailable'
+    const said = await unlessAborted(approve(new Preview(reply), { signal }), signal)
+    if (said === 'later') return said
+    return said ? { approved: consent(said) } : 'declined'
+  }
+
   async function call(name: string, args: unknown, signal?: AbortSignal): Promise<string> {
-    const reply = await send(session, { call: { name, arguments: toJson(args ?? {}) } }, signal)
-    const { token } = reply
-    if (token === null) return (reply.details as Step).output
-    let answer: generated.Answer = 'unavailable'
-    try {
-      if (approve) {
-        const said = await unlessAborted(approve(new Preview(reply), { signal }), signal)
-        answer = said ? { approved: consent(said) } : 'declined'
-      }
-    } catch (error) {
-      // The waiting write is let go, and its end is audited.
-      await send(session, { resume: { token, answer: 'cancelled' } })
-      throw error
+    let reply = await send(session, { call: { name, arguments: toJson(args ?? {}) } }, signal)
+    while (reply.token !== null) {
+      const { token } = reply
+      const answer = await ask(reply, signal).catch(async (error) => {
+        // The waiting write is let go, and its end is audited.
+        await send(session, { resume: { token, answer: 'cancelled' } })
+        throw error
+      })
+      reply = await send(session, { resume: { token, answer } }, signal)
     }
-    return ((await send(session, { resume: { token, answer } }, signal)).details as Step).output
+    return (reply.details as { output: string }).output
   }
 
   return camelKeys<Omit<Tool, 'call'>[]>(JSON.parse(session.describe()), 1).map((definition) => ({

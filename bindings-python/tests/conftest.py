@@ -9,8 +9,10 @@ from support import ENGINES, shop
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """A stored preview is claimed in the ledger under the home folder."""
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
     monkeypatch.delenv("SANDAL_KEY", raising=False)
+    return folder
 
 
 @pytest.fixture(params=ENGINES)

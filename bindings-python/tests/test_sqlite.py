@@ -2,16 +2,19 @@
 
 import asyncio
 import json
+import os
+import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 
 import psutil
 import pytest
 import sandal_db
 from sandal_db import Approval, connect, connect_async
-from support import eventually
+from support import BUILT, eventually
 
 COUNT = "SELECT count(*) FROM orders"
 ENDLESS = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
@@ -115,3 +118,20 @@ def test_the_tools_keep_the_callers_context_in_the_child(path):
         tools = {tool.name: tool for tool in sandal_db.tools(db.with_context(requester="bo").with_context(model="m"))}
         assert json.loads(tools["db_query"](query=COUNT))["rows"] == [[0]]
     assert [(record["requester"], record["model"], record["tool"]) for record in records] == [("bo", "m", "db_query")]
+
+
+@pytest.mark.parametrize("with_log", [False, True])
+def test_a_wal_file_is_read_in_a_read_only_folder(path, app, with_log):
+    app.executescript("PRAGMA journal_mode = WAL; INSERT INTO orders VALUES ('app')")
+    if not with_log:
+        app.close()
+    with tempfile.TemporaryDirectory() as folder:
+        names = ["app.db", "app.db-wal"] if with_log else ["app.db"]
+        for source in [BUILT / "sandal-db", *map(path.with_name, names)]:
+            os.chmod(shutil.copy(source, folder), 0o555)
+        os.chmod(folder, 0o555)
+        # Permissions do not bind root, so the command runs as nobody.
+        user = 65534 if os.geteuid() == 0 else None
+        command = ["./sandal-db", "query", "app.db", COUNT, "--csv"]
+        assert subprocess.check_output(command, cwd=folder, env={"HOME": folder}, user=user).split()[-1] == b"1"
+        assert sorted(os.listdir(folder)) == [*names, "sandal-db"]

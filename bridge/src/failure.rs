@@ -84,6 +84,7 @@ impl Failure {
         if let Some(verdict) = &mut self.verdict {
             indexing.apply(verdict, written);
         }
+        self.preview = self.preview.map(|preview| Box::new(preview.indexed(indexing, written)));
         self
     }
 }
@@ -106,6 +107,7 @@ impl From<Error> for Failure {
             approved: error.excess().map(|excess| excess.approved),
             actual: error.excess().map(|excess| excess.actual),
         };
-        Self::new(&details, error.verdict())
+        let preview = error.preview().cloned().map(|preview| Box::new(preview.into()));
+        Self { preview, ..Self::new(&details, error.verdict()) }
     }
 }

@@ -13,7 +13,7 @@ pub(crate) type SharedStream = tokio::sync::Mutex<Option<RowStream>>;
 /// What a request acts on, in the process that answers it.
 #[derive(Clone)]
 pub(crate) enum Held {
-    Preview(Arc<Preview>),
+    Preview(Preview),
     /// A preview from another process, in its stored form.
     Stored(String),
     Stream(Arc<SharedStream>),

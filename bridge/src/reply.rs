@@ -1,12 +1,11 @@
 //! What a host gets back.
 
-use std::sync::Arc;
-
 use sandal_adapters::{
-    Dialect, Explanation, Outcome, Preview, QueryResult, Rows, Schema, Status, TableRows, ToolDefinition, Verdict,
+    Change, Dialect, Explanation, Impact, Outcome, Preview, QueryResult, Rows, Schema, Status, TableRows,
+    ToolDefinition, Verdict,
 };
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
 use crate::handle::Held;
@@ -66,10 +65,11 @@ impl From<ToolDefinition> for ToolDescription {
 }
 
 /// A tool's call that has ended, well or not.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct ToolDetails {
     /// The text of a JSON object for the model.
     pub output: String,
+    pub is_error: bool,
 }
 
 impl From<Verdict> for Reply {
@@ -101,84 +101,73 @@ impl From<Explanation> for Reply {
     }
 }
 
-/// A number of rows of one table.
-#[derive(Serialize, JsonSchema)]
-#[schemars(rename = "TableRows")]
-pub(crate) struct Counted {
-    table: String,
-    rows: u64,
-}
-
 /// What a write did.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct OutcomeDetails {
+    /// The id of its preview, by which `undo` finds it.
+    id: String,
     /// Always `applied`, except for a domain tool.
-    #[schemars(with = "String")]
     status: Status,
-    /// The rows that the statement changed, or for a failed precondition, would have changed.
+    /// The rows that the statements changed, or for a failed precondition, would have changed.
     affected: Option<u64>,
+    /// The rows that had come to match since the preview, and were left alone.
+    left_out: u64,
     /// The rows that foreign keys changed besides.
-    #[schemars(with = "Vec<Counted>")]
     cascades: Vec<TableRows>,
+    /// Which rows of which tables changed, how, and why.
+    changes: Vec<Change>,
+    /// The ledger holds the rows that an undo needs.
+    undoable: bool,
 }
 
 impl From<Outcome> for Reply {
-    fn from(Outcome { verdict, status, affected, cascades, rows, .. }: Outcome) -> Self {
-        Self { rows, verdict: Some(verdict), ..Self::of(&OutcomeDetails { status, affected, cascades }) }
+    fn from(outcome: Outcome) -> Self {
+        let Outcome { id, verdict, status, affected, left_out, cascades, changes, undoable, rows, .. } = outcome;
+        let details = OutcomeDetails { id, status, affected, left_out, cascades, changes, undoable };
+        Self { rows, verdict: Some(verdict), ..Self::of(&details) }
     }
 }
 
 /// What a write would do.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct PreviewDetails<'a> {
+    /// Names it in approvals, in the audit log and in the ledger.
     id: &'a str,
-    /// The statement, as it was given.
+    /// Its statements, as one text.
     query: &'a str,
+    /// Each of its statements.
+    steps: Vec<&'a str>,
     /// Whether a person must approve it.
     needs_approval: bool,
     /// What the person must type, if anything.
     phrase: Option<&'a str>,
-    /// The rows that it selects, inserts or destroys, without cascades.
-    affected: Option<u64>,
-    /// The rows that foreign keys would change besides.
-    #[schemars(with = "Vec<Counted>")]
-    cascades: &'a [TableRows],
-    /// The rows that a DROP or TRUNCATE would destroy.
-    #[schemars(with = "Vec<Counted>")]
-    lost: &'a [TableRows],
-    /// The most rows that an approval allows in all, unless it names another number.
-    ceiling: Option<u64>,
-    /// Its rows could not all be counted, so an approval must name a ceiling or accept that there is none.
-    uncounted: bool,
-    /// A failure undoes all of it.
-    atomic: bool,
-    triggers: &'a [String],
-    notes: &'a [String],
+    /// Who asked for it.
+    requester: Option<&'a str>,
+    /// For which tenant.
+    tenant: Option<&'a str>,
+    /// Why the requester wants it, in their own words.
+    reason: Option<&'a str>,
+    /// The id of the write that it undoes.
+    undoes: Option<&'a str>,
+    #[serde(flatten)]
+    impact: &'a Impact,
     /// What to show the person.
     text: String,
 }
 
 impl From<Preview> for Reply {
     fn from(preview: Preview) -> Self {
-        Arc::new(preview).into()
-    }
-}
-
-impl From<Arc<Preview>> for Reply {
-    fn from(preview: Arc<Preview>) -> Self {
         let details = PreviewDetails {
             id: preview.id(),
             query: preview.query(),
+            steps: preview.steps().iter().map(|step| step.query.as_str()).collect(),
             needs_approval: preview.needs_approval(),
             phrase: preview.phrase(),
-            affected: preview.affected,
-            cascades: &preview.cascades,
-            lost: &preview.lost,
-            ceiling: preview.ceiling,
-            uncounted: preview.uncounted,
-            atomic: preview.atomic,
-            triggers: &preview.triggers,
-            notes: &preview.notes,
+            requester: preview.requester(),
+            tenant: preview.tenant(),
+            reason: preview.reason(),
+            undoes: preview.undoes(),
+            impact: &preview,
             text: preview.to_string(),
         };
         let reply =

@@ -1,6 +1,8 @@
 //! What a host can ask.
 
-use sandal_adapters::{Approval, Placeholders};
+use std::time::{Duration, SystemTime};
+
+use sandal_adapters::{Approval, LedgerFilter, Placeholders, WriteState};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
@@ -18,22 +20,7 @@ pub(crate) enum DatabaseRequest {
     NextBatch {},
     EndStream {},
     Explain(Statement),
-    Preview(Statement),
-    LoadPreview {
-        stored: String,
-    },
-    Execute {
-        #[schemars(with = "Json")]
-        approval: Approval,
-    },
-    Decline {
-        reason: String,
-    },
-    CallTool {
-        name: String,
-        arguments: Map<String, Json>,
-        idempotency_key: Option<String>,
-    },
+    Write(WriteCall),
     Schema {
         search: Option<String>,
         refresh: bool,
@@ -46,9 +33,57 @@ pub(crate) enum DatabaseRequest {
     },
 }
 
+/// A step in the life of a write, or a look at the ledger.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum WriteCall {
+    Preview {
+        steps: Vec<Statement>,
+        options: WriteOptions,
+    },
+    PreviewScript {
+        script: String,
+        options: WriteOptions,
+    },
+    LoadPreview {
+        stored: String,
+    },
+    Rehearse {},
+    Execute {
+        #[schemars(with = "Json")]
+        approval: Approval,
+    },
+    Decline {
+        reason: String,
+    },
+    CallTool {
+        name: String,
+        arguments: Map<String, Json>,
+        idempotency_key: Option<String>,
+    },
+    Park {},
+    Recall {
+        id: String,
+    },
+    DeclineParked {
+        id: String,
+        by: String,
+        reason: Option<String>,
+    },
+    Undo {
+        id: String,
+    },
+    /// `wait` is in seconds.
+    Status {
+        id: String,
+        wait: f64,
+    },
+    List(Listing),
+}
+
 impl DatabaseRequest {
     pub fn may_write(&self) -> bool {
-        matches!(self, Self::Execute { .. } | Self::CallTool { .. })
+        matches!(self, Self::Write(WriteCall::Execute { .. } | WriteCall::CallTool { .. }))
     }
 }
 
@@ -61,6 +96,44 @@ pub(crate) struct Statement {
     pub placeholders: Option<Placeholders>,
     /// The caller gave this text, and not a document, so spans can index it.
     pub written: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WriteOptions {
+    pub rehearse: bool,
+    pub no_undo: bool,
+    pub reason: Option<String>,
+}
+
+/// Times are in seconds since 1970.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Listing {
+    state: Option<WriteState>,
+    requester: Option<String>,
+    table: Option<String>,
+    since: Option<f64>,
+    until: Option<f64>,
+    limit: Option<u64>,
+    offset: u64,
+}
+
+impl From<Listing> for LedgerFilter {
+    fn from(Listing { state, requester, table, since, until, limit, offset }: Listing) -> Self {
+        // No write is older than 1970, or newer than the year 5000.
+        let time = |seconds: f64| SystemTime::UNIX_EPOCH + Duration::from_secs_f64(seconds.clamp(0.0, 1e11));
+        Self {
+            state,
+            requester,
+            table,
+            since: since.map(time),
+            until: until.map(time),
+            limit,
+            offset,
+            ..Self::default()
+        }
+    }
 }
 
 /// A request to the agent tools.
@@ -85,5 +158,6 @@ pub(crate) enum Answer {
     Approved(#[schemars(with = "Json")] Approval),
     Declined,
     Cancelled,
+    Later,
     Unavailable,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sandal_adapters::{Audit, Context, Key, Options};
+use sandal_adapters::{Audit, Context, Key, Ledger, Options};
 use serde::Deserialize;
 
 use crate::{Failure, Result, Sink};
@@ -19,6 +19,8 @@ pub(crate) struct Settings {
     schema_ttl: Option<f64>,
     context: Option<Context>,
     key: Option<String>,
+    /// The path of a SQLite file, or a PostgreSQL URL.
+    ledger: Option<String>,
     pub sqlite_process: Launcher,
 }
 
@@ -44,12 +46,12 @@ impl Settings {
             time.map_err(|_| Failure::config(format!("the {name} must be a time of zero or more")))
         };
         Ok(Options {
-            ledger: None,
             pool_size: self.pool_size.unwrap_or(usual.pool_size),
             connect_timeout: time("connect timeout", self.connect_timeout, usual.connect_timeout)?,
             schema_ttl: time("schema's time to live", self.schema_ttl, usual.schema_ttl)?,
             context: self.context.unwrap_or(usual.context),
             key: self.key.map(Key::from),
+            ledger: self.ledger.as_deref().map(Ledger::at).transpose()?,
             audit: self.audit_file.map(Audit::file).transpose()?.or(sink.map(Sink::into_audit)),
         })
     }

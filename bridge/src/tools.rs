@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use sandal_adapters::Toolkit;
 
 use crate::child::Remote;
+use crate::reply::ToolDetails;
 use crate::request::ToolRequest;
 use crate::{Failure, Indexing, Reply, Result, answer, locked, parse};
 
@@ -24,6 +25,9 @@ impl Tools {
 
     pub async fn answer(&self, json: String, indexing: Indexing) -> Result<Reply> {
         let request: ToolRequest = parse(&json).map_err(Failure::argument)?;
+        if matches!(&request, ToolRequest::Call { name, .. } if name == "db_status") {
+            return self.status(request, json, indexing).await;
+        }
         let Some((connection, remote)) = self.remote_for(&request) else {
             return Ok(answer::from_tools(&self.toolkit, request, indexing).await);
         };
@@ -32,6 +36,18 @@ impl Tools {
             locked(&self.waiting).insert(token.clone(), connection.clone());
         }
         Ok(reply)
+    }
+
+    /// A write may be in any connection's ledger, and a child's may be in its memory, so each is asked in turn.
+    async fn status(&self, request: ToolRequest, json: String, indexing: Indexing) -> Result<Reply> {
+        for (connection, remote) in &self.remotes {
+            let reply = remote.call_tool(connection.clone(), json.clone()).await?;
+            let details = reply.details.as_deref().and_then(|details| parse::<ToolDetails>(details).ok());
+            if details.is_some_and(|details| !details.is_error) {
+                return Ok(reply);
+            }
+        }
+        Ok(answer::from_tools(&self.toolkit, request, indexing).await)
     }
 
     fn remote_for(&self, request: &ToolRequest) -> Option<(&String, &Remote)> {

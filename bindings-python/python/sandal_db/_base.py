@@ -7,12 +7,13 @@ import copy
 import json
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from . import _params, _sqlite
 from ._audit import Sink
 from ._errors import ConfigError, SandalError, UsageError
-from ._generated import AuditRecord, Context, Dialect, Policy
+from ._generated import AuditRecord, Context, Dialect, Policy, WriteState
 from ._guard import Guard, restored
 from ._native import Handle, Session
 from ._results import Preview
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ._native import _Reply
 
 Request = dict[str, Any]
+Write = _params.Query | Sequence[_params.Query | tuple[_params.Query, _params.Params]]
 Url = str | os.PathLike[str]
 
 
@@ -34,6 +36,23 @@ class Options(Policy, total=False):
     connect_timeout: float
     schema_ttl: float
     key: str | None
+    ledger: Url | None
+
+
+class WriteOptions(TypedDict, total=False):
+    rehearse: bool
+    no_undo: bool
+    reason: str | None
+
+
+class Listing(TypedDict, total=False):
+    state: WriteState
+    requester: str
+    table: str
+    since: datetime
+    until: datetime
+    limit: int | None
+    offset: int
 
 
 SETTINGS = Options.__annotations__.keys() - Policy.__annotations__.keys() - {"audit"}
@@ -73,6 +92,19 @@ class Base:
 
     def _statement(self, action: str, query: _params.Query, params: _params.Params) -> Request:
         return {action: _params.statement(self.dialect, query, params, self._placeholders)}
+
+    def _preview(self, write: Write, params: _params.Params, options: WriteOptions) -> Request:
+        steps: list[Sequence[Any]]
+        if not isinstance(write, (list, tuple)):
+            steps = [(write, params)]
+        elif params:
+            raise UsageError("give each step its own parameters, as `(query, params)`")
+        else:
+            steps = [step if isinstance(step, (list, tuple)) else (step, ()) for step in write]
+        if any(len(step) != 2 for step in steps):
+            raise UsageError("a step is a query, or `(query, params)`")
+        statements = [_params.statement(self.dialect, query, values, self._placeholders) for query, values in steps]
+        return writing("preview", steps=statements, options=options)
 
     def _guard(self, knowledge: _Reply) -> Guard:
         return restored(Guard, self.dialect, json.loads(self._session.policy()), knowledge[0] or "{}")
@@ -144,5 +176,14 @@ def consent(approval: Approval | None) -> Mapping[str, Any]:
     return vars(approval) if approval else {}
 
 
+def writing(call: str, /, **fields: Any) -> Request:
+    return {"write": {call: fields}}
+
+
 def tool_call(name: str, arguments: Mapping[str, Any] | None, idempotency_key: str | None) -> Request:
-    return {"call_tool": {"name": name, "arguments": arguments or {}, "idempotency_key": idempotency_key}}
+    return writing("call_tool", name=name, arguments=arguments or {}, idempotency_key=idempotency_key)
+
+
+def listing(filters: Listing) -> Request:
+    fields = {name: value.timestamp() if isinstance(value, datetime) else value for name, value in filters.items()}
+    return writing("list", **{"limit": 100, **fields})

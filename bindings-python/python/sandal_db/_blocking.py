@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _base, _results
+from ._generated import LedgerEntry
 from ._guard import Guard
 from ._native import Verdict
 from ._params import Params, Query
@@ -29,6 +30,7 @@ def connect(url: _base.Url, policy: PolicySource = None, **options: Unpack[_base
         connect_timeout: Seconds that opening a connection may take. The default is 10.
         schema_ttl: Seconds for which the schema is cached. The default is 60.
         key: The secret behind masks' tokens and sealed undo data. The default is the variable `SANDAL_KEY`.
+        ledger: Where writes are recorded: a SQLite file, or a PostgreSQL URL. The default is this connection's memory.
     """
     connection = Connection(url, policy, options)
     connection._run({"connect": {}})
@@ -63,30 +65,72 @@ class Connection(_base.Base):
         """The plan and cost of a read or a change to rows. Nothing runs."""
         return _results.explanation(self._run(self._statement("explain", query, params)))
 
-    def preview(self, query: Query, params: Params = ()) -> Preview:
-        """Counts what a write would change, with reads alone."""
-        return _results.preview(self._run(self._statement("preview", query, params)))
+    def preview(self, write: _base.Write, params: Params = (), **options: Unpack[_base.WriteOptions]) -> Preview:
+        """Finds what a write would change, with reads alone.
+
+        Args:
+            write: One statement, or a list of steps that run under one approval, all or none. A step is a query, or
+                `(query, params)`.
+            rehearse: Runs the write and rolls it back, for exact numbers. Triggers fire, so never let a model choose.
+            no_undo: Keeps none of its rows for undo, as when they are being erased for good.
+            reason: Why it is wanted, for whoever approves it.
+        """
+        return _results.preview(self._run(self._preview(write, params, options)))
+
+    def preview_script(self, script: str, **options: Unpack[_base.WriteOptions]) -> Preview:
+        """Previews the statements of a script as steps. The script may start with BEGIN and end with COMMIT."""
+        return _results.preview(self._run(_base.writing("preview_script", script=script, options=options)))
 
     def load_preview(self, json: str) -> Preview:
         """Reads back `Preview.to_json()`. Raises `ApprovalError` if it was altered or is for another database."""
-        return _results.preview(self._run({"load_preview": {"stored": json}}))
+        return _results.preview(self._run(_base.writing("load_preview", stored=json)))
+
+    def rehearse(self, preview: Preview) -> Preview:
+        """A new preview of the same write, for which it is run and rolled back."""
+        return _results.preview(self._run(_base.writing("rehearse"), _base.handle_of(preview)))
 
     def execute(self, preview: Preview, approval: Approval | None = None) -> Outcome:
-        """Runs a previewed write, once. It rolls back and raises `ExceededError` if it outgrew what was approved.
+        """Runs a previewed write, once, on the rows that were previewed. With no approval, the policy must allow it.
 
-        Without an approval, only what the policy allows unasked runs.
+        `ExceededError` and `StalePreviewError` mean that nothing was changed. Each has a new `preview` to approve.
         """
-        return _results.outcome(self._run({"execute": {"approval": _base.consent(approval)}}, _base.handle_of(preview)))
+        return _results.outcome(
+            self._run(_base.writing("execute", approval=_base.consent(approval)), _base.handle_of(preview))
+        )
 
     def decline(self, preview: Preview, reason: str = "the person declined") -> None:
-        """Records in the audit log that a person did not approve a preview."""
-        self._run({"decline": {"reason": reason}}, _base.handle_of(preview))
+        """Records that a person did not approve a preview. It can then no longer be executed."""
+        self._run(_base.writing("decline", reason=reason), _base.handle_of(preview))
+
+    def undo(self, id: str) -> Preview:
+        """The preview of the write that restores an outcome's rows. Raises `UndoConflictError` if any has changed."""
+        return _results.preview(self._run(_base.writing("undo", id=id)))
+
+    def park(self, preview: Preview) -> None:
+        """Leaves a write in the ledger, for a person to answer later."""
+        self._run(_base.writing("park"), _base.handle_of(preview))
+
+    def recall(self, id: str) -> Preview:
+        """The preview of a parked write, for `execute`. It runs for its own requester, and under both policies."""
+        return _results.preview(self._run(_base.writing("recall", id=id)))
+
+    def decline_parked(self, id: str, *, by: str, reason: str | None = None) -> None:
+        """Declines a parked write. The agent that asks for its status is given the reason."""
+        self._run(_base.writing("decline_parked", id=id, by=by, reason=reason))
+
+    def status(self, id: str, *, wait: float = 0) -> LedgerEntry:
+        """One write of the ledger. While it is pending or running, this waits up to `wait` seconds for its end."""
+        return _results.entry(self._run(_base.writing("status", id=id, wait=wait)))
+
+    def writes(self, **filters: Unpack[_base.Listing]) -> list[LedgerEntry]:
+        """The writes of this database and tenant in the ledger, the newest first. `limit` is 100 unless set."""
+        return _results.entries(self._run(_base.listing(filters)))
 
     def call_tool(
         self, name: str, arguments: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
     ) -> Outcome | Preview:
         """Calls one of the policy's domain tools. If a person must approve, it gives a `Preview` for `execute`."""
-        return _results.outcome_or_preview(self._run(_base.tool_call(name, arguments, idempotency_key)))
+        return _results.tool_result(self._run(_base.tool_call(name, arguments, idempotency_key)))
 
     def schema(self, search: str | None = None, *, refresh: bool = False) -> Schema:
         """The tables that the policy opens, or those that match any word of `search`, best first."""

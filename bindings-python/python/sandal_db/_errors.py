@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._native import Verdict, _Reply
+    from ._results import Preview
 
 
 class SandalError(Exception):
@@ -20,6 +21,8 @@ class SandalError(Exception):
     """The server's SQLSTATE, or the error code of SQLite or MongoDB."""
     verdict: Verdict | None = None
     """The verdict, if the operation got as far as having one. Pickling the error leaves it behind."""
+    preview: Preview | None = None
+    """The write as it stands now, if it exceeded its approval or went stale. Approve this one to go on."""
 
     # Tracebacks name the public module.
     __module__ = "sandal_db"
@@ -56,8 +59,16 @@ class ExceededError(BlockedError):
     actual: int
 
 
+class StalePreviewError(BlockedError):
+    """A value that the write would overwrite has changed since the preview, so it changed nothing."""
+
+
+class UndoConflictError(BlockedError):
+    """The write cannot be undone: its rows have changed since, or are not kept."""
+
+
 class ApprovalError(SandalError):
-    """The write has no valid approval, or its preview was altered or already executed."""
+    """The write has no valid approval, or its preview was altered, has expired or has been answered."""
 
 
 class AuditError(SandalError):
@@ -87,6 +98,10 @@ CLASSES: dict[str, type[SandalError]] = {
     "too_costly": BlockedError,
     "idempotency_conflict": BlockedError,
     "exceeded": ExceededError,
+    "stale_preview": StalePreviewError,
+    "undo_conflict": UndoConflictError,
+    "not_found": UsageError,
+    "preview_expired": ApprovalError,
     "needs_approval": ApprovalError,
     "declined": ApprovalError,
     "preview_mismatch": ApprovalError,
@@ -108,5 +123,5 @@ def from_failure(details: str, verdict: Verdict | None, preview: _Reply | None) 
         # That module imports this one.
         from . import _results
 
-        vars(error).update(preview=_results.preview(preview))
+        error.preview = _results.preview(preview)
     return error

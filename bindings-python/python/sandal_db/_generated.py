@@ -109,6 +109,23 @@ class Span(NamedTuple):
     """The byte after the last."""
 
 
+@dataclass(frozen=True)
+class Change:
+    """What a write does to the rows of one table, for one reason."""
+    table: str
+    """The table. One that the access rules close, or that the engine cannot name, is described in brackets."""
+    action: ChangeAction
+    """What happens to its rows."""
+    cause: Cause
+    """Why."""
+    rows: int
+    """How many rows."""
+    step: int | None = field(default=None, kw_only=True)
+    """In a write of several statements, the number of the one that does it, from 1."""
+    sample: list[Sample]
+    """Up to five of the rows, with closed columns left out and masks applied."""
+
+
 class Column(NamedTuple):
     """A column of a result."""
     name: str
@@ -167,6 +184,39 @@ class ForeignKey:
 
 
 @dataclass(frozen=True)
+class Impact:
+    """What a `Preview` found."""
+    affected: int | None
+    """The rows that the statements select, insert or destroy, without cascades."""
+    changes: list[Change]
+    """Which rows of which tables would change, how, and why."""
+    cascades: list[TableRows]
+    """The rows that foreign keys would delete or update besides, in each table that has any."""
+    lost: list[TableRows]
+    """The rows that DDL would destroy, or destroy values of, in each table that has any."""
+    ceiling: int | None
+    """The most rows that the statements and their foreign keys may change, unless an approval names another number."""
+    trigger_rows: int
+    """The most rows that triggers may update or delete besides."""
+    pinned: bool
+    """It updates or deletes rows, and an approval holds only for those very rows, by key."""
+    uncounted: bool
+    """It changes rows that could not all be counted, so an approval must name a ceiling or accept that there is none."""
+    atomic: bool
+    """A failure undoes all of it."""
+    undoable: bool
+    """It can be undone after it has been committed."""
+    rehearsed: bool
+    """It was run and rolled back, so its numbers are measured."""
+    expires: str
+    """Until when it can be approved, in RFC 3339 form."""
+    triggers: list[str]
+    """The triggers that would fire, as `name on table`."""
+    notes: list[str]
+    """What else a person should know before approving."""
+
+
+@dataclass(frozen=True)
 class Index:
     """An index."""
     name: str
@@ -177,6 +227,59 @@ class Index:
     """Whether it is unique."""
     predicate: str | None
     """The condition of a partial index."""
+
+
+@dataclass(frozen=True)
+class LedgerEntry:
+    """One write in the `Ledger`. Times are in RFC 3339 form."""
+    id: str
+    """The id of its preview."""
+    state: WriteState
+    """Where it stands."""
+    running: bool
+    """Its state is `unknown` only because it has not had the time to end."""
+    target: str
+    """Its database, with no password."""
+    query: str
+    """Its statements. Once it is answered, they have no values or comments."""
+    params: list[Any]
+    """Its parameters, until it is answered."""
+    requester: str | None
+    """Who asked."""
+    tenant: str | None
+    """For which tenant."""
+    approver: str | None
+    """Who approved or declined it."""
+    reason: str | None
+    """Why the requester wanted it, in their own words."""
+    answer: str | None
+    """Why it was declined, or failed."""
+    created: str
+    """When it was previewed."""
+    answered: str | None
+    """When it was approved or declined."""
+    expires: str
+    """Until when it can be approved."""
+    tier: Tier
+    """The tier of its verdict."""
+    phrase: str | None
+    """What an approver must type, while it is pending."""
+    findings: list[str]
+    """What the guard noticed, while it is pending."""
+    affected: int | None
+    """The rows that its statements changed, or would change."""
+    left_out: int
+    """The rows that had come to match since its preview, and were left alone."""
+    undoable: bool
+    """The ledger holds the rows that an undo needs."""
+    undoes: str | None
+    """The write that this one undoes."""
+    replaced_by: str | None
+    """The preview that was made when this one went stale or was exceeded."""
+    changes: list[Change]
+    """What it changed, or would change. The samples go with the undo data."""
+    preview: Impact | None
+    """Its preview, while it is pending."""
 
 
 @dataclass(frozen=True)
@@ -191,40 +294,84 @@ class Mask:
 @dataclass
 class OutcomeDetails:
     """What a write did."""
-    status: str
+    id: str
+    """The id of its preview, by which `undo` finds it."""
+    status: Status
     """Always `applied`, except for a domain tool."""
     affected: int | None
-    """The rows that the statement changed, or for a failed precondition, would have changed."""
+    """The rows that the statements changed, or for a failed precondition, would have changed."""
+    left_out: int
+    """The rows that had come to match since the preview, and were left alone."""
     cascades: list[TableRows]
     """The rows that foreign keys changed besides."""
+    changes: list[Change]
+    """Which rows of which tables changed, how, and why."""
+    undoable: bool
+    """The ledger holds the rows that an undo needs."""
 
 
 @dataclass(frozen=True)
 class PreviewDetails:
     """What a write would do."""
     id: str
+    """Names it in approvals, in the audit log and in the ledger."""
     query: str
-    """The statement, as it was given."""
+    """Its statements, as one text."""
+    steps: list[str]
+    """Each of its statements."""
     needs_approval: bool
     """Whether a person must approve it."""
     phrase: str | None
     """What the person must type, if anything."""
+    requester: str | None
+    """Who asked for it."""
+    tenant: str | None
+    """For which tenant."""
+    reason: str | None
+    """Why the requester wants it, in their own words."""
+    undoes: str | None
+    """The id of the write that it undoes."""
     affected: int | None
-    """The rows that it selects, inserts or destroys, without cascades."""
+    """The rows that the statements select, insert or destroy, without cascades."""
+    changes: list[Change]
+    """Which rows of which tables would change, how, and why."""
     cascades: list[TableRows]
-    """The rows that foreign keys would change besides."""
+    """The rows that foreign keys would delete or update besides, in each table that has any."""
     lost: list[TableRows]
-    """The rows that a DROP or TRUNCATE would destroy."""
+    """The rows that DDL would destroy, or destroy values of, in each table that has any."""
     ceiling: int | None
-    """The most rows that an approval allows in all, unless it names another number."""
+    """The most rows that the statements and their foreign keys may change, unless an approval names another number."""
+    trigger_rows: int
+    """The most rows that triggers may update or delete besides."""
+    pinned: bool
+    """It updates or deletes rows, and an approval holds only for those very rows, by key."""
     uncounted: bool
-    """Its rows could not all be counted, so an approval must name a ceiling or accept that there is none."""
+    """It changes rows that could not all be counted, so an approval must name a ceiling or accept that there is none."""
     atomic: bool
     """A failure undoes all of it."""
+    undoable: bool
+    """It can be undone after it has been committed."""
+    rehearsed: bool
+    """It was run and rolled back, so its numbers are measured."""
+    expires: str
+    """Until when it can be approved, in RFC 3339 form."""
     triggers: list[str]
+    """The triggers that would fire, as `name on table`."""
     notes: list[str]
+    """What else a person should know before approving."""
     text: str
     """What to show the person."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One row of a `Change`. An update shows the columns that it assigns, and long values are cut short."""
+    key: dict[str, Any]
+    """The columns of its key, as far as they are known and open."""
+    before: dict[str, Any] | None
+    """Its values before the write, unless it is new."""
+    after: dict[str, Any] | None
+    """Its values after the write, unless it is deleted. A value that only the write itself can tell is left out."""
 
 
 @dataclass(frozen=True)
@@ -292,7 +439,9 @@ class Table:
 class TableRows(NamedTuple):
     """A number of rows of one table."""
     table: str
+    """The table."""
     rows: int
+    """Its rows."""
 
 
 class Access(TypedDict, total=False):
@@ -472,12 +621,20 @@ Decision: TypeAlias = Literal["allow", "confirm", "block"]
 """What the policy says about an operation, from most to least permissive."""
 Tier: TypeAlias = Literal["read", "write", "structural", "mutation", "destructive", "wipe", "admin", "forbidden", "invalid"]
 """The risk of an operation, from least to most. An operation takes the highest tier that any part of it reaches."""
+Cause: TypeAlias = Literal["statement", "foreign_key", "trigger"]
+"""Why a row changes."""
+ChangeAction: TypeAlias = Literal["insert", "update", "delete"]
+"""What happens to a row."""
 Show: TypeAlias = Literal["hidden", "token", "last4"]
 """What stands in for a masked value, from least to most telling."""
+Status: TypeAlias = Literal["applied", "precondition_failed", "already_applied"]
+"""How a write ended, when it did not end in an error."""
 TableKind: TypeAlias = Literal["table", "view", "materialized_view", "collection"]
 """What kind of thing a `Table` is."""
 WarningLevel: TypeAlias = Literal["note", "warning"]
 """How much a `Warning` matters."""
+WriteState: TypeAlias = Literal["pending", "declined", "expired", "applied", "failed", "unknown", "undone"]
+"""Where a write stands."""
 ArgumentType: TypeAlias = Literal["string", "integer", "number", "decimal", "boolean", "timestamp", "uuid", "object_id", "identifier"]
 """The type of an `Argument`."""
 ContextValue: TypeAlias = Literal["requester", "tenant"]

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any, cast
 
 from . import _records
 from ._errors import UsageError
-from ._generated import Column, ExplanationDetails, OutcomeDetails, PreviewDetails, SchemaDetails, ServerWarning
+from ._generated import (
+    Column,
+    ExplanationDetails,
+    LedgerEntry,
+    OutcomeDetails,
+    PreviewDetails,
+    SchemaDetails,
+    ServerWarning,
+)
 from ._native import Handle, Verdict
 
 if TYPE_CHECKING:
@@ -148,5 +156,13 @@ def preview(reply: _Reply) -> Preview:
     return Preview(verdict=reply[1], sample=sample, _handle=handle, **fields(PreviewDetails, reply))
 
 
-def outcome_or_preview(reply: _Reply) -> Outcome | Preview:
-    return outcome(reply) if "status" in details(reply) else preview(reply)
+def tool_result(reply: _Reply) -> Outcome | Preview:
+    return preview(reply) if reply[4] else outcome(reply)
+
+
+def entry(reply: _Reply) -> LedgerEntry:
+    return LedgerEntry(**fields(LedgerEntry, reply))
+
+
+def entries(reply: _Reply) -> list[LedgerEntry]:
+    return _records.listed(LedgerEntry, reply[0])

@@ -18,7 +18,7 @@ from ._params import plain
 from ._results import Preview
 from ._settings import Approval
 
-Answer = Approval | Literal[False] | None
+Answer = Approval | Literal["later", False] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,10 +62,11 @@ class AsyncTool(Definition):
 def tools(
     connections: Connection | Mapping[str, Connection], *, approve: Callable[[Preview], Answer] | None = None
 ) -> list[Tool]:
-    """`db_connect`, `db_schema`, `db_query`, `db_explain`, `db_execute` in read-write mode, and the domain tools.
+    """The tools of the MCP server, and the policy's domain tools.
 
-    `connections` is one connection, or several by name, of which the first is selected. `approve` shows a preview to a
-    person, and returns their `Approval`, or None if they decline. Without it only what the policy allows unasked runs.
+    `connections` is one connection, or several by name. `approve` shows a preview to a person. It returns their
+    `Approval`, None if they decline, or `"later"` to park the write in the ledger. It is called again if the write
+    went stale meanwhile. Without it only what the policy allows unasked runs.
     """
     toolkit = Toolkit(connections, approve)
     return [Tool(**fields, _toolkit=toolkit) for fields in json.loads(toolkit.session.describe())]
@@ -92,7 +93,7 @@ class Toolkit:
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         reply = run(self.session, invocation(name, arguments), self.connections)
-        if token := reply[3]:
+        while token := reply[3]:
             answer: object = "cancelled"
             try:
                 answer = encoded(self.approve(_results.preview(reply))) if self.approve else "unavailable"
@@ -103,7 +104,7 @@ class Toolkit:
 
     async def call_async(self, name: str, arguments: Mapping[str, Any]) -> str:
         reply = await wait(self.session, invocation(name, arguments), self.connections)
-        if token := reply[3]:
+        while token := reply[3]:
             answer: object = "cancelled" if self.approve else "unavailable"
             try:
                 if self.approve:
@@ -119,6 +120,8 @@ def invocation(name: str, arguments: Mapping[str, Any]) -> Request:
 
 
 def encoded(said: Answer) -> object:
+    if said == "later":
+        return said
     return "declined" if said is None or said is False else {"approved": consent(said)}
 
 

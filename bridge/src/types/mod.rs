@@ -8,7 +8,7 @@ mod typescript;
 
 use std::path::Path;
 
-use sandal_adapters::{AuditRecord, Column, Context, Policy, Verdict, Warning};
+use sandal_adapters::{AuditRecord, Column, Context, LedgerEntry, Policy, Verdict, Warning};
 use schemars::generate::SchemaSettings;
 
 use self::model::{Definition, Definitions, Kind};
@@ -43,7 +43,7 @@ fn requests() -> Definitions {
 fn outputs() -> Definitions {
     definitions!(
         SchemaSettings::default().for_serialize(), &[("Warning", "ServerWarning")];
-        Column, Warning, Piece, ExplanationDetails, PreviewDetails, OutcomeDetails, SchemaDetails
+        Column, Warning, Piece, ExplanationDetails, PreviewDetails, OutcomeDetails, SchemaDetails, LedgerEntry
     )
 }
 

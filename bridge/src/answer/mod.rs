@@ -1,11 +1,12 @@
 //! The call that answers each request, in whichever process has the database open.
 
+mod writes;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use sandal_adapters::{
-    self as sandal, Context, Database, Error, ErrorCode, Placeholders, Policy, Preview, ToolProgress, ToolStep,
-    Toolkit, Value,
+    self as sandal, Context, Database, Error, ErrorCode, Placeholders, Policy, ToolStep, Toolkit, Value,
 };
 
 use crate::check::Knowledge;
@@ -15,7 +16,7 @@ use crate::reply::ToolDetails;
 use crate::request::{Answer, DatabaseRequest, Statement, ToolRequest};
 use crate::settings::Settings;
 use crate::spans::Written;
-use crate::{Failure, Handle, Indexing, Reply, Result, Sink, to_json};
+use crate::{Failure, Handle, Indexing, Reply, Result, Sink};
 
 /// A database, with the ways of the host that opened it.
 #[derive(Clone)]
@@ -39,6 +40,7 @@ impl Backend {
 
     pub async fn close(&self) {
         self.database.close().await;
+        self.database.ledger().close().await;
     }
 
     pub async fn answer(&self, request: DatabaseRequest, held: Option<Held>) -> Result<Reply> {
@@ -82,27 +84,7 @@ impl Call<'_> {
                 let (query, params) = self.native(statement)?;
                 Box::pin(database.explain(&query, &params)).await?.into()
             }
-            DatabaseRequest::Preview(statement) => {
-                let (query, params) = self.native(statement)?;
-                Box::pin(database.preview(&query, &params)).await?.into()
-            }
-            DatabaseRequest::LoadPreview { stored } => {
-                self.held = Some(Held::Stored(stored));
-                self.held_preview().await?.into()
-            }
-            DatabaseRequest::Execute { approval } => {
-                Box::pin(database.execute(self.held_preview().await?, approval)).await?.into()
-            }
-            DatabaseRequest::Decline { reason } => match database.decline(self.held_preview().await?, &reason) {
-                error if error.code() == sandal::ErrorCode::Declined => Reply::default(),
-                error => return Err(error),
-            },
-            DatabaseRequest::CallTool { name, arguments, idempotency_key } => {
-                match Box::pin(database.call_tool(&name, arguments, idempotency_key.as_deref())).await? {
-                    ToolProgress::Done(outcome) => outcome.into(),
-                    ToolProgress::NeedsApproval(preview) => preview.into(),
-                }
-            }
+            DatabaseRequest::Write(call) => Box::pin(self.write(call)).await?,
             DatabaseRequest::Schema { search, refresh } => Box::pin(self.schema(search, refresh)).await?,
             DatabaseRequest::Catalog {} => Reply::of(&Box::pin(database.catalog()).await?),
             DatabaseRequest::Knowledge {} => Reply::of(&Knowledge::new(
@@ -144,16 +126,6 @@ impl Call<'_> {
         }
     }
 
-    async fn held_preview(&mut self) -> sandal::Result<Preview> {
-        let preview = match &self.held {
-            Some(Held::Preview(preview)) => Box::pin(self.database.load_preview(&to_json(preview))).await?,
-            Some(Held::Stored(stored)) => Box::pin(self.database.load_preview(stored)).await?,
-            _ => return Err(Error::new(ErrorCode::InvalidArgument, "expected a preview")),
-        };
-        self.written = Some((preview.query().to_owned(), Offsets::SAME));
-        Ok(preview)
-    }
-
     async fn schema(&self, search: Option<String>, refresh: bool) -> sandal::Result<Reply> {
         if refresh {
             self.database.refresh();
@@ -180,24 +152,25 @@ fn stream_has_ended() -> Error {
 
 /// Gives the tool's output, or a preview with the token that resumes the call.
 pub(crate) async fn from_tools(toolkit: &Toolkit, request: ToolRequest, indexing: Indexing) -> Reply {
-    let output = match request {
-        ToolRequest::Call { name, arguments } => match toolkit.call_json(&name, &arguments, Context::default()).await {
-            ToolStep::Done(output) => output,
-            ToolStep::Pending(pending) => {
-                let reply =
-                    Reply::from(Arc::clone(&pending.preview)).indexed(indexing, Some(&pending.preview.query().into()));
-                return Reply { token: Some(pending.token), ..reply };
-            }
-        },
+    let step = match request {
+        ToolRequest::Call { name, arguments } => toolkit.call_json(&name, &arguments, Context::default()).await,
         ToolRequest::Resume { token, answer } => {
             let reply = match answer {
                 Answer::Approved(approval) => sandal::Reply::Approved(approval),
                 Answer::Declined => sandal::Reply::Declined,
                 Answer::Cancelled => sandal::Reply::Cancelled,
+                Answer::Later => sandal::Reply::Unavailable, // TEMP
                 Answer::Unavailable => sandal::Reply::Unavailable,
             };
-            toolkit.resume(&token, reply).await
+            ToolStep::Done(toolkit.resume(&token, reply).await) // TEMP
         }
     };
-    Reply::of(&ToolDetails { output: output.json })
+    match step {
+        ToolStep::Done(output) => Reply::of(&ToolDetails { output: output.json, is_error: output.is_error }),
+        ToolStep::Pending(pending) => {
+            let preview = &*pending.preview;
+            let written = (preview.steps().len() == 1).then(|| preview.query().into());
+            Reply { token: Some(pending.token), ..Reply::from(preview.clone()).indexed(indexing, written.as_ref()) }
+        }
+    }
 }

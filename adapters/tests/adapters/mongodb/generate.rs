@@ -83,6 +83,52 @@ const READS: &[&str] = &[
     "db.SOURCE.aggregate([STAGE, STAGE, STAGE, STAGE, {$limit: 1000}])",
 ];
 
+const UPDATES: &[&str] = &[
+    "{$set: {name: 'new', 'address.zip': 7}}",
+    "{$set: {n: 2}, $setOnInsert: {fresh: true}}",
+    "{$inc: {n: NumberLong(1), visits: 1}}",
+    "{$mul: {n: NumberDecimal('1.50')}}",
+    "{$min: {n: 1}, $max: {boss: 4}}",
+    "{$unset: {name: 1}}",
+    "{$rename: {name: 'title'}}",
+    "{$push: {tags: {$each: ['y', 'z']}}}",
+    "{$addToSet: {tags: 't1'}}",
+    "{$pop: {tags: -1}}",
+    "{$pull: {tags: 'x'}}",
+    "{$pull: {cards: {brand: 'b0'}}}",
+    "{$set: {'tags.$[]': 'same'}}",
+    "{$inc: {name: 1}}",
+    "[{$set: {n: {$add: ['$n', 1]}, label: '$name'}}, {$unset: 'tags'}]",
+    "[{$replaceWith: {_id: '$_id', org: '$org', was: '$n'}}]",
+];
+
+const OPERATIONS: &[&str] = &[
+    "{insertOne: {document: {_id: 100, org: 'a', n: 2, name: 'name 1'}}}",
+    "{updateOne: {filter: FILTER, update: UPDATE}}",
+    "{updateOne: {filter: {n: 1}, update: {$set: {n: 0}}}}",
+    "{updateMany: {filter: FILTER, update: UPDATE}}",
+    "{updateOne: {filter: {_id: 101, org: 'a'}, update: UPDATE, upsert: true}}",
+    "{deleteOne: {filter: FILTER}}",
+    "{deleteMany: {filter: {n: 2}}}",
+];
+
+const WRITES: &[&str] = &[
+    "db.users.updateMany(FILTER, UPDATE)",
+    "db.users.updateMany(FILTER, UPDATE)",
+    "db.users.updateOne(FILTER, UPDATE)",
+    "db.users.updateMany({name: 'NAME 1'}, UPDATE, {collation: {locale: 'en', strength: 1}})",
+    "db.users.updateOne({_id: 100, org: 'a'}, UPDATE, {upsert: true})",
+    "db.users.updateOne({_id: 2}, UPDATE, {upsert: true})",
+    "db.users.findOneAndUpdate(FILTER, UPDATE, {sort: {_id: -1}})",
+    "db.users.replaceOne(FILTER, {org: 'a', z: 1, a: 2})",
+    "db.users.deleteMany(FILTER)",
+    "db.users.deleteOne(FILTER)",
+    "db.users.findOneAndDelete(FILTER, {sort: {n: 1, _id: 1}})",
+    "db.users.insertMany([{_id: 100, org: 'a', at: ISODate('2030-01-01')}, {_id: {b: 1, a: 2}, org: 'a', n: -0.0}])",
+    "db.users.bulkWrite([OPERATION, OPERATION])",
+    "db.users.bulkWrite([OPERATION, OPERATION, OPERATION, OPERATION])",
+];
+
 pub struct Generator(u64);
 
 impl Generator {
@@ -99,6 +145,11 @@ impl Generator {
         self.fill(form)
     }
 
+    pub fn write(&mut self) -> String {
+        let form = self.pick(WRITES);
+        self.fill(form)
+    }
+
     fn pick(&mut self, choices: &[&'static str]) -> &'static str {
         self.0 += 1;
         let mut hasher = DefaultHasher::new();
@@ -109,7 +160,7 @@ impl Generator {
     fn fill(&mut self, form: &str) -> String {
         let mut text = form.to_owned();
         for (word, choices) in
-            [("STAGE", STAGES), ("FILTER", FILTERS), ("PROJECTION", PROJECTIONS), ("SOURCE", SOURCES)]
+            [("OPERATION", OPERATIONS), ("UPDATE", UPDATES), ("STAGE", STAGES), ("FILTER", FILTERS), ("PROJECTION", PROJECTIONS), ("SOURCE", SOURCES)]
         {
             while text.contains(word) {
                 text = text.replacen(word, self.pick(choices), 1);

@@ -5,6 +5,7 @@ mod generate;
 mod masks;
 mod tenants;
 mod withheld;
+mod writes;
 
 use bson::{Bson, Document, doc};
 use sandal_adapters::{Context, Database, ErrorCode};

@@ -1,0 +1,253 @@
+//! A write changes the documents that its preview showed, as the server alone would, and can be undone exactly.
+
+use std::collections::BTreeMap;
+
+use bson::RawDocumentBuf;
+use sandal_adapters::{Approval, ChangeAction, Dialect, Guard, Key, Options, Outcome, Policy, Preview, Result, connect_with};
+use serde_json::json;
+
+use super::generate::Generator;
+use super::*;
+
+const WRITABLE: &str = "mode = 'read-write'\n";
+const TENANCY: &str = "mode = 'read-write'\n[tenancy]\ncolumn = 'org'";
+
+on!([MongodbReplicaSet]: generated_writes_do_what_the_server_would, generated_writes_change_only_the_tenant);
+on!([MongodbReplicaSet]: a_changed_value_is_not_overwritten_and_later_work_is_not_undone, a_conflict_is_outlasted);
+on!([MongodbReplicaSet]: closed_values_are_neither_shown_nor_kept_unsealed, undo_restores_bytes_that_are_not_utf8);
+on!([MongodbReplicaSet]: a_tenant_is_filled_in_and_cannot_be_left);
+on!([Mongodb, MongodbReplicaSet]: a_write_past_the_pin_is_held_to_its_count, what_no_read_can_count_takes_no_ceiling);
+on!([Mongodb]: without_transactions_a_write_is_still_pinned);
+
+fn all(fresh: &Fresh, collection: &str) -> Vec<Document> {
+    fresh.command(doc! { "find": collection }).unwrap()
+}
+
+/// By key, with each value's type and each field's place.
+fn dump(documents: &[Document]) -> BTreeMap<String, String> {
+    let exact = |document: &Document| Bson::from(document).into_canonical_extjson().to_string();
+    documents.iter().map(|document| (document.get("_id").unwrap().to_string(), exact(document))).collect()
+}
+
+async fn approve(db: &Database, preview: Preview) -> Result<Outcome> {
+    let approval = preview.phrase().map_or_else(ana, |phrase| ana().phrase(phrase));
+    db.execute(preview, approval).await
+}
+
+async fn write(db: &Database, query: &str) -> Result<Outcome> {
+    approve(db, db.preview(query, &[]).await?).await
+}
+
+async fn undo(db: &Database, outcome: &Outcome) -> Result<Outcome> {
+    approve(db, db.undo(&outcome.id).await?).await
+}
+
+/// What the server alone makes of these documents, unless the write fails.
+fn by_the_server(copy: &Fresh, documents: &[Document], query: &str) -> Option<Vec<Document>> {
+    copy.command(doc! { "delete": "users", "deletes": [{ "q": {}, "limit": 0 }] }).unwrap();
+    copy.command(doc! { "insert": "users", "documents": documents }).unwrap();
+    let verdict = Guard::new(Dialect::Mongodb, Policy::read_write()).check(query);
+    verdict.plan().commands.iter().try_for_each(|command| copy.command(command.clone()).map(drop)).ok()?;
+    Some(all(copy, "users"))
+}
+
+/// The preview of one statement has its rows, and the values that they then have.
+fn assert_foreseen(preview: &Json, before: &[Document], after: &[Document], query: &str) {
+    let (old, new) = (dump(before), dump(after));
+    let rows = |action: ChangeAction| {
+        let changes = preview["changes"].as_array().unwrap().iter().filter(|it| it["action"] == action.as_str());
+        changes.map(|change| change["rows"].as_u64().unwrap() as usize).sum::<usize>()
+    };
+    assert_eq!(rows(ChangeAction::Insert), new.keys().filter(|key| !old.contains_key(*key)).count(), "{query}");
+    assert_eq!(rows(ChangeAction::Delete), old.keys().filter(|key| !new.contains_key(*key)).count(), "{query}");
+    let differing = old.iter().filter(|(key, was)| new.get(*key).is_some_and(|is| is != *was)).count();
+    assert!(rows(ChangeAction::Update) >= differing, "{query}");
+    for sample in preview["changes"].as_array().unwrap().iter().flat_map(|change| change["sample"].as_array().unwrap()) {
+        let mut documents = after.iter().map(|document| Bson::from(document).into_relaxed_extjson());
+        let Some(document) = documents.find(|document| document["_id"] == sample["key"]["_id"]) else { continue };
+        for (path, value) in sample["after"].as_object().unwrap() {
+            let actual = document.pointer(&format!("/{}", path.replace('.', "/"))).unwrap_or(&Json::Null);
+            assert_eq!(value, actual, "`{path}` after {query}");
+        }
+    }
+}
+
+async fn agree(db: &Database, fresh: &Fresh, is_own: fn(&Document) -> bool) {
+    let (copy, mut generator, mut applied) = (Fresh::empty(fresh.engine()), Generator::new(), 0);
+    let runs = Generator::runs() / 2;
+    for run in 0..runs {
+        let (query, before) = (generator.write(), all(fresh, "users"));
+        let (own, others): (Vec<_>, Vec<_>) = before.iter().cloned().partition(is_own);
+        let Some(expected) = by_the_server(&copy, &own, &query) else {
+            assert!(write(db, &query).await.is_err() && dump(&all(fresh, "users")) == dump(&before), "{query}");
+            continue;
+        };
+        let preview = db.preview(&query, &[]).await.unwrap_or_else(|error| panic!("{query}: {error}"));
+        assert!(preview.undoable && dump(&all(fresh, "users")) == dump(&before), "{query}");
+        if !query.contains("bulkWrite") {
+            assert_foreseen(&json(&preview), &own, &expected, &query);
+        }
+        // Another writer adds a twin of some document, which nobody has approved.
+        let mut twin = own[run as usize % own.len()].clone();
+        twin.insert("_id", -1);
+        fresh.command(doc! { "insert": "users", "documents": [&twin] }).unwrap();
+        let outcome = approve(db, preview).await.unwrap_or_else(|error| panic!("{query}: {error}"));
+        assert_eq!(dump(&all(fresh, "users")), dump(&[expected, others, vec![twin]].concat()), "{query}");
+        fresh.command(doc! { "delete": "users", "deletes": [{ "q": { "_id": -1 }, "limit": 1 }] }).unwrap();
+        if outcome.undoable {
+            undo(db, &outcome).await.unwrap_or_else(|error| panic!("undoing {query}: {error}"));
+        }
+        assert_eq!(dump(&all(fresh, "users")), dump(&before), "after undoing {query}");
+        applied += 1;
+    }
+    assert!(applied > runs / 2, "only {applied} writes ran");
+}
+
+async fn generated_writes_do_what_the_server_would(engine: Engine) {
+    let fresh = shop(engine, |_, _| true);
+    agree(&open(&fresh, WRITABLE).await, &fresh, |_| true).await;
+}
+
+async fn generated_writes_change_only_the_tenant(engine: Engine) {
+    let fresh = shop(engine, |_, _| true);
+    agree(&as_tenant(&fresh, TENANCY, "a").await, &fresh, |user| user.get("org") == Some(&"a".into())).await;
+}
+
+async fn a_tenant_is_filled_in_and_cannot_be_left(engine: Engine) {
+    let fresh = shop(engine, |_, _| true);
+    let db = as_tenant(&fresh, TENANCY, "a").await;
+    let run = async |query| db.execute(db.preview(query, &[]).await?, ana().accept_uncounted()).await;
+    for query in [
+        "db.users.insertOne({_id: 100})",
+        "db.users.updateOne({_id: 101}, {$set: {n: 1}}, {upsert: true})",
+        "db.users.replaceOne({_id: 102}, {n: 1}, {upsert: true})",
+        "db.users.updateOne({_id: 102}, [{$replaceWith: {_id: '$_id'}}])",
+        "db.users.aggregate([{$match: {_id: 100}}, {$project: {_id: {$literal: 103}}}, {$merge: 'users'}])",
+    ] {
+        run(query).await.unwrap();
+    }
+    assert_eq!(fresh.count(r#"{"count": "users", "query": {"_id": {"$gte": 100}, "org": "a"}}"#), 4);
+    let before = dump(&all(&fresh, "users"));
+    for query in [
+        "db.users.updateOne({_id: 1}, {$set: {n: 9}}, {upsert: true})",
+        "db.users.updateOne({_id: 0}, [{$set: {org: {$concat: ['b']}}}])",
+        "db.users.aggregate([{$match: {_id: 0}}, {$set: {_id: 1}}, {$merge: 'users'}])",
+        "db.users.aggregate([{$match: {_id: 0}}, {$set: {_id: 200, org: 'b'}}, {$merge: 'users'}])",
+    ] {
+        let error = run(query).await.unwrap_err();
+        assert!(!error.to_string().contains("theirs") && dump(&all(&fresh, "users")) == before, "{query}: {error}");
+    }
+}
+
+async fn a_changed_value_is_not_overwritten_and_later_work_is_not_undone(engine: Engine) {
+    let fresh = family(engine);
+    let db = writable(&fresh).await;
+    let set = |id: i32, fields: Document| {
+        fresh.command(doc! { "update": "parents", "updates": [{ "q": { "_id": id }, "u": { "$set": fields } }] }).unwrap()
+    };
+    let rename = "db.parents.updateMany({_id: {$lte: 2}}, {$set: {name: 'old'}})";
+    let preview = db.preview(rename, &[]).await.unwrap();
+    set(2, doc! { "name": "changed" });
+    assert_eq!(approve(&db, preview).await.unwrap_err().code(), ErrorCode::StalePreview);
+    let preview = db.preview(rename, &[]).await.unwrap();
+    set(2, doc! { "secret": "another field" });
+    let outcome = approve(&db, preview).await.unwrap();
+    let after = dump(&all(&fresh, "parents"));
+    undo(&db, &undo(&db, &outcome).await.unwrap()).await.unwrap();
+    assert_eq!(dump(&all(&fresh, "parents")), after, "an undo can be undone");
+    let outcome = write(&db, rename).await.unwrap();
+    set(1, doc! { "later": true });
+    assert_eq!(undo(&db, &outcome).await.unwrap_err().code(), ErrorCode::UndoConflict);
+    let outcome = write(&db, delete_first_five(engine)).await.unwrap();
+    fresh.command(doc! { "insert": "parents", "documents": [{ "_id": 3.0 }] }).unwrap();
+    assert_eq!((undo(&db, &outcome).await.unwrap_err().code(), parents(&fresh)), (ErrorCode::UndoConflict, 96));
+}
+
+async fn a_conflict_is_outlasted(engine: Engine) {
+    let fresh = family(engine);
+    let db = writable(&fresh).await;
+    let preview = db.preview("db.parents.updateMany({_id: {$lte: 5}}, {$inc: {visits: 1}})", &[]).await.unwrap();
+    let client = ::mongodb::Client::with_uri_str(fresh.url()).await.unwrap();
+    let mut other = client.start_session().await.unwrap();
+    other.start_transaction().await.unwrap();
+    let collection = client.database(fresh.name()).collection::<Document>("parents");
+    collection.update_one(doc! { "_id": 4 }, doc! { "$set": { "seen": true } }).session(&mut other).await.unwrap();
+    let commit = async {
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        other.commit_transaction().await.unwrap();
+    };
+    assert_eq!(tokio::join!(approve(&db, preview), commit).0.unwrap().affected, Some(5));
+    assert_eq!(fresh.count(r#"{"count": "parents", "query": {"visits": 1}}"#), 5);
+}
+
+async fn closed_values_are_neither_shown_nor_kept_unsealed(engine: Engine) {
+    let fresh = shop(engine, |_, _| true);
+    let rules = "mode = 'read-write'\n[access]\ndeny_columns = ['ssn', 'users.cards']\nmasks = { email = 'hidden' }";
+    let (db, before) = (open(&fresh, rules).await, dump(&all(&fresh, "users")));
+    let (delete, change) = ("db.users.deleteOne({_id: 1})", "db.users.updateOne({_id: 1}, {$set: {email: 'a@example.test'}})");
+    for query in [delete, change] {
+        let preview = db.preview(query, &[]).await.unwrap();
+        assert!(!preview.undoable && !format!("{preview} {}", json(&preview)).contains("secret"), "{preview}");
+    }
+    let sample = json(&db.preview(change, &[]).await.unwrap().changes[0].sample[0]);
+    assert_eq!(sample, json!({"key": {"_id": 1}, "before": {"email": "***"}, "after": {"email": "***"}}));
+    let open_field = write(&db, "db.users.updateOne({_id: 1}, {$unset: {name: 1}})").await.unwrap();
+    undo(&db, &open_field).await.unwrap();
+    let options = Options { key: Some(Key::from("k".repeat(32))), ..Options::default() };
+    let sealing = connect_with(fresh.url(), policy(rules), options).await.unwrap();
+    let undone = undo(&sealing, &write(&sealing, delete).await.unwrap()).await.unwrap();
+    assert!(!json(&undone.changes).to_string().contains("secret"));
+    assert_eq!(dump(&all(&fresh, "users")), before);
+}
+
+async fn undo_restores_bytes_that_are_not_utf8(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    let insert = doc! { "insert": "notes", "documents": [{ "_id": 1, "body": "caf~", "n": 1 }] }.to_vec().unwrap();
+    let damaged = insert.into_iter().map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect();
+    let database = ::mongodb::Client::with_uri_str(fresh.url()).await.unwrap().database(fresh.name());
+    database.run_raw_command(RawDocumentBuf::from_bytes(damaged).unwrap()).await.unwrap();
+    let stored = async || {
+        let cursor = database.collection::<RawDocumentBuf>("notes").find(doc! {}).await;
+        let mut cursor = cursor.unwrap();
+        assert!(cursor.advance().await.unwrap());
+        cursor.current().as_bytes().to_vec()
+    };
+    let (db, before) = (writable(&fresh).await, stored().await);
+    for query in ["db.notes.deleteOne({_id: 1})", "db.notes.updateOne({_id: 1}, {$set: {body: 'x'}, $inc: {n: 1}})"] {
+        undo(&db, &write(&db, query).await.unwrap()).await.unwrap();
+        assert_eq!(stored().await, before, "{query}");
+    }
+}
+
+async fn a_write_past_the_pin_is_held_to_its_count(engine: Engine) {
+    let fresh = family(engine);
+    let db = open(&fresh, "mode = 'read-write'\nlimits.pinned_rows = 10").await;
+    let delete = "db.parents.deleteMany({_id: {$gt: 60}})";
+    let preview = db.preview(delete, &[]).await.unwrap();
+    assert_eq!((preview.affected, preview.pinned, preview.undoable), (Some(40), false, false));
+    add_parent(&fresh, 101);
+    assert_eq!((approve(&db, preview).await.unwrap_err().code(), parents(&fresh)), (ErrorCode::Exceeded, 101));
+    assert_eq!((write(&db, delete).await.unwrap().affected, parents(&fresh)), (Some(41), 60));
+}
+
+async fn what_no_read_can_count_takes_no_ceiling(engine: Engine) {
+    let fresh = family(engine);
+    let db = writable(&fresh).await;
+    for query in ["db.parents.aggregate([{$merge: 'copies'}])", "db.parents.convertToCapped(1000)"] {
+        let preview = db.preview(query, &[]).await.unwrap();
+        let approval: Approval = preview.phrase().map_or_else(ana, |phrase| ana().phrase(phrase)).max_affected(1);
+        assert!(preview.uncounted && !preview.notes.is_empty(), "{preview}");
+        assert_eq!(db.execute(preview, approval).await.unwrap_err().code(), ErrorCode::NeedsApproval);
+    }
+    assert_eq!((all(&fresh, "copies").len(), parents(&fresh)), (0, 100));
+}
+
+async fn without_transactions_a_write_is_still_pinned(engine: Engine) {
+    let fresh = family(engine);
+    let db = writable(&fresh).await;
+    let preview = db.preview("db.parents.deleteMany({_id: {$gt: 97}})", &[]).await.unwrap();
+    assert_eq!((preview.pinned, preview.atomic, preview.undoable), (true, false, false));
+    add_parent(&fresh, 101);
+    let outcome = approve(&db, preview).await.unwrap();
+    assert_eq!((outcome.affected, outcome.left_out, parents(&fresh)), (Some(3), 1, 98));
+}

@@ -19,7 +19,7 @@ use super::name_of;
 use super::reply::{add_document, add_reply, documents_of, warn_if_partial};
 use super::url::Url;
 use crate::engine::Settings;
-use crate::engine::pool::Connection;
+use crate::engine::pool::{Connection, MAX_IDLE};
 use crate::rows::{Caps, Rows, RowsBuilder};
 use crate::{Error, ErrorCode, Result, locked};
 
@@ -51,6 +51,7 @@ impl Clients {
         // An unacknowledged write could be neither counted nor committed.
         options.write_concern.take_if(|concern| concern.w == Some(Acknowledgment::Nodes(0)));
         options.max_pool_size = self.settings.pool_size.try_into().ok();
+        options.max_idle_time.get_or_insert(MAX_IDLE);
         options.app_name.get_or_insert_with(|| "sandal".into());
         options.connect_timeout.get_or_insert(self.settings.connect_timeout);
         options.server_selection_timeout.get_or_insert(self.settings.connect_timeout);

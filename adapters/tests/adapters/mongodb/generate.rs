@@ -43,7 +43,7 @@ const STAGES: &[&str] = &[
     "{$project: {tags: 0}}",
     "{$unset: 'org'}",
     "{$set: {org: 'b', copy: '$cards'}}",
-    "{$set: {u: {$first: '$u'}}}",
+    "{$lookup: {from: 'SOURCE', localField: 'n', foreignField: '_id', as: 'u'}}, {$set: {u: {$first: '$u'}}}",
     "{$set: {size: {$bsonSize: '$$ROOT'}}}",
     "{$set: {e: {$cond: [{$gt: ['$n', 1]}, '$email', null]}}}",
     "{$set: {brands: {$map: {input: '$cards', in: {b: '$$this.brand', n: '$$this.number'}}}}}",

@@ -38,6 +38,9 @@ impl Walker<'_, '_> {
 
     fn expires(&mut self, collection: &str, key: &str) {
         self.report.grave_fact(Rule::ExpiresDocuments, collection, self.span(key), "expire documents");
+        if self.report.plan().lost.is_empty() {
+            self.report.lose(TableName::new(None, collection));
+        }
     }
 
     fn define_collection(&mut self, name: &str, command: &mut Document) -> Result<(), Stop> {

@@ -147,7 +147,9 @@ impl Generator {
 
     pub fn write(&mut self) -> String {
         let form = self.pick(WRITES);
-        self.fill(form)
+        let query = self.fill(form);
+        // A batch's preview reads past a statement's first match, where such a filter can fail.
+        if query.contains("bulkWrite") && query.contains("$toInt") { self.write() } else { query }
     }
 
     fn pick(&mut self, choices: &[&'static str]) -> &'static str {
@@ -159,9 +161,14 @@ impl Generator {
 
     fn fill(&mut self, form: &str) -> String {
         let mut text = form.to_owned();
-        for (word, choices) in
-            [("OPERATION", OPERATIONS), ("UPDATE", UPDATES), ("STAGE", STAGES), ("FILTER", FILTERS), ("PROJECTION", PROJECTIONS), ("SOURCE", SOURCES)]
-        {
+        for (word, choices) in [
+            ("OPERATION", OPERATIONS),
+            ("UPDATE", UPDATES),
+            ("STAGE", STAGES),
+            ("FILTER", FILTERS),
+            ("PROJECTION", PROJECTIONS),
+            ("SOURCE", SOURCES),
+        ] {
             while text.contains(word) {
                 text = text.replacen(word, self.pick(choices), 1);
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bson::RawDocumentBuf;
-use sandal_adapters::{Approval, ChangeAction, Dialect, Guard, Key, Options, Outcome, Policy, Preview, Result, connect_with};
+use sandal_adapters::{ChangeAction, Dialect, Guard, Key, Options, Outcome, Policy, Preview, Result, connect_with};
 use serde_json::json;
 
 use super::generate::Generator;
@@ -17,7 +17,7 @@ on!([MongodbReplicaSet]: a_changed_value_is_not_overwritten_and_later_work_is_no
 on!([MongodbReplicaSet]: closed_values_are_neither_shown_nor_kept_unsealed, undo_restores_bytes_that_are_not_utf8);
 on!([MongodbReplicaSet]: a_tenant_is_filled_in_and_cannot_be_left);
 on!([Mongodb, MongodbReplicaSet]: a_write_past_the_pin_is_held_to_its_count, what_no_read_can_count_takes_no_ceiling);
-on!([Mongodb]: without_transactions_a_write_is_still_pinned);
+on!([Mongodb]: without_transactions_a_write_is_still_pinned, an_expiry_or_a_cap_counts_the_documents_at_stake);
 
 fn all(fresh: &Fresh, collection: &str) -> Vec<Document> {
     fresh.command(doc! { "find": collection }).unwrap()
@@ -62,7 +62,8 @@ fn assert_foreseen(preview: &Json, before: &[Document], after: &[Document], quer
     assert_eq!(rows(ChangeAction::Delete), old.keys().filter(|key| !new.contains_key(*key)).count(), "{query}");
     let differing = old.iter().filter(|(key, was)| new.get(*key).is_some_and(|is| is != *was)).count();
     assert!(rows(ChangeAction::Update) >= differing, "{query}");
-    for sample in preview["changes"].as_array().unwrap().iter().flat_map(|change| change["sample"].as_array().unwrap()) {
+    for sample in preview["changes"].as_array().unwrap().iter().flat_map(|change| change["sample"].as_array().unwrap())
+    {
         let mut documents = after.iter().map(|document| Bson::from(document).into_relaxed_extjson());
         let Some(document) = documents.find(|document| document["_id"] == sample["key"]["_id"]) else { continue };
         for (path, value) in sample["after"].as_object().unwrap() {
@@ -143,7 +144,9 @@ async fn a_changed_value_is_not_overwritten_and_later_work_is_not_undone(engine:
     let fresh = family(engine);
     let db = writable(&fresh).await;
     let set = |id: i32, fields: Document| {
-        fresh.command(doc! { "update": "parents", "updates": [{ "q": { "_id": id }, "u": { "$set": fields } }] }).unwrap()
+        fresh
+            .command(doc! { "update": "parents", "updates": [{ "q": { "_id": id }, "u": { "$set": fields } }] })
+            .unwrap()
     };
     let rename = "db.parents.updateMany({_id: {$lte: 2}}, {$set: {name: 'old'}})";
     let preview = db.preview(rename, &[]).await.unwrap();
@@ -184,7 +187,8 @@ async fn closed_values_are_neither_shown_nor_kept_unsealed(engine: Engine) {
     let fresh = shop(engine, |_, _| true);
     let rules = "mode = 'read-write'\n[access]\ndeny_columns = ['ssn', 'users.cards']\nmasks = { email = 'hidden' }";
     let (db, before) = (open(&fresh, rules).await, dump(&all(&fresh, "users")));
-    let (delete, change) = ("db.users.deleteOne({_id: 1})", "db.users.updateOne({_id: 1}, {$set: {email: 'a@example.test'}})");
+    let (delete, change) =
+        ("db.users.deleteOne({_id: 1})", "db.users.updateOne({_id: 1}, {$set: {email: 'a@example.test'}})");
     for query in [delete, change] {
         let preview = db.preview(query, &[]).await.unwrap();
         assert!(!preview.undoable && !format!("{preview} {}", json(&preview)).contains("secret"), "{preview}");
@@ -233,13 +237,26 @@ async fn a_write_past_the_pin_is_held_to_its_count(engine: Engine) {
 async fn what_no_read_can_count_takes_no_ceiling(engine: Engine) {
     let fresh = family(engine);
     let db = writable(&fresh).await;
-    for query in ["db.parents.aggregate([{$merge: 'copies'}])", "db.parents.convertToCapped(1000)"] {
+    let preview = db.preview("db.parents.aggregate([{$merge: 'copies'}])", &[]).await.unwrap();
+    assert!(preview.uncounted && !preview.notes.is_empty(), "{preview}");
+    assert_eq!(db.execute(preview, ana().max_affected(1)).await.unwrap_err().code(), ErrorCode::NeedsApproval);
+    assert!(all(&fresh, "copies").is_empty());
+}
+
+async fn an_expiry_or_a_cap_counts_the_documents_at_stake(engine: Engine) {
+    let fresh = family(engine);
+    let dated = [0, bson::DateTime::now().timestamp_millis()].map(|at| doc! { "at": bson::DateTime::from_millis(at) });
+    fresh.command(doc! { "insert": "parents", "documents": dated.to_vec() }).unwrap();
+    let db = writable(&fresh).await;
+    for (query, lost) in
+        [("db.parents.createIndex({at: 1}, {expireAfterSeconds: 3600})", 1), ("db.parents.convertToCapped(1000)", 102)]
+    {
         let preview = db.preview(query, &[]).await.unwrap();
-        let approval: Approval = preview.phrase().map_or_else(ana, |phrase| ana().phrase(phrase)).max_affected(1);
-        assert!(preview.uncounted && !preview.notes.is_empty(), "{preview}");
-        assert_eq!(db.execute(preview, approval).await.unwrap_err().code(), ErrorCode::NeedsApproval);
+        assert_eq!(tables(&preview.lost), [("parents", lost)]);
+        let approval = ana().phrase("EXPIRE DOCUMENTS").max_affected(lost - 1);
+        assert_eq!(db.execute(preview, approval).await.unwrap_err().code(), ErrorCode::Exceeded);
     }
-    assert_eq!((all(&fresh, "copies").len(), parents(&fresh)), (0, 100));
+    assert_eq!(parents(&fresh), 102);
 }
 
 async fn without_transactions_a_write_is_still_pinned(engine: Engine) {

@@ -1,10 +1,9 @@
 //! What a write would change, found by reads alone.
 
-use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
+use bson::{Bson, DateTime, Document, RawDocument, RawDocumentBuf, bson, doc};
 use sandal_core::{Inputs, Loss, Rule, TableName, Verdict};
 
 use super::super::failure::unreadable;
-use super::super::name_of;
 use super::foresee::{foresee, misfit, seed};
 use super::session::Session;
 use super::statements::{Change, Statement};
@@ -12,7 +11,7 @@ use super::target::Target;
 use super::touched::{Selected, Selecting, Touched, action_of};
 use crate::change::{Cause, ChangeAction, ChangeSet, Lens, SAMPLE_ROWS, TableChange};
 use crate::rows::{Caps, RowsBuilder};
-use crate::{Error, ErrorCode, Result};
+use crate::{ErrorCode, Result};
 
 /// The statements of a batch that the server is asked to plan. It plans one at a time.
 const MOST_PLANNED: usize = 10;
@@ -80,6 +79,10 @@ pub(super) async fn of_statements(
             }
         }
         set.sample = rows.finish();
+        // A preview gives the number that the verdict's dry run does.
+        if !all_selected.is_empty() {
+            set.affected = Some(set.rows(TableChange::overwrites));
+        }
         set.selects_every_row = selects_all(session, target, set.rows(TableChange::overwrites)).await?;
     }
     Ok(Prediction { set, touched, selected: all_selected })
@@ -168,13 +171,15 @@ pub(super) async fn of_command(
     commands: &[Document],
 ) -> Result<ChangeSet> {
     let (mut set, plan) = (ChangeSet::default(), verdict.plan());
+    let expires = verdict.findings.iter().any(|finding| finding.rule == Rule::ExpiresDocuments);
+    let at_stake = commands.first().and_then(already_expired).unwrap_or(doc! {});
     for loss in &plan.lost {
         let filter = match loss {
             Loss::Table(table) => doc! { "name": &table.name },
             _ => Document::new(),
         };
         for name in collections(session, filter).await? {
-            let rows = session.count(&count_all(&name)).await?;
+            let rows = session.count(&doc! { "aggregate": &name, "pipeline": [{ "$match": &at_stake }, { "$count": "n" }], "cursor": {} }).await?;
             let lost =
                 TableChange::new(lens, &TableName::new(None, &name), ChangeAction::Delete, Cause::Statement, rows);
             set.changes.push(TableChange { is_loss: true, ..lost });
@@ -187,13 +192,10 @@ pub(super) async fn of_command(
             false,
         );
     }
-    if verdict.findings.iter().any(|finding| finding.rule == Rule::ExpiresDocuments) {
-        let named = commands.first().and_then(|command| command.get_str(name_of(command)).ok());
-        let name = named.ok_or_else(|| Error::argument("the command names no collection"))?;
-        let documents = session.count(&count_all(name)).await?;
-        if documents > 0 {
-            set.add_gap(format!("the server may delete any of the {documents} documents that are there"), false);
-        }
+    if expires && set.rows(|_| true) > 0 {
+        // The server deletes them in its own time, so there is no number to report afterwards.
+        set.affected = None;
+        set.notes.push("the server may keep some of those documents, and will delete later ones as it sees fit".into());
     }
     Ok(set)
 }
@@ -207,6 +209,16 @@ async fn collections(session: &mut Session, filter: Document) -> Result<Vec<Stri
     Ok(names.filter(|name| !name.starts_with("system.")).map(str::to_owned).collect())
 }
 
-fn count_all(collection: &str) -> Document {
-    doc! { "aggregate": collection, "pipeline": [{ "$count": "n" }], "cursor": {} }
+/// The documents that the indexes of a `createIndexes` would have the server delete at once.
+fn already_expired(command: &Document) -> Option<Document> {
+    let mut filters = Vec::new();
+    for index in command.get_array("indexes").ok()?.iter().filter_map(Bson::as_document) {
+        let Some(lifetime) = index.get("expireAfterSeconds") else { continue };
+        let seconds = lifetime.as_i64().or(lifetime.as_i32().map(i64::from))?;
+        let cutoff = DateTime::from_millis(DateTime::now().timestamp_millis().checked_sub(seconds.checked_mul(1000)?)?);
+        let field = index.get_document("key").ok()?.keys().next()?;
+        let only = index.get("partialFilterExpression").cloned();
+        filters.push(doc! { "$and": Vec::from_iter(only.into_iter().chain([bson!({ field: { "$lte": cutoff } })])) });
+    }
+    (!filters.is_empty()).then(|| doc! { "$or": filters })
 }

@@ -69,13 +69,23 @@ impl Touched {
         change: &Change<'_>,
         how: Selecting<'_>,
     ) -> Result<Selected> {
-        let mut selected = self.scan(session, target, change, how).await?;
+        let limit = match (change.matched.single, how.pins) {
+            (true, _) => Some(if how.foresees { self.listed.len() + 1 } else { 1 }),
+            (false, Some(_)) => None,
+            (false, None) => Some(how.room.max(self.listed.len()).saturating_add(1)),
+        };
+        let mut selected = self.scan(session, target, change, how, limit).await?;
+        let is_shut_out = |selected: &Selected| selected.positions.is_empty() && selected.left_out > 0;
+        // Another document has come before the previewed one.
+        if change.matched.single && is_shut_out(&selected) {
+            selected = self.scan(session, target, change, how, None).await?;
+        }
         // An upsert whose previewed documents are gone must not insert beside one that matches.
-        if change.matched.upsert && selected.positions.is_empty() && selected.left_out > 0 {
-            selected = self.scan(session, target, change, Selecting { pins: None, ..how }).await?;
+        if change.matched.upsert && is_shut_out(&selected) {
+            selected = self.scan(session, target, change, Selecting { pins: None, ..how }, limit).await?;
         }
         self.left_out += match change.matched.single {
-            true => u64::from(selected.positions.is_empty() && selected.left_out > 0),
+            true => u64::from(is_shut_out(&selected)),
             false => selected.left_out,
         };
         self.attempted.insert(action_of(change));
@@ -92,13 +102,9 @@ impl Touched {
         target: &Target<'_>,
         change: &Change<'_>,
         how: Selecting<'_>,
+        limit: Option<usize>,
     ) -> Result<Selected> {
         let (is_single, action, assigned) = (change.matched.single, action_of(change), change.assigned());
-        let limit = match (how.pins, is_single) {
-            (Some(_), _) => None,
-            (None, true) => Some(if how.foresees { self.listed.len() as u64 + 1 } else { 1 }),
-            (None, false) => Some((how.room.max(self.listed.len()) as u64).saturating_add(1)),
-        };
         // If an earlier update may have taken its document out of the filter, this one may take the next.
         let passes_updated = how.foresees && is_single && !self.assigned.is_empty() && {
             let filter = change.matched.filter.to_string();
@@ -137,7 +143,7 @@ impl Touched {
             selected.positions.push(position);
             Ok(if is_single { Next::Stop } else { Next::More })
         };
-        session.scan(&change.find(target.collection(), limit), each).await?;
+        session.scan(&change.find(target.collection(), limit.map(|limit| limit as u64)), each).await?;
         Ok(selected)
     }
 

@@ -72,10 +72,10 @@ impl Consent {
         self.yes || self.confirm.is_some()
     }
 
-    /// What the flags approve. A phrase stands for a whole table or object, so it needs no count.
+    /// What the flags approve.
     pub fn approval(&self) -> Approval {
         let approval = match &self.confirm {
-            Some(phrase) => Approval::by(target::user()).phrase(phrase).accept_uncounted(),
+            Some(phrase) => Approval::by(target::user()).phrase(phrase),
             None if self.yes => Approval::by(target::user()),
             None => Approval::none(),
         };

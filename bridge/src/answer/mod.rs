@@ -159,10 +159,10 @@ pub(crate) async fn from_tools(toolkit: &Toolkit, request: ToolRequest, indexing
                 Answer::Approved(approval) => sandal::Reply::Approved(approval),
                 Answer::Declined => sandal::Reply::Declined,
                 Answer::Cancelled => sandal::Reply::Cancelled,
-                Answer::Later => sandal::Reply::Unavailable, // TEMP
+                Answer::Later => sandal::Reply::Later,
                 Answer::Unavailable => sandal::Reply::Unavailable,
             };
-            ToolStep::Done(toolkit.resume(&token, reply).await) // TEMP
+            toolkit.reply(&token, reply).await
         }
     };
     match step {

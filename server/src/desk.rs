@@ -107,7 +107,7 @@ impl Desk {
         let mut entries = Vec::new();
         let limit = filter.limit.map(|limit| limit.saturating_add(filter.offset));
         for target in self.team.workspace(&self.approver).targets() {
-            let (target, tenant) = (Some(target.to_owned()), self.approver.tenant.clone().or(filter.tenant.clone()));
+            let (target, tenant) = (Some(target), self.approver.tenant.clone().or(filter.tenant.clone()));
             entries.extend(
                 self.team.ledger.list(&LedgerFilter { target, tenant, limit, offset: 0, ..filter.clone() }).await?,
             );
@@ -120,7 +120,7 @@ impl Desk {
     pub async fn count_pending(&self) -> Result<u64> {
         let mut count = 0;
         for target in self.team.workspace(&self.approver).targets() {
-            let (target, tenant) = (Some(target.to_owned()), self.approver.tenant.clone());
+            let (target, tenant) = (Some(target), self.approver.tenant.clone());
             count += self
                 .team
                 .ledger

@@ -23,7 +23,7 @@ impl Toolkit {
             let database = database.with_context(context.clone());
             let Context { tenant, requester, .. } = &*database.context;
             let is_theirs = |entry: &LedgerEntry| {
-                entry.target == database.target()
+                entry.target == database.ledger_target()
                     && (tenant.is_none() || entry.tenant == *tenant)
                     && (requester.is_none() || entry.requester == *requester)
             };

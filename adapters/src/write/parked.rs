@@ -145,10 +145,15 @@ impl Database {
         Ok(Preview { origin: Some(origin), ..preview })
     }
 
+    /// The database as [`LedgerEntry::target`] names it: with no login, since one may ask for what another approves.
+    pub fn ledger_target(&self) -> String {
+        without_login(self.target())
+    }
+
     /// A write of this database that this caller may know of.
     async fn find(&self, id: &str) -> Result<LedgerEntry> {
         let is_visible = |entry: &LedgerEntry| {
-            entry.target == without_login(self.target())
+            entry.target == self.ledger_target()
                 && (self.context.tenant.is_none() || entry.tenant == self.context.tenant)
         };
         self.ledger().get(id).await?.filter(is_visible).ok_or_else(|| {

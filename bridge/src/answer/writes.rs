@@ -66,8 +66,9 @@ impl Call<'_> {
         let patience = Duration::try_from_secs_f64(wait)
             .map_err(|_| Error::new(ErrorCode::InvalidArgument, "the time to wait must be zero or more"))?;
         let (database, tenant) = (self.database, &self.database.context().tenant);
-        let is_visible =
-            |entry: &LedgerEntry| entry.target == database.target() && (tenant.is_none() || entry.tenant == *tenant);
+        let is_visible = |entry: &LedgerEntry| {
+            entry.target == database.ledger_target() && (tenant.is_none() || entry.tenant == *tenant)
+        };
         // Waiting for another tenant's write would tell that it exists.
         let entry = match database.ledger().get(id).await?.filter(is_visible) {
             Some(entry) if !patience.is_zero() => database.ledger().wait(&entry.id, patience).await?,

@@ -5,7 +5,8 @@ mod questions;
 use std::time::{Duration, Instant};
 
 use sandal_adapters::{
-    Answer, Approval, Database, Decision, Error, ErrorCode, Intent, Mode, Preview, Status, Tier, Value, WriteRequest, WriteState,
+    Answer, Approval, Database, Decision, Error, ErrorCode, Intent, Mode, Preview, Status, Tier, Value, WriteRequest,
+    WriteState,
 };
 use serde_json::Value as Json;
 

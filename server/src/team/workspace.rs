@@ -68,8 +68,8 @@ impl Workspace {
     }
 
     /// Each database once, as the ledger names it.
-    pub fn targets(&self) -> Vec<&str> {
-        let mut targets: Vec<_> = self.connections.iter().map(|(_, database)| database.target()).collect();
+    pub fn targets(&self) -> Vec<String> {
+        let mut targets: Vec<_> = self.connections.iter().map(|(_, database)| database.ledger_target()).collect();
         targets.sort_unstable();
         targets.dedup();
         targets
@@ -77,7 +77,7 @@ impl Workspace {
 
     /// The connection to a database of the ledger. Of several, it is one that may write.
     pub fn connection_to(&self, target: &str) -> Option<&(String, Database)> {
-        let matching = self.connections.iter().filter(|(_, database)| database.target() == target);
+        let matching = self.connections.iter().filter(|(_, database)| database.ledger_target() == target);
         matching.min_by_key(|(_, database)| database.policy().mode != Mode::ReadWrite)
     }
 }

@@ -172,14 +172,15 @@ pub(super) async fn of_command(
 ) -> Result<ChangeSet> {
     let (mut set, plan) = (ChangeSet::default(), verdict.plan());
     let expires = verdict.findings.iter().any(|finding| finding.rule == Rule::ExpiresDocuments);
-    let at_stake = commands.first().and_then(already_expired).unwrap_or(doc! {});
+    let only = commands.first().and_then(already_expired).map(|filter| doc! { "$match": filter });
+    let stages: Vec<_> = only.into_iter().chain([doc! { "$count": "n" }]).collect();
     for loss in &plan.lost {
         let filter = match loss {
             Loss::Table(table) => doc! { "name": &table.name },
             _ => Document::new(),
         };
         for name in collections(session, filter).await? {
-            let rows = session.count(&doc! { "aggregate": &name, "pipeline": [{ "$match": &at_stake }, { "$count": "n" }], "cursor": {} }).await?;
+            let rows = session.count(&doc! { "aggregate": &name, "pipeline": &stages, "cursor": {} }).await?;
             let lost =
                 TableChange::new(lens, &TableName::new(None, &name), ChangeAction::Delete, Cause::Statement, rows);
             set.changes.push(TableChange { is_loss: true, ..lost });

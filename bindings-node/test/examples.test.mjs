@@ -55,7 +55,7 @@ test('the Vercel AI SDK', async (t) => {
   const { text } = await answer(model, db, 'Cancel order 7', (preview) => shown.push(preview.affected) && { by: 'ana' })
 
   const { tools, prompt } = model.doGenerateCalls.at(-1)
-  assert.deepEqual(tools.find(({ name }) => name === 'db_execute').inputSchema.required, ['query'])
+  assert.deepEqual(tools.find(({ name }) => name === 'db_query').inputSchema.required, ['query'])
   const told = prompt.filter(({ role }) => role === 'tool').map(({ content }) => JSON.parse(content[0].output.value))
   assert.deepEqual([told[0].error.code, told[1].rows, told[2].affected], ['blocked', [['pending']], 1])
   assert.deepEqual([text, shown], ['Done.', [1]])

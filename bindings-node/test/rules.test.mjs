@@ -11,7 +11,7 @@ import { BlockedError, ConfigError, Guard, UsageError } from 'sandal-db'
 import { folder, open, shop } from './support.mjs'
 
 test('a guard with a catalog knows the columns', async (t) => {
-  const policy = { access: { denyColumns: ['*.password_hash'] } }
+  const policy = { access: { denyColumns: ['*.external_id'] } }
   const db = await open(t, await shop(t, 'sqlite'), policy)
   const [catalog, file] = [await db.catalog(), join(folder(t), 'catalog.json')]
   writeFileSync(file, `\ufeff${JSON.stringify(catalog)}`)
@@ -22,7 +22,7 @@ test('a guard with a catalog knows the columns', async (t) => {
   ]) {
     const { query, tables, findings } = guard.check('SELECT * FROM users')
     assert.deepEqual(
-      [/email/.test(query), /password/.test(query), tables, findings[0].rule],
+      [/email/.test(query), /external_id/.test(query), tables, findings[0].rule],
       [true, false, ['users'], 'columns-left-out'],
     )
     assert.match(String(guard.check('SELECT emial FROM users')), /unknown-column.*email/s)

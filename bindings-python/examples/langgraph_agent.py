@@ -1,4 +1,4 @@
-"""A LangGraph agent whose write waits on an interrupt, and is then held to the count that the person saw.
+"""A LangGraph agent whose write waits on an interrupt, and is then held to the rows that the person saw.
 
     agent = build(model, connect(url, mode="read-write"), InMemorySaver())
     state = agent.invoke({"messages": [("user", "Cancel order 7")]}, config)

@@ -59,7 +59,7 @@ class ScriptedModel(GenericFakeChatModel):
     ("by", "arrivals", "told", "left"),
     [
         ("ana", 0, "changed 2 rows", 0),
-        ("ana", 1, "rolled back: the write would change 3 rows", 3),
+        ("ana", 1, "changed 2 rows", 1),
         (None, 0, "the person declined", 2),
     ],
 )

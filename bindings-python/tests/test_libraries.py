@@ -9,7 +9,7 @@ import sqlalchemy
 from langchain_community.utilities import SQLDatabase
 from sandal_db import Approval, connect, dbapi
 
-CLOSED = {"deny_tables": ["products"], "deny_columns": ["users.password_hash"]}
+CLOSED = {"deny_tables": ["products"], "deny_columns": ["users.external_id"]}
 CHANGED = "SELECT count(*) FROM users WHERE status = 'x'"
 
 
@@ -90,7 +90,7 @@ def test_sqlalchemy_reflects_and_reads_what_the_policy_opens(dialect, shared):
         metadata = sqlalchemy.MetaData()
         metadata.reflect(connection)
         users, orders = metadata.tables["users"], metadata.tables["orders"]
-        assert "products" not in metadata.tables and "password_hash" not in users.c
+        assert "products" not in metadata.tables and "external_id" not in users.c
         assert list(users.primary_key) == [users.c.id]
         assert orders.c.user_id.references(users.c.id) or dialect != "postgres"
         query = (
@@ -103,7 +103,7 @@ def test_sqlalchemy_reflects_and_reads_what_the_policy_opens(dialect, shared):
         assert [Decimal(str(row.total)) for row in rows] == [Decimal(str(total)) for (total,) in expected]
         assert len(pandas.read_sql(sqlalchemy.select(orders).limit(3), connection)) == 3
         with pytest.raises(sqlalchemy.exc.ProgrammingError, match="blocked"):
-            connection.execute(sqlalchemy.text("SELECT password_hash FROM users WHERE id = :id"), {"id": 1})
+            connection.execute(sqlalchemy.text("SELECT external_id FROM users WHERE id = :id"), {"id": 1})
 
 
 def test_a_sqlalchemy_url_names_the_dialect(dialect, fresh, tmp_path):
@@ -129,7 +129,7 @@ def test_langchain_works_as_it_is(dialect, shared):
         assert "users" in database.get_usable_table_names() and "products" not in database.get_usable_table_names()
         described = database.get_table_info()
         assert "CREATE TABLE users" in described and "user1@example.test" in described
-        assert "password_hash" not in described
+        assert "external_id" not in described
         assert database.run("SELECT id FROM users WHERE email LIKE 'user7@%'") == "[(7,)]"
         assert "blocked" in database.run_no_throw("DROP TABLE users")
         assert "add a LIMIT" in database.run_no_throw("SELECT id FROM users")

@@ -25,7 +25,7 @@ def shops(tmp_path):
 
 @pytest.mark.parametrize("dialect", ["postgres", "mysql", "sqlite"])
 def test_a_guard_with_a_catalog_knows_the_columns(dialect, shared, tmp_path):
-    access = {"deny_columns": ["*.password_hash"]}
+    access = {"deny_columns": ["*.external_id"]}
     with connect(shared(dialect), access=access, placeholders="pyformat") as db:
         connected, catalog = db.guard(), db.catalog()
     (tmp_path / "catalog.json").write_text(json.dumps(catalog, indent=1), encoding="utf-16")
@@ -34,7 +34,7 @@ def test_a_guard_with_a_catalog_knows_the_columns(dialect, shared, tmp_path):
     for guard in (connected, saved, pickle.loads(pickle.dumps(saved))):
         verdict = guard.check("SELECT * FROM users WHERE id = %s")
         assert (verdict.tables, verdict.findings[0].rule) == (["users"], "columns-left-out")
-        assert "email" in verdict.query and "password_hash" not in verdict.query
+        assert "email" in verdict.query and "external_id" not in verdict.query
         (finding,) = guard.check("SELECT emial FROM users").findings
         assert finding.rule == "unknown-column" and "email" in finding.hint
 
@@ -43,7 +43,7 @@ def test_a_guard_with_a_catalog_knows_the_columns(dialect, shared, tmp_path):
         ({"catalog": {**catalog, "version": 99}}, "version 99"),
         ({"catalog": {**catalog, "dialect": "mongodb"}}, "mongodb"),
         ({"catalog": 7}, "`int`"),
-        ({"catalog": catalog, "access": {"deny_columns": ["users.pasword_hash"]}}, "password_hash"),
+        ({"catalog": catalog, "access": {"deny_columns": ["users.extrnal_id"]}}, "external_id"),
     ]:
         with pytest.raises(ConfigError, match=cause):
             Guard(dialect, **options)

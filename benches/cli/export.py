@@ -1,4 +1,4 @@
-"""Times `sandal-db query --all --csv` beside psql's `\\copy` on one PostgreSQL table, and measures its memory on Linux."""
+"""Times `sandal-db query --all --csv` beside psql's `\\copy` on PostgreSQL, and measures its memory on Linux."""
 
 import argparse
 import os

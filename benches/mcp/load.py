@@ -23,7 +23,10 @@ ORDERS = 3000
 # Every row has one time, which is how rows are counted.
 READS = {
     "point reads": ("SELECT * FROM orders WHERE id = {start} AND user_id <> -{serial}", 1),
-    "1,000-row reads": ("SELECT * FROM orders WHERE id >= {start} AND user_id <> -{serial} ORDER BY id LIMIT 1000", 1000),
+    "1,000-row reads": (
+        "SELECT * FROM orders WHERE id >= {start} AND user_id <> -{serial} ORDER BY id LIMIT 1000",
+        1000,
+    ),
 }
 COUNTED = b":00:00"
 SERIALS = itertools.count(1)

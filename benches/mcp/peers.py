@@ -25,4 +25,12 @@ def toolbox_command(environment: Path, url: str, folder: str) -> list[str]:
     tool = {"kind": "postgres-execute-sql", "source": "shop", "description": "Runs SQL."}
     settings = Path(folder, "toolbox.yaml")
     settings.write_text(json.dumps({"sources": {"shop": source}, "tools": {"execute_sql": tool}}))
-    return [str(program), "--config", str(settings), "--disable-version-check", "--disable-reload", "--log-level", "ERROR"]
+    return [
+        str(program),
+        "--config",
+        str(settings),
+        "--disable-version-check",
+        "--disable-reload",
+        "--log-level",
+        "ERROR",
+    ]

@@ -105,7 +105,7 @@ fn syntax(dialect: Dialect) -> &'static str {
 
 fn domain(name: &str, tool: &Tool) -> ToolDefinition {
     let (name, description, mut input_schema) = (name.to_owned(), tool.description.clone(), tool.input_schema());
-    if tool.description.is_empty() {
+    if tool.is_read() {
         return ToolDefinition {
             name,
             description,

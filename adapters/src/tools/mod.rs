@@ -218,7 +218,7 @@ impl Toolkit {
             || self
                 .connections
                 .iter()
-                .any(|connection| connection.database.policy().tools.values().any(|tool| !tool.description.is_empty()))
+                .any(|connection| connection.database.policy().tools.values().any(|tool| !tool.is_read()))
     }
 
     async fn execute(&self, call: Call<'_>, database: Database, mut arguments: Arguments) -> Result<ToolStep> {

@@ -33,7 +33,7 @@ fn policy(shared: &Shared) -> Result<Policy> {
 fn list(policy: &Policy, as_json: bool) -> Result<()> {
     if as_json {
         let describe = |(name, tool): (&String, &Tool)| {
-            let (Tool { description, rows, .. }, approval) = (tool, tool.approval && !tool.description.is_empty());
+            let (Tool { description, rows, .. }, approval) = (tool, tool.approval && !tool.is_read());
             json!({"name": name, "description": description, "approval": approval, "rows": rows, "input_schema": tool.input_schema()})
         };
         return screen::say_json(&policy.tools.iter().map(describe).collect::<Vec<_>>());
@@ -42,7 +42,7 @@ fn list(policy: &Policy, as_json: bool) -> Result<()> {
         let given = tool.arguments.iter().filter(|(_, argument)| argument.context.is_none());
         let names: Vec<_> =
             given.map(|(name, argument)| if argument.optional { format!("[{name}]") } else { name.clone() }).collect();
-        let approval = if tool.approval && !tool.description.is_empty() { "needed" } else { "not needed" };
+        let approval = if tool.approval && !tool.is_read() { "needed" } else { "not needed" };
         vec![name.clone(), names.join(" "), approval.to_owned(), tool.description.clone()]
     };
     screen::say(table::list(
@@ -55,7 +55,7 @@ fn call(args: &CallArgs, shared: &Shared) -> Result<Exit> {
     let policy = policy(shared)?;
     let Consent { dry_run, propose, rehearse, .. } = args.consent;
     if (dry_run || propose || rehearse)
-        && policy.tools.get(&args.name).is_some_and(|tool| !tool.approval && !tool.description.is_empty())
+        && policy.tools.get(&args.name).is_some_and(|tool| !tool.approval && !tool.is_read())
     {
         return Err(Failure::usage(format_args!(
             "`{}` needs no approval, so it has no preview and runs at once",

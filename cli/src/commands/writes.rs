@@ -34,7 +34,7 @@ pub fn list(args: &WritesArgs, shared: &Shared) -> Result<Exit> {
             return if shared.wants_json() { screen::say_json(&entry) } else { screen::say(ledger::details(&entry)) };
         }
         let filter = LedgerFilter {
-            target: Some(database.target().to_owned()),
+            target: Some(database.ledger_target()),
             state: args.state,
             tenant: shared.tenant.clone(),
             requester: shared.requester.clone(),

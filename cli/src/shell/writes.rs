@@ -14,7 +14,7 @@ const LISTED: u64 = 20;
 impl Shell<'_> {
     fn recent_writes(&self, filter: LedgerFilter) -> Result<Vec<LedgerEntry>> {
         let database = &self.link.database;
-        let (target, tenant) = (Some(database.target().to_owned()), self.shared.tenant.clone());
+        let (target, tenant) = (Some(database.ledger_target()), self.shared.tenant.clone());
         let filter = LedgerFilter { target, tenant, limit: Some(LISTED), ..filter };
         Ok(self.waiter.on("Reading the ledger", database.ledger().list(&filter))??)
     }

@@ -97,7 +97,8 @@ fn steps_share_one_form_and_a_stale_write_brings_a_new_one() {
     call["inputResponses"] = json!({"approval": {"action": "accept", "content": {"approve": true}}});
     let mut next = |call: &mut serde_json::Value| {
         let result = session.request("tools/call", call.clone());
-        call["requestState"] = result["requestState"].clone();
+        call.as_object_mut().unwrap().remove("requestState");
+        result.get("requestState").iter().for_each(|state| call["requestState"] = (*state).clone());
         result
     };
     assert!(next(&mut call).to_string().contains("20 → 21"));

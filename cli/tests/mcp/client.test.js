@@ -45,7 +45,15 @@ for (const era of ['legacy', 'modern']) {
   test(`${era}: lists and calls every tool`, async (t) => {
     const { client, call } = await open(t, era)
     const names = (await client.listTools()).tools.map((tool) => tool.name)
-    assert.deepEqual(names, ['db_connect', 'db_schema', 'db_query', 'db_explain', 'db_execute', 'db_status', 'set_status'])
+    assert.deepEqual(names, [
+      'db_connect',
+      'db_schema',
+      'db_query',
+      'db_explain',
+      'db_execute',
+      'db_status',
+      'set_status',
+    ])
     assert.equal((await call('db_connect', {})).selected, 'default')
     assert.match((await call('db_schema', { search: 'orders' })).schema, /user_id/)
     assert.deepEqual((await call('db_query', { query: 'SELECT name FROM users WHERE id = ?', params: [2] })).rows, [

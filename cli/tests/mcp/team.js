@@ -88,7 +88,10 @@ export async function identityProvider(t) {
         { client_id: 'agent', ...secret, grant_types: ['client_credentials'], response_types: [] },
       ],
       claims: { profile: ['org', 'groups'] },
-      findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, org: 7, groups: sub === 'dee' ? ['dba'] : [] }) }),
+      findAccount: (_, sub) => ({
+        accountId: sub,
+        claims: () => ({ sub, org: 7, groups: sub === 'dee' ? ['dba'] : [] }),
+      }),
       extraTokenClaims: () => ({ org: '7' }),
       ttl: { AccessToken: 60, ClientCredentials: 60, Grant: 60, IdToken: 60, Interaction: 60, Session: 60 },
       features: {

@@ -53,7 +53,9 @@ class Shop:
     @contextmanager
     def served(self):
         """The address of `sandal-db serve` with a certificate of its own, and a TLS context that trusts it."""
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem -out cert.pem"
+        request = (
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem -out cert.pem"
+        )
         names = ["-addext", "subjectAltName=IP:127.0.0.1"]
         subprocess.run(["openssl", *request.split(), *names], cwd=self.folder, check=True, capture_output=True)
         (self.folder / "serve.toml").write_text(f"""
@@ -140,7 +142,9 @@ def test_every_tool_works_over_https(shop, mode):
 
     async def run(url, context):
         async with (
-            httpx2.AsyncClient(base_url=url, headers={"Authorization": f"Bearer {BOT}"}, verify=context, trust_env=False) as http,
+            httpx2.AsyncClient(
+                base_url=url, headers={"Authorization": f"Bearer {BOT}"}, verify=context, trust_env=False
+            ) as http,
             Client(streamable_http_client(f"{url}/mcp", http_client=http), mode=mode) as client,
         ):
             assert len((await client.list_tools()).tools) == len(CALLS) + 2

@@ -70,6 +70,7 @@ fn risk(entry: &LedgerEntry, impact: &Impact) -> Markup {
 
 pub fn render(visitor: &Visitor, entry: &LedgerEntry) -> Markup {
     let link = |id: &str| html! { a href={"/writes/" (id)} { code { (short_id(id)) } } };
+    let has_run = matches!(entry.state, WriteState::Applied | WriteState::Undone);
     let heading = format!("title-{}", entry.id);
     html! {
         article.card data-id=(entry.id) data-state=(entry.state.as_str()) aria-labelledby=(heading) {
@@ -99,11 +100,11 @@ pub fn render(visitor: &Visitor, entry: &LedgerEntry) -> Markup {
                     blockquote { (visible(answer)) }
                 }
             }
-            pre.statement tabindex="0" aria-label="The statement" { code { (visible(entry.query.trim())) } }
+            @if entry.undoes.is_none() { pre.statement { code { (visible(entry.query.trim())) } } }
             @if !entry.params.is_empty() {
                 p.params { "Parameters " code { (visible(&serde_json::Value::from(entry.params.clone()).to_string())) } }
             }
-            @for change in entry.changes.iter().filter(|change| change.rows > 0) { (diff::render(change)) }
+            @for change in entry.changes.iter().filter(|change| change.rows > 0) { (diff::render(change, has_run)) }
             @if let Some(impact) = &entry.preview { (cautions(entry, impact)) (answers(visitor, entry, impact)) }
             @else if matches!(entry.state, WriteState::Applied | WriteState::Unknown) {
                 footer {
@@ -171,7 +172,7 @@ fn answers(visitor: &Visitor, entry: &LedgerEntry, impact: &Impact) -> Markup {
                 }
                 form.decline method="post" action=(action("decline")) {
                     (csrf(&visitor.csrf))
-                    input name="reason" maxlength="2000" aria-label="Why you decline" placeholder="Reason, which the agent gets" autocomplete="off";
+                    input name="reason" maxlength="2000" aria-label="Why you decline" placeholder="Tell the agent why" autocomplete="off";
                     button { "Decline" }
                 }
             }

@@ -9,7 +9,7 @@ use super::layout::{rows, visible};
 /// In a longer text the part that differs is marked.
 const SHORT_TEXT: usize = 24;
 
-pub fn render(change: &Change) -> Markup {
+pub fn render(change: &Change, has_run: bool) -> Markup {
     let done = match change.action {
         ChangeAction::Insert => "inserted",
         ChangeAction::Update => "updated",
@@ -22,7 +22,9 @@ pub fn render(change: &Change) -> Markup {
     };
     let heading = html! {
         @if let Some(step) = change.step { span.muted { "Step " (step) " · " } }
-        code { (visible(&change.table)) } " " span.(done) { (rows(change.rows)) " " (done) } span.muted { (cause) }
+        code { (visible(&change.table)) } " " span.(done) { (rows(change.rows)) " "
+            @if has_run { (done) } @else { "to " (change.action.as_str()) }
+        } span.muted { (cause) }
     };
     let unshown = change.rows.saturating_sub(change.sample.len() as u64);
     html! {

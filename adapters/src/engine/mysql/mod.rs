@@ -132,6 +132,16 @@ async fn time_out(lease: &mut Lease<Link>, limit: Duration) -> Error {
     if is_stopped { timed_out(limit).with_sqlstate("70100") } else { unanswered(limit) }
 }
 
+/// MariaDB pastes a condition into its plan as SQL, one to a line: `"attached_condition": ""t"."name" = 'it\'s'"`.
+fn with_escapes(plan: &str) -> String {
+    let mend = |line: &str| {
+        let (key, rest) = line.split_once("\": \"")?;
+        let (text, comma) = rest.rsplit_once('"')?;
+        Some(format!("{key}\": {}{comma}", Json::from(text)))
+    };
+    plan.lines().map(|line| mend(line).unwrap_or_else(|| line.to_owned())).collect()
+}
+
 /// The numbers under any of `keys`, at any depth of a plan.
 fn numbers(plan: &Json, keys: &[&str], found: &mut Vec<f64>) {
     match plan {
@@ -183,9 +193,8 @@ impl Engine for Mysql {
             .read(Read { statement: Statement::Sql(&format!("EXPLAIN FORMAT=JSON {text}"), params), ..read })
             .await?;
         let text = rows.get(0).map_or("", |row| row.text(0));
-        // MariaDB prints a quote in a condition with an escape that JSON lacks.
         let plan: Json = serde_json::from_str(text)
-            .or_else(|_| serde_json::from_str(&text.replace("\\'", "'")))
+            .or_else(|_| serde_json::from_str(&with_escapes(text)))
             .map_err(|error| Error::new(ErrorCode::Database, format!("the plan cannot be read: {error}")))?;
         let cost = cost(&plan);
         Ok((plan, Some(cost)))

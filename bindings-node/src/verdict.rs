@@ -43,8 +43,8 @@ pub fn brief(verdict: &Verdict, dialect: Dialect, extras: Extras) -> String {
         return whole(verdict, extras);
     };
     let plus_one = if verdict.limited { verdict.query_plus_one() } else { None };
-    let tables = (dialect != Dialect::Postgres).then(|| sandal_bridge::to_json(&verdict.tables()));
     let fingerprint = if extras == Extras::Now { verdict.fingerprint() } else { "" };
-    [&limit.to_string(), query, plus_one.as_deref().unwrap_or(""), tables.as_deref().unwrap_or(""), fingerprint]
-        .join("\0")
+    let limit = limit.to_string();
+    let fields = [&limit, query, plus_one.as_deref().unwrap_or(""), fingerprint];
+    fields.into_iter().chain(verdict.tables().iter().map(String::as_str)).collect::<Vec<_>>().join("\0")
 }

@@ -1,16 +1,16 @@
 import assert from 'node:assert/strict'
-import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { test } from 'node:test'
 
 import { MockLanguageModelV3 } from 'ai/test'
 
 import { answer } from '../examples/vercel-ai.mjs'
-import { folder, open, root, run, shop } from './support.mjs'
+import { built, folder, open, root, run, shop } from './support.mjs'
 
-test('the manual', async (t) => {
+test('the manual', (t) => {
   const [cwd, manual] = [folder(t), readFileSync(join(root, 'docs/node.md'), 'utf8')]
-  copyFileSync((await shop(t, 'sqlite')).replace(/^sqlite:/, ''), join(cwd, 'shop.db'))
+  assert.equal(run(t, join(built, 'sandal-db'), ['demo'], { cwd }).status, 0)
   mkdirSync(join(cwd, 'node_modules'))
   symlinkSync(root, join(cwd, 'node_modules/sandal-db'))
   writeFileSync(join(cwd, 'policy.toml'), manual.match(/```toml\n(.*?)```/s)[1])

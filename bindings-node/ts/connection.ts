@@ -5,7 +5,7 @@ import { ConfigError, attempt, badArgument, typeOf } from './errors.js'
 import type { AuditRecord, DatabaseRequest, Dialect, LedgerEntry, Policy } from './generated.js'
 import type { WriteCall, WriteOptions, WriteState } from './generated.js'
 import { Guard } from './guard.js'
-import { type Handle, type NativeGuard, type Session, native, sqliteProcess } from './native.js'
+import { type Handle, type Session, native, sqliteProcess } from './native.js'
 import { type Params, type Query, isPlain, statement, toJson } from './params.js'
 import { Preview } from './preview.js'
 import { type Reply, send } from './request.js'
@@ -128,7 +128,7 @@ export class Connection {
   /** Runs a read, bounded in rows, bytes and time. Rejects with `BlockedError` if the guard refuses it. */
   async query<R = Row>(query: Query, params: Params = [], options?: CallOptions): Promise<QueryResult<R>> {
     const reply = await this.#send({ query: statement(this.dialect, query, params) }, options)
-    return Object.assign(reply.rows, { verdict: this.#verdict(reply) }) as QueryResult<R>
+    return Object.assign(reply.rows, { verdict: new Verdict(reply.verdict) }) as QueryResult<R>
   }
 
   /**
@@ -137,12 +137,12 @@ export class Connection {
    */
   async stream<R = Row>(query: Query, params: Params = [], options?: CallOptions): Promise<RowStream<R>> {
     const reply = await this.#send({ stream: statement(this.dialect, query, params) }, options)
-    return new RowStream(this.#session, reply, this.#verdict(reply), options?.signal)
+    return new RowStream(this.#session, reply, new Verdict(reply.verdict), options?.signal)
   }
 
   /** The verdict of a guard that knows this database's functions and views. Nothing runs. */
   async check(query: Query, options?: CallOptions): Promise<Verdict> {
-    return this.#verdict(await this.#send({ check: statement(this.dialect, query, []) }, options))
+    return new Verdict((await this.#send({ check: statement(this.dialect, query, []) }, options)).verdict)
   }
 
   /** The plan and cost of a read or a change to rows. Nothing runs. */
@@ -287,10 +287,6 @@ export class Connection {
   #write(write: WriteCall, signal?: AbortSignal, handle?: Handle): Promise<Reply> {
     return send(this.#session, { write }, signal, handle)
   }
-
-  #verdict(reply: Reply): Verdict {
-    return new Verdict(reply.verdict, ({ query }) => namer(this.dialect).whole(`${query}`, undefined, true))
-  }
 }
 
 /** A misspelt `idempotencyKey` or `signal` must not be dropped in silence. */
@@ -306,16 +302,6 @@ function signalOf(options: CallOptions | undefined, ...others: string[]): AbortS
 function previewOptions(options: PreviewOptions | undefined): [AbortSignal | undefined, WriteOptions] {
   const signal = signalOf(options, 'rehearse', 'noUndo', 'reason')
   return [signal, { rehearse: options?.rehearse, no_undo: options?.noUndo, reason: options?.reason }]
-}
-
-const namers = new Map<Dialect, NativeGuard>()
-
-/** A guard that only lists the tables of a plain read, which needed no parse tree when it ran. */
-function namer(dialect: Dialect): NativeGuard {
-  const policy = () => policyJson({ limits: { maxQueryBytes: 2 ** 30 } }, {})
-  const guard = namers.get(dialect) ?? new native.Guard(dialect, policy(), '{}')
-  namers.set(dialect, guard)
-  return guard
 }
 
 function outcome<R>({ details, verdict, rows }: Reply): Outcome<R> {

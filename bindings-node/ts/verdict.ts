@@ -5,7 +5,7 @@ import { inspect } from 'node:util'
 import type { Decision, DryRun, Finding, Tier, VerdictJson } from './generated.js'
 
 /** A plain read, as `src/verdict.rs` sends it. What is empty does not apply, or was left for later. */
-type Brief = [rowLimit: string, query: string, queryPlusOne: string, tables: string, fingerprint: string]
+type Brief = [rowLimit: string, query: string, queryPlusOne: string, fingerprint: string, ...tables: string[]]
 
 /** Any other verdict. The last two are null if they were left for later. */
 type Sent = [
@@ -53,14 +53,13 @@ export class Verdict {
   /** What the guard noticed, the gravest first. */
   readonly findings: Finding[] = []
 
-  /** The names, or their JSON until they are read. */
-  #tables: string[] | string
+  readonly #tables: string[]
   #fingerprint: string | null
   #text: string | null = 'allowed (read)'
-  readonly #complete: ((verdict: Verdict) => string) | undefined
+  readonly #complete: (() => string) | undefined
 
   /** @internal `complete` gives the whole verdict, if `encoded` leaves anything for later. */
-  constructor(encoded: string, complete?: (verdict: Verdict) => string) {
+  constructor(encoded: string, complete?: () => string) {
     this.#complete = complete
     if (!encoded.startsWith('[')) {
       const brief = encoded.split('\0') as Brief
@@ -68,8 +67,8 @@ export class Verdict {
       this.query = brief[1]
       this.limited = brief[2] !== ''
       this.queryPlusOne = brief[2] || brief[1]
-      this.#tables = brief[3]
-      this.#fingerprint = brief[4]
+      this.#fingerprint = brief[3]
+      this.#tables = brief.slice(4)
       return
     }
     ;[
@@ -93,8 +92,6 @@ export class Verdict {
 
   /** The tables and collections that it names, each once. */
   get tables(): string[] {
-    if (this.#tables === '') this.#fillIn()
-    if (typeof this.#tables === 'string') this.#tables = JSON.parse(this.#tables) as string[]
     return this.#tables
   }
 
@@ -136,8 +133,7 @@ export class Verdict {
 
   #fillIn(): void {
     if (!this.#complete) return
-    const whole = new Verdict(this.#complete(this))
-    this.#tables ||= whole.#tables
+    const whole = new Verdict(this.#complete())
     this.#fingerprint ||= whole.#fingerprint
     this.#text ??= whole.#text
   }

@@ -1,7 +1,6 @@
 import doctest
 import re
 import runpy
-import shutil
 import subprocess
 import sys
 
@@ -12,14 +11,15 @@ from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
-from support import ROOT
+from support import BUILT, ROOT, bare_environment
 
 EXAMPLES = ROOT / "bindings-python/examples"
 CONFIG = {"configurable": {"thread_id": "1"}}
 
 
-def test_the_manual(fresh, tmp_path, monkeypatch):
-    shutil.copy(fresh("sqlite").removeprefix("sqlite:"), tmp_path / "shop.db")
+def test_the_manual(tmp_path, monkeypatch):
+    demo = [BUILT / "sandal-db", "demo"]
+    subprocess.run(demo, cwd=tmp_path, env=bare_environment(tmp_path), input=b"", capture_output=True, check=True)
     monkeypatch.chdir(tmp_path)
     manual = (ROOT / "docs/python.md").read_text(encoding="utf-8")
     assert "```python" not in manual, "only `pycon` blocks are run"

@@ -1,7 +1,5 @@
 """The DB-API connection and the SQLAlchemy dialects, under pandas and LangChain."""
 
-from decimal import Decimal
-
 import pandas
 import pytest
 import sandal_db.sqlalchemy
@@ -94,13 +92,13 @@ def test_sqlalchemy_reflects_and_reads_what_the_policy_opens(dialect, shared):
         assert list(users.primary_key) == [users.c.id]
         assert orders.c.user_id.references(users.c.id) or dialect != "postgres"
         query = (
-            sqlalchemy.select(users, orders.c.total)
+            sqlalchemy.select(users, orders.c.status.label("state"))
             .join(orders, orders.c.user_id == users.c.id)
             .where(users.c.email.like("user%@%"))
         )
         rows = connection.execute(query.where(orders.c.id.in_([1, 2])).order_by(orders.c.id).limit(5)).all()
-        expected = db.query("SELECT total FROM orders WHERE id <= 2 ORDER BY id").rows
-        assert [Decimal(str(row.total)) for row in rows] == [Decimal(str(total)) for (total,) in expected]
+        expected = db.query("SELECT status FROM orders WHERE id <= 2 ORDER BY id").rows
+        assert [(row.state,) for row in rows] == expected
         assert len(pandas.read_sql(sqlalchemy.select(orders).limit(3), connection)) == 3
         with pytest.raises(sqlalchemy.exc.ProgrammingError, match="blocked"):
             connection.execute(sqlalchemy.text("SELECT external_id FROM users WHERE id = :id"), {"id": 1})

@@ -113,6 +113,16 @@ impl ChangeSet {
         self.not_undoable.get_or_insert_with(|| since.into());
     }
 
+    /// Takes over the marks of the rows that were `predicted`, for each change that was measured to have no others.
+    pub fn keep_marks(&mut self, predicted: Self) {
+        for listed in predicted.changes {
+            let alike = self.changes.iter_mut().find(|change| change.is_like(&listed) && change.rows <= listed.rows);
+            if let Some(measured) = alike {
+                measured.marks = listed.marks;
+            }
+        }
+    }
+
     /// The rows of those changes that pass a test.
     pub fn rows(&self, test: impl Fn(&TableChange) -> bool) -> u64 {
         self.changes.iter().filter(|change| test(change)).map(|change| change.rows).sum()

@@ -135,6 +135,11 @@ pub(crate) trait Session: Send {
         Ok(())
     }
 
+    /// Until the transaction ends, has the server take back as it is any value that it once stored.
+    async fn accept_stored_values(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     async fn commit(self: Box<Self>) -> Result<()>;
 
     async fn rollback(self: Box<Self>);

@@ -87,6 +87,11 @@ impl Database {
         record.must_ask |= !cautions.is_empty();
         impact.notes = distinct(cautions.iter().chain(sets.iter().flat_map(|set| &set.notes)));
 
+        if steps.iter().filter(|step| step.has_rows()).count() > 1 && !impact.rehearsed {
+            let note = "each step is shown as if the earlier ones had not run; a rehearsal runs them in order";
+            impact.notes.push(note.into());
+        }
+
         if has_rows {
             let obstacle = self.undo_obstacle(&record, planned, &sets, &impact).await?;
             impact.undoable = obstacle.is_none();

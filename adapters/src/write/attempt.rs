@@ -210,9 +210,11 @@ impl<'a> Attempt<'a> {
                     None => changes.push(unlike),
                 }
             }
-            applied.changes.notes.push("triggers leave some rows unlike the record, as shown under them".into());
+            applied.changes.notes.push("a trigger or the server leaves some rows unlike the record, as shown".into());
         }
-        self.seen.pop();
+        if let (Some(predicted), true) = (self.seen.pop(), self.is_rehearsal) {
+            applied.changes.keep_marks(predicted);
+        }
         self.seen.push(applied.changes);
         if is_lasting {
             return Ok(false);
@@ -222,7 +224,7 @@ impl<'a> Attempt<'a> {
         }
         self.is_unlike = is_unlike;
         if is_unlike && !self.is_rehearsal {
-            return Err(Error::stale("triggers would leave some rows unlike the record".into()));
+            return Err(Error::stale("a trigger or the server would leave some rows unlike the record".into()));
         }
         self.bounds.hold(&self.seen)?;
         self.keep_promise().map(|()| false)

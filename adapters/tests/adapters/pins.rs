@@ -9,6 +9,7 @@ on!([Postgres, Postgres12, Mysql, Mariadb, Sqlite]: a_preview_shows_each_change,
 on!([Postgres, Pgbouncer, Mysql, Mariadb, Sqlite]: an_approval_holds_for_the_previewed_rows);
 on!([Postgres, Mysql, Mariadb, Sqlite]: triggers_have_an_allowance_and_no_dead_end, steps_apply_together_or_not_at_all);
 on!([Postgres, Mysql, Sqlite]: too_many_rows_to_pin_are_counted, writers_of_one_row_all_succeed);
+on!([Postgres, Mysql, Sqlite]: a_rehearsed_preview_is_pinned_too);
 on!([Postgres, Mysql]: steps_with_ddl_say_what_stands);
 on!([Sqlite]: a_script_may_have_its_own_transaction, unasked_writes_are_bounded);
 
@@ -90,6 +91,22 @@ async fn an_approval_holds_for_the_previewed_rows(engine: Engine) {
     let error = db.execute(delete, ana()).await.unwrap_err();
     assert_eq!(error.code(), ErrorCode::StalePreview, "{error}");
     assert_eq!(db.execute(error.preview().unwrap().clone(), ana()).await.unwrap().affected, Some(1));
+}
+
+async fn a_rehearsed_preview_is_pinned_too(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute("CREATE TABLE jobs (id int PRIMARY KEY, tries int); INSERT INTO jobs VALUES (1, 0), (2, 0), (9, 0)");
+    let db = writable(&fresh).await;
+    let rehearsed =
+        async || db.rehearse(&db.preview("UPDATE jobs SET tries = 1 WHERE id < 5", &[]).await.unwrap()).await.unwrap();
+    let preview = rehearsed().await;
+    assert!(preview.pinned && preview.rehearsed);
+    fresh.execute("UPDATE jobs SET tries = 7 WHERE id = 1");
+    assert_eq!(db.execute(preview, ana()).await.unwrap_err().code(), ErrorCode::StalePreview);
+
+    let preview = rehearsed().await;
+    fresh.execute("INSERT INTO jobs VALUES (3, 0)");
+    assert_eq!(db.execute(preview, ana()).await.unwrap().left_out, 1);
 }
 
 async fn triggers_have_an_allowance_and_no_dead_end(engine: Engine) {

@@ -7,6 +7,7 @@ use crate::support::*;
 on!([Postgres, Postgres12, Mysql, Mariadb, Sqlite]: awkward_values_come_back_exactly);
 on!([Postgres, Mysql, Mariadb, Sqlite]: later_work_is_never_destroyed, a_counter_does_not_count_twice);
 on!([Postgres, Mysql, Sqlite]: closed_values_are_masked_and_sealed, a_tenant_reaches_only_its_own_rows);
+on!([Mysql, Mariadb]: a_zero_key_and_a_zero_date_come_back, a_join_may_delete_what_its_cascade_does);
 on!([Sqlite]: a_preview_says_when_there_is_no_undo);
 
 async fn undo(db: &Database, outcome: &Outcome) -> sandal_adapters::Result<Outcome> {
@@ -58,6 +59,38 @@ async fn awkward_values_come_back_exactly(engine: Engine) {
         assert_eq!(fresh.rows(exact), after);
         undo(&db, &redone).await.unwrap();
     }
+}
+
+async fn a_zero_key_and_a_zero_date_come_back(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "SET SESSION sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES';
+         CREATE TABLE legacy (id int AUTO_INCREMENT PRIMARY KEY, born date);
+         INSERT INTO legacy VALUES (0, '0000-00-00'), (5, '2020-02-31')",
+    );
+    let (exact, mode) = ("SELECT id, concat(born) FROM legacy ORDER BY id", "SELECT @@session.sql_mode");
+    let (db, before) = (writable(&fresh).await, fresh.rows(exact));
+    let usual = db.query(mode, &[]).await.unwrap().rows;
+    let deleted =
+        db.execute(db.preview("DELETE FROM legacy WHERE id < 9", &[]).await.unwrap(), ana().phrase("DELETE ALL"));
+    undo(&db, &deleted.await.unwrap()).await.unwrap();
+    assert_eq!(fresh.rows(exact), before);
+    assert_eq!(db.query(mode, &[]).await.unwrap().rows.get(0).unwrap().get(0), usual.get(0).unwrap().get(0));
+}
+
+async fn a_join_may_delete_what_its_cascade_does(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1), (2);
+         CREATE TABLE o (id int PRIMARY KEY, u int, FOREIGN KEY (u) REFERENCES u (id) ON DELETE CASCADE);
+         INSERT INTO o VALUES (1, 1), (2, 2)",
+    );
+    let (db, before) = (writable(&fresh).await, fresh.rows("SELECT * FROM o ORDER BY id"));
+    let preview = db.preview("DELETE u, o FROM u JOIN o ON o.u = u.id WHERE u.id = 1", &[]).await.unwrap();
+    let deleted = db.execute(preview, ana()).await.unwrap();
+    assert_eq!(fresh.rows("SELECT * FROM o").len(), 1);
+    undo(&db, &deleted).await.unwrap();
+    assert_eq!(fresh.rows("SELECT * FROM o ORDER BY id"), before);
 }
 
 async fn later_work_is_never_destroyed(engine: Engine) {

@@ -22,6 +22,9 @@ const CASCADES_HANDLED: &str = "SELECT 1 FROM DUAL WHERE NOT @@innodb_native_for
 const VALUE_WAS_CUT: [&str; 11] =
     ["1048", "1260", "1263", "1264", "1265", "1292", "1300", "1301", "1366", "1406", "1931"];
 
+/// The modes that refuse or change a value which a table can hold: `INSERT INTO t VALUES ('0000-00-00', '')`.
+const UNFORGIVING_MODES: [&str; 4] = ["NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "EMPTY_STRING_IS_NULL"];
+
 pub(super) struct Transaction<'a> {
     engine: &'a Mysql,
     lease: Lease<Link>,
@@ -29,6 +32,8 @@ pub(super) struct Transaction<'a> {
     measures_cascades: bool,
     /// It has switched `foreign_key_checks` off.
     skips_keys: bool,
+    /// The `sql_mode` to go back to, if it has set another.
+    usual_modes: Option<String>,
     /// What the counters showed when the measuring started, while a change to rows is measured.
     watched: Option<Counts>,
 }
@@ -50,7 +55,15 @@ impl<'a> Transaction<'a> {
             match within(engine.settings.timeout, link.list(&format!("{handled}; {silence}; {start}"))).await {
                 Ok(listings) => {
                     let measures_cascades = listings.iter().any(|listing| !listing.is_empty());
-                    return Ok(Self { engine, lease, mode, measures_cascades, skips_keys: false, watched: None });
+                    return Ok(Self {
+                        engine,
+                        lease,
+                        mode,
+                        measures_cascades,
+                        skips_keys: false,
+                        usual_modes: None,
+                        watched: None,
+                    });
                 }
                 Err(error) if lease.was_stale(&error) => {}
                 Err(error) => return Err(error),
@@ -93,7 +106,8 @@ impl<'a> Transaction<'a> {
         let link = self.lease.connection()?;
         let ended = if is_transaction && !link.busy {
             let keys = if self.skips_keys { ", foreign_key_checks = @@global.foreign_key_checks" } else { "" };
-            let command = format!("SET SESSION wait_timeout = @@global.wait_timeout{keys}; {command}");
+            let modes = self.usual_modes.as_ref().map_or_else(String::new, |modes| format!(", sql_mode = '{modes}'"));
+            let command = format!("SET SESSION wait_timeout = @@global.wait_timeout{keys}{modes}; {command}");
             within(self.engine.settings.timeout, link.list(&command)).await.map(drop)
         } else {
             Ok(())
@@ -209,6 +223,16 @@ impl Session for Transaction<'_> {
         let checks = if is_put_off { "0" } else { "@@global.foreign_key_checks" };
         self.skips_keys |= is_put_off;
         self.list(&format!("SET SESSION foreign_key_checks = {checks}")).await.map(drop)
+    }
+
+    async fn accept_stored_values(&mut self) -> Result<()> {
+        let listings = self.list("SELECT @@session.sql_mode").await?;
+        let usual = self.usual_modes.get_or_insert_with(|| listings.into_iter().flatten().flatten().collect());
+        let kept = usual.split(',').filter(|mode| !mode.is_empty() && !UNFORGIVING_MODES.contains(mode));
+        // Otherwise `INSERT INTO t (id) VALUES (0)` takes the next AUTO_INCREMENT number.
+        let modes: Vec<_> = kept.chain(["NO_AUTO_VALUE_ON_ZERO", "ALLOW_INVALID_DATES"]).collect();
+        let command = format!("SET SESSION sql_mode = '{}'", modes.join(","));
+        self.list(&command).await.map(drop)
     }
 
     async fn commit(mut self: Box<Self>) -> Result<()> {

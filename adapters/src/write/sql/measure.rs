@@ -219,6 +219,10 @@ impl SqlWriter<'_> {
             // MariaDB counts a row of a partitioned table twice, which must not pass for a trigger that we missed.
             let repeats = match (measures_cascades, set.may_trigger) {
                 (false, false) => repeats + foreseen.overwritten(),
+                // `DELETE u, o FROM u JOIN o` counts a row of `o` again after a cascade has taken it.
+                (true, false) if writes.len() > 1 && !self.trace.cascades_are_unknown => {
+                    repeats + counts_of(set, |change| change.cause == Cause::Statement).deleted
+                }
                 _ => repeats,
             };
             let mut more = beyond(counts.minus(self.noise), foreseen, repeats);

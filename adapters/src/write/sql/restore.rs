@@ -31,6 +31,7 @@ struct Update<'r> {
 
 impl SqlWriter<'_> {
     pub(super) async fn restore(&mut self) -> Result<Ran> {
+        self.session.accept_stored_values().await?;
         let order = self.parents_first();
         // A row that goes may hold a unique value that another takes back, so it goes first if it can.
         let deletes_last = self.trace.deletes_last;

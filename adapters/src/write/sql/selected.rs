@@ -97,8 +97,13 @@ impl<'a> SqlWriter<'a> {
         } else if dialect == Dialect::Mysql && !rolls_back(target.table) && subject.verdict.capped_query(0).is_none() {
             set.add_gap("this engine cannot hold it to one", false);
         }
-        if write.replaces && dialect == Dialect::Sqlite {
+        let (table, assigned) = (target.table, target.assigned(write));
+        let may_conflict = table.unique_keys().any(|key| may_change(table, &assigned, key));
+        if dialect == Dialect::Sqlite && (write.replaces || (table.replaces_on_conflict && may_conflict)) {
             self.trace.set.notes.push("it also deletes any row that it comes to conflict with".into());
+        }
+        if table.has_row_security && is_preview {
+            self.trace.set.notes.push("row-level security may leave some of these rows alone".into());
         }
         Ok(())
     }

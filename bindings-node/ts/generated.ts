@@ -247,7 +247,7 @@ export interface LedgerEntry {
   state: WriteState
   /** Its state is `unknown` only because it has not had the time to end. */
   running: boolean
-  /** Its database, with no password. */
+  /** Its database, with no login. */
   target: string
   /** Its statements. Once it is answered, they have no values or comments. */
   query: string
@@ -538,15 +538,19 @@ export interface Decisions {
 /** A query language. */
 export type Dialect = 'postgres' | 'mysql' | 'sqlite' | 'mongodb'
 
-/** A write that an operator wrote. It runs even while free-form writes are blocked. */
+/** A read or a write that an operator wrote. It runs even while free-form writes are blocked. */
 export interface DomainTool {
   /** What it does, for the model. */
   description: string
-  /** One insert, or one filtered update or delete. SQL names an argument as `:name`, and MongoDB as `{"$param": "name"}`. */
-  statement: string
-  /** How many rows it must change. Any other number rolls it back. */
-  rows: RowRange
-  /** Whether a person must approve each call. True unless set. */
+  /** One read, one insert, or one filtered update or delete. SQL names an argument as `:name`, and MongoDB as `{"$param": "name"}`. It is empty if the tool has `steps`. */
+  statement?: string
+  /** Several writes in place of `statement`, which run in order, all or none. */
+  steps?: ReadonlyArray<string>
+  /** How many rows it must change, in all. Any other number rolls it back. A read has none. */
+  rows?: RowRange
+  /** It may use denied and masked columns in its filter and assignments. Its results are masked all the same. */
+  trusted?: boolean
+  /** Whether a person must approve each call of a write. True unless set. */
   approval?: boolean
   /** The engine that the statement is for. If unset, it must be sound on at least one. */
   dialect?: Dialect

@@ -239,7 +239,7 @@ class LedgerEntry:
     running: bool
     """Its state is `unknown` only because it has not had the time to end."""
     target: str
-    """Its database, with no password."""
+    """Its database, with no login."""
     query: str
     """Its statements. Once it is answered, they have no values or comments."""
     params: list[Any]
@@ -512,15 +512,19 @@ class Decisions(TypedDict, total=False):
 
 
 class DomainTool(TypedDict, total=False):
-    """A write that an operator wrote. It runs even while free-form writes are blocked."""
+    """A read or a write that an operator wrote. It runs even while free-form writes are blocked."""
     description: str
     """What it does, for the model."""
     statement: str
-    """One insert, or one filtered update or delete. SQL names an argument as `:name`, and MongoDB as `{"$param": "name"}`."""
+    """One read, one insert, or one filtered update or delete. SQL names an argument as `:name`, and MongoDB as `{"$param": "name"}`. It is empty if the tool has `steps`."""
+    steps: Collection[str]
+    """Several writes in place of `statement`, which run in order, all or none."""
     rows: RowRange
-    """How many rows it must change. Any other number rolls it back."""
+    """How many rows it must change, in all. Any other number rolls it back. A read has none."""
+    trusted: bool
+    """It may use denied and masked columns in its filter and assignments. Its results are masked all the same."""
     approval: bool
-    """Whether a person must approve each call. True unless set."""
+    """Whether a person must approve each call of a write. True unless set."""
     dialect: Dialect
     """The engine that the statement is for. If unset, it must be sound on at least one."""
     arguments: Mapping[str, ToolArgument]

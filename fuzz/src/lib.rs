@@ -5,7 +5,7 @@ mod authorizer;
 mod verdicts;
 
 use sandal_adapters::{mask_url, without_password};
-use sandal_core::{Decision, Dialect, Guard, Policy};
+use sandal_core::{Catalog, Decision, Dialect, Guard, Policy};
 
 /// Any text as PostgreSQL.
 pub fn postgres(text: &str) {
@@ -47,6 +47,14 @@ pub fn policy(text: &str) {
     assert_eq!(guard.check("SELECT 1; SELECT 2").decision, Decision::Block);
     if let Some(rows) = guard.check("SELECT id FROM users").row_limit {
         assert!(rows <= guard.policy().limits.max_rows, "{rows} rows are more than the policy's most");
+    }
+}
+
+/// Any text as a saved catalog: it is refused with a reason, or a guard can judge each of its tables.
+pub fn catalog(text: &str) {
+    match Catalog::from_json(text, Dialect::Postgres) {
+        Ok(catalog) => verdicts::hold_with_catalog(&catalog),
+        Err(error) => assert!(!error.to_string().is_empty(), "an error without a message"),
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use sandal_core::{Caller, Catalog, Decision, Dialect, Guard, Inputs, Policy, Rule, Tier, Verdict};
 
+const TENANT: &str = "the-tenant-of-the-fuzzer";
 const POLICIES: [&str; 3] = [
     "mode = 'read-write'",
     "mode = 'read-write'\naccess = { deny_tables = ['order_items'], deny_columns = ['users.email'] }",
@@ -27,6 +28,21 @@ pub fn hold(dialect: Dialect, text: &str) -> Verdict {
     plain
 }
 
+/// Reads each table of a catalog under every kind of data rule.
+pub fn hold_with_catalog(catalog: &Catalog) {
+    let guard = under_data_rules(catalog);
+    for table in &catalog.tables {
+        let query = format!("SELECT * FROM {}", guard.quote(&table.name.name));
+        is_well_formed(&check(&guard, &query), &query);
+    }
+}
+
+fn under_data_rules(catalog: &Catalog) -> Guard {
+    let policy = Policy::from_toml(include_str!("../../tests/cases/catalog.toml")).expect("the policy is valid");
+    let caller = Caller { tenant: Some(TENANT.to_owned()), ..Caller::default() };
+    Guard::new(catalog.dialect, policy).connected(catalog).for_caller(caller)
+}
+
 fn splits_soundly(guard: &Guard, text: &str, verdict: &Verdict) {
     let pieces = guard.split(text);
     assert!(pieces.iter().all(|piece| text.get(piece.span.start..piece.span.end).is_some()), "{pieces:?}");
@@ -36,15 +52,10 @@ fn splits_soundly(guard: &Guard, text: &str, verdict: &Verdict) {
 
 /// Under a catalog and every kind of data rule, what may run parses, and has a filter for each tenant table it names.
 fn filters_by_tenant(plain: &Guard, text: &str) {
-    const TENANT: &str = "the-tenant-of-the-fuzzer";
     static GUARDS: LazyLock<[Guard; 4]> = LazyLock::new(|| {
-        let policy = Policy::from_toml(include_str!("../../tests/cases/catalog.toml")).expect("the policy is valid");
         let catalog = Catalog::from_json(include_str!("../../tests/cases/catalog.json"), Dialect::Postgres);
         let catalog = catalog.expect("the catalog is valid");
-        Dialect::ALL.map(|dialect| {
-            let guard = Guard::new(dialect, policy.clone()).connected(&Catalog { dialect, ..catalog.clone() });
-            guard.for_caller(Caller { tenant: Some(TENANT.to_owned()), ..Caller::default() })
-        })
+        Dialect::ALL.map(|dialect| under_data_rules(&Catalog { dialect, ..catalog.clone() }))
     });
     let guard = GUARDS.iter().find(|guard| guard.dialect() == plain.dialect()).expect("each dialect has a guard");
     let verdict = check(guard, text);

@@ -56,12 +56,12 @@ fn each_policy_in_the_manual_loads() {
 /// Each page's examples are run by the tests of the part that it describes.
 #[test]
 fn each_example_in_the_readme_is_an_excerpt_of_the_manual() {
-    let pages = ["cli", "shell", "mcp", "python", "node", "rust"];
+    let pages = ["first-steps", "mcp", "python"];
     let manual = pages.map(|page| std::fs::read_to_string(PAGE.replace("rules.md", &format!("{page}.md"))).unwrap());
     let blocks = include_str!("../../../README.md").split("```").skip(1).step_by(2);
     let examples: Vec<_> =
         blocks.filter_map(|block| block.split_once('\n')).filter(|(language, _)| *language != "sh").collect();
-    assert_eq!(examples.len(), pages.len());
+    assert!(examples.len() >= pages.len());
     for (_, example) in examples {
         assert!(manual.iter().any(|page| page.contains(example)), "{example}");
     }

@@ -24,8 +24,6 @@ mod masks;
 mod names;
 mod tenants;
 
-use std::cell::Cell;
-
 use bson::doc;
 use proptest::prelude::{TestCaseError, any};
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
@@ -80,23 +78,21 @@ fn catalog(database: &Database) -> Catalog {
     tokio::runtime::Runtime::new().unwrap().block_on(read).unwrap()
 }
 
-/// Holds statements from `start` to a property, which says whether the statement put it to the test.
+/// Holds statements from `start` to a property, which says whether the statement put it to the test. Only those count.
 fn holds(engine: Engine, start: &str, property: impl Fn(&str) -> Result<bool, Fault>) {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse::<u32>().unwrap());
-    let (cases, rng_seed) = (setting("ORACLE_CASES", 300), RngSeed::Fixed(setting("ORACLE_SEED", 1).into()));
-    let mut runner = TestRunner::new(Config { cases, rng_seed, failure_persistence: None, ..Config::default() });
-    let (grammar, tested) = (Grammar::of(engine.dialect()), Cell::new(0));
-    let outcome = runner.run(&proptest::collection::vec(any::<u8>(), 0..200), |choices| {
+    let (cases, rng_seed) = (setting("ORACLE_CASES", 150), RngSeed::Fixed(setting("ORACLE_SEED", 1).into()));
+    let max_global_rejects = cases * 30;
+    let config = Config { cases, max_global_rejects, rng_seed, failure_persistence: None, ..Config::default() };
+    let grammar = Grammar::of(engine.dialect());
+    let outcome = TestRunner::new(config).run(&proptest::collection::vec(any::<u8>(), 0..200), |choices| {
         let applied = property(&grammar.generate(start, &choices)).map_err(TestCaseError::fail)?;
-        tested.set(tested.get() + u32::from(applied));
-        Ok(())
+        if applied { Ok(()) } else { Err(TestCaseError::reject("it did not put the property to the test")) }
     });
     if let Err(TestError::Fail(fault, choices)) = &outcome {
         panic!("{:?}\n    {fault}", grammar.generate(start, choices));
     }
     outcome.unwrap();
-    println!("{} `{start}`: {} of {cases} statements ran on the engine", engine.name(), tested.get());
-    assert!(tested.get() * 20 > cases, "too few statements put the property to the test");
 }
 
 /// Whatever the grammar's statements could change, in fewer queries than a digest takes.

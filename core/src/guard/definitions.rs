@@ -14,6 +14,7 @@ use crate::{
     catalog::{Coverage, Function, Shows, Table},
     judge::{Label, Masks, Protection, Refusal, Routine, Stored, TypeClass},
     rewrite::InlinedView,
+    rules::access::glob,
     rules::{Rules, access::TablePattern},
     text::{self, deeper},
 };
@@ -74,6 +75,7 @@ impl<'r> Definitions<'r> {
         }
         if rules.policy.restricts_data() {
             self.inherit(table, &mut protection);
+            self.follow_keys(table, &mut protection);
         }
         let by_pattern = |column: &crate::catalog::Column| {
             protection.by_pattern(name, &column.name, Some(TypeClass::of(rules.dialect, column)))
@@ -98,6 +100,18 @@ impl<'r> Definitions<'r> {
             protection.columns = columns;
         }
         protection
+    }
+
+    /// A foreign key holds the values of the columns that it points at, and so takes their rules.
+    fn follow_keys(&self, table: &Table, protection: &mut Protection) {
+        for key in &table.foreign_keys {
+            let mut parent = Protection::default();
+            parent.add_patterns(self.rules, self.masks, key.parent.schema.as_deref(), &key.parent.name);
+            for (column, target) in key.columns.iter().zip(&key.references) {
+                let governing = parent.patterns.iter().filter(|(pattern, _)| glob(pattern, target, true));
+                protection.patterns.extend(governing.map(|(_, mask)| (column.clone(), *mask)));
+            }
+        }
     }
 
     /// A table shows the rows of its partitions and children, and they the columns of their parents.

@@ -70,7 +70,7 @@ impl<'a> Judge<'_, 'a, '_> {
         }
     }
 
-    fn unknown_table(&self, name: &Name<'_>) -> Option<Finding> {
+    pub(super) fn unknown_table(&self, name: &Name<'_>) -> Option<Finding> {
         let lower = folded(name.name);
         let is_built_in = self.rules.dialect == crate::Dialect::Sqlite
             && (lower.starts_with("pragma_") || SQLITE_BUILT_IN.contains(&&*lower));

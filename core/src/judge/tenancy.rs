@@ -196,7 +196,9 @@ impl<'r> Judge<'_, '_, 'r> {
                 Ok(owner) => owner,
                 Err(finding) => {
                     if table.entry.is_some() || !leaves_unknown {
-                        self.report.refuse(Finding { span, ..*finding });
+                        let unknown = if table.entry.is_none() { self.unknown_table(name) } else { None };
+                        let meant = unknown.map(|it| it.hint).filter(|hint| hint != Rule::UnknownTable.hint());
+                        self.report.refuse(Finding { span, hint: meant.unwrap_or(finding.hint), ..*finding });
                     }
                     Owner::Shared
                 }

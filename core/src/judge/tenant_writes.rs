@@ -30,6 +30,20 @@ fn names_column(quirks: &Quirks, name: &str, table: &Table, column: &Column) -> 
     quirks.same(name, &column.name) || is_key && quirks.is_key_alias(name)
 }
 
+/// Whether a write could replace a row that no read finds beforehand. One can find only the rows that an insert meets
+/// on whole, plain columns: not those of `UPDATE OR REPLACE`, or of a key such as `lower(name)`.
+fn replaces_unseen(quirks: &Quirks, target: &Target<'_>, table: &Table, tenant: Option<&Column>) -> bool {
+    let is_shared = |keys: &[String]| tenant.is_none_or(|tenant| !keys.contains(&tenant.name));
+    let is_plain = |key: &String| table.columns.iter().any(|column| column.name == *key && column.generated.is_none());
+    let indexes = || table.indexes.iter().filter(|index| index.unique && is_shared(&index.keys));
+    let primary = Some(&table.primary_key).filter(|keys| is_shared(keys));
+    let keys = || indexes().flat_map(|index| &index.keys).chain(primary.into_iter().flatten());
+    let mut assigned = target.assignments.iter().flat_map(|assignment| assignment.columns);
+    indexes().any(|index| index.predicate.is_some())
+        || !keys().all(is_plain)
+        || assigned.any(|name| quirks.is_key_alias(name.name) || keys().any(|key| quirks.same(key, name.name)))
+}
+
 impl<'a> Judge<'_, 'a, '_> {
     pub(super) fn tenant_writes(&mut self) {
         for bound in &self.bound.changes {
@@ -74,6 +88,10 @@ impl<'a> Judge<'_, 'a, '_> {
                     self.other_tenant(&format!("it may give `{}` another value", column.name), &hint, &name.run);
                 }
             }
+        }
+        if (bound.change.replaces || table.replaces_on_conflict) && replaces_unseen(quirks, target, table, column) {
+            let hint = "delete the row that is in the way, and then write without REPLACE";
+            return self.other_tenant("it replaces rows by a key that all tenants share", hint, &name.run);
         }
         if !self.report.applies_masks() {
             self.without_connection(bound, target, table, column);

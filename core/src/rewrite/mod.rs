@@ -5,6 +5,7 @@ mod edits;
 mod fallible;
 mod join_counts;
 mod limit;
+mod outputs;
 mod reads;
 mod selection;
 mod stars;
@@ -68,6 +69,9 @@ impl<'r, 'a> Rewriter<'r, 'a> {
     pub fn statement(self, limits: Option<&Limits>) -> Result<Rewritten, Stop> {
         let tenants = Tenants::new(self);
         let mut edits = self.data_edits(tenants.as_ref())?;
+        if tenants.is_some() {
+            outputs::keep_names(self, &mut edits);
+        }
         let (writes, dry_run) = writes::plan(self, tenants.as_ref(), &edits);
         writes::finish(self, tenants.as_ref(), &mut edits);
         let row_limit = limits.map(|limits| limit::add(&mut edits, limits));
@@ -88,6 +92,7 @@ impl<'r, 'a> Rewriter<'r, 'a> {
         let tenants = Tenants::new(self);
         let mut edits = self.data_edits(tenants.as_ref())?;
         tenants::qualify_tables(self, &mut edits);
+        outputs::blank_closed(self, &mut edits);
         Ok(tenants::inlined(self, edits.apply().0, columns))
     }
 

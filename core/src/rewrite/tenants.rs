@@ -7,6 +7,7 @@ use super::{
     Rewriter,
     edits::{Content, Edits},
     fallible::Fallible,
+    outputs,
     tenant_sql::{TenantSql, barrier},
 };
 use crate::{
@@ -169,19 +170,7 @@ impl<'r, 'a> Tenants<'r, 'a> {
                 return;
             }
         }
-        // A star would not bring in `rowid`, `ctid` or an invisible column.
-        let is_hidden = |reference: &&&Reference<'_>| {
-            !reference.name.name.is_empty() && reference.origin.is_none_or(|origin| origin.column.is_hidden)
-        };
-        let mut hidden: Vec<_> = references
-            .iter()
-            .filter(is_hidden)
-            .map(|reference| rewriter.quote(&crate::name::folded(reference.name.name)))
-            .collect();
-        hidden.sort();
-        hidden.dedup();
-        let hidden: String = hidden.iter().map(|name| format!(", {alias}.{name} AS {name}")).collect();
-        edits.before(run.start, format!("(SELECT {alias}.*{hidden} FROM "));
+        edits.before(run.start, format!("(SELECT {} FROM ", outputs::of_subquery(rewriter, table, references)));
         edits.after(run.end, format!(" WHERE {}", condition.as_deref().unwrap_or("1 = 1")));
         if self.needs_barrier {
             // The barrier would keep the caller's own keys from their indexes too.

@@ -1,6 +1,6 @@
 //! A guard that knows a small shop's catalog: its hints, warnings, masks and tenants.
 
-use sandal_core::{Caller, Catalog, Decision, Dialect, Guard, Output, Rule};
+use sandal_core::{Caller, Catalog, Decision, Dialect, Guard, Output, Rule, catalog::Index};
 
 use crate::{SQL, guard, rules};
 
@@ -86,6 +86,48 @@ fn a_masked_value_takes_no_other_way_out() {
             assert!(rules(&guard.check(query)).contains(&Rule::MaskedUse), "{}: {query}", guard.dialect());
         }
     }
+}
+
+#[test]
+fn a_foreign_key_takes_the_mask_of_what_it_points_at() {
+    let guard = guard(Dialect::Postgres, "access.masks = { 'users.id' = 'token' }");
+    let guard = guard.connected(&catalog(Dialect::Postgres));
+    for query in ["SELECT user_id FROM orders", "SELECT u.id FROM users u JOIN orders o ON o.user_id = u.id"] {
+        assert_eq!(guard.check(query).plan().masks.len(), 1, "{query}");
+    }
+}
+
+#[test]
+fn a_filtered_table_or_view_names_no_denied_column() {
+    for dialect in SQL {
+        let mut catalog = catalog(dialect);
+        catalog.tables.last_mut().unwrap().definition = Some("SELECT id, password_hash FROM users".into());
+        let guard = for_acme(&guard(dialect, POLICY).connected(&catalog));
+        for query in ["SELECT u.name FROM orders LEFT JOIN users u ON u.id = user_id", "SELECT * FROM contacts"] {
+            let filtered = guard.check(query).query.unwrap().replace(['"', '`'], "");
+            assert!(!filtered.contains("u.*") && !filtered.contains(", password_hash"), "{filtered}");
+        }
+    }
+}
+
+#[test]
+fn a_filter_leaves_the_name_of_an_output_alone() {
+    let filtered = connected(Dialect::Mysql).check("SELECT (SELECT count(*) FROM orders) FROM products").query.unwrap();
+    assert!(filtered.contains(") AS `(SELECT count(*) FROM orders)` FROM"), "{filtered}");
+}
+
+#[test]
+fn no_tenant_replaces_rows_that_cannot_be_found_beforehand() {
+    let mut catalog = catalog(Dialect::Sqlite);
+    let decision =
+        |catalog: &Catalog, query| for_acme(&guard(Dialect::Sqlite, POLICY).connected(catalog)).check(query).decision;
+    let insert = "INSERT OR REPLACE INTO users (id, name) VALUES (1, 'a')";
+    assert_eq!(decision(&catalog, insert), Decision::Confirm);
+    assert_eq!(decision(&catalog, "UPDATE OR REPLACE users SET name = 'a' WHERE id = 1"), Decision::Confirm);
+    assert_eq!(decision(&catalog, "UPDATE OR REPLACE users SET id = 2 WHERE id = 1"), Decision::Block);
+    assert_eq!(decision(&catalog, "UPDATE OR REPLACE users SET rowid = 2 WHERE id = 1"), Decision::Block);
+    catalog.tables[0].indexes.push(Index { keys: vec!["lower(name)".into()], unique: true, ..Index::default() });
+    assert_eq!(decision(&catalog, insert), Decision::Block);
 }
 
 #[test]

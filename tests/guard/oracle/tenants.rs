@@ -92,7 +92,6 @@ fn outcome(database: &Database, statement: &str) -> Result<Outcome, Fault> {
     database.execute("BEGIN");
     let outcome = database.query(statement, &[]).map(|mut result| {
         result.rows.sort_unstable();
-        result.columns.iter_mut().for_each(|name| name.make_ascii_lowercase());
         result.columns.retain(|name| name.chars().all(|letter| letter.is_alphabetic() || letter == '_'));
         let (own, others) = (rows_of(database, "tenant = 1"), rows_of(database, "coalesce(tenant, 0) <> 1"));
         Outcome { columns: result.columns, returned: result.rows, own, others }

@@ -107,7 +107,8 @@ $(VENV_READY): $(REQUIREMENTS)
 
 # Runs the suites of an acceptance folder against the build, on servers that are already up.
 # SCENARIOS lists the files of its `scenarios` folder that must pass.
-SCENARIOS :=
+SCENARIOS := test_true_results.py test_secrets.py test_strain.py test_access.py test_catalog.py test_writes.py \
+  test_write_bounds.py test_write_cost.py test_masks.py test_tenants.py test_server.py test_daily_use.py
 .PHONY: acceptance
 acceptance: build python-package $(VENV_READY)
 	failed=0; for engine in postgres mysql sqlite mongodb; do \

@@ -18,6 +18,7 @@ const RULES: &str = r#"
 on!([Postgres, Pgbouncer, Mysql, Mariadb, Sqlite]: reads_and_exports_show_only_masks, a_parameter_cannot_get_past_a_mask);
 on!([Postgres, Mysql, Mariadb]: a_plan_tells_of_no_value_and_no_other_tenant, a_plan_keeps_to_the_byte_limit);
 on!([Postgres, Pgbouncer]: another_tenant_keeps_nothing_of_the_first);
+on!([Mysql, Mariadb]: no_tenant_replaces_a_row_by_a_prefix);
 
 fn people(engine: Engine) -> Fresh {
     let fresh = Fresh::empty(engine);
@@ -111,5 +112,16 @@ async fn another_tenant_keeps_nothing_of_the_first(engine: Engine) {
     for cast in ["int", "regclass", "regtype"] {
         let outcome = first.query(&format!("SELECT id FROM users WHERE note::{cast} IS NULL"), &[]).await;
         assert!(!format!("{outcome:?}").contains("theirs"), "{outcome:?}");
+    }
+}
+
+async fn no_tenant_replaces_a_row_by_a_prefix(engine: Engine) {
+    for key in ["UNIQUE (note(3))", "PRIMARY KEY (note(3))"] {
+        let fresh = Fresh::empty(engine);
+        fresh.execute(&format!("CREATE TABLE notes (org int, note varchar(9), {key})"));
+        let db = open(&fresh, "mode = 'read-write'\ntenancy.column = 'org'").await;
+        let db = db.with_context(Context { tenant: Some("1".into()), ..Context::default() });
+        let refusal = db.preview("REPLACE INTO notes (note) VALUES ('them')", &[]).await.unwrap_err();
+        assert_eq!(refusal.code(), ErrorCode::Blocked, "{key}");
     }
 }

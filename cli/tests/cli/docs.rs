@@ -96,6 +96,11 @@ fn replay(home: &Home, capture: &str) {
 }
 
 #[test]
+fn the_first_steps_page() {
+    run_page("first-steps.md", Home::new());
+}
+
+#[test]
 fn the_command_line_page() {
     run_page("cli.md", Home::new());
 }

@@ -67,8 +67,10 @@ impl Part {
             ),
             Self::Indexes => {
                 let expression = if is_mariadb { "NULL" } else { "expression" };
+                // A unique key on a prefix, as in `UNIQUE (name(3))`, is one on an expression.
+                let prefix = "if(non_unique, NULL, concat('left(`', replace(column_name, '`', '``'), '`, ', sub_part, ')'))";
                 plain(
-                    &format!("index_name, non_unique, column_name, {expression}"),
+                    &format!("index_name, non_unique, column_name, coalesce({prefix}, {expression})"),
                     "statistics",
                     "ORDER BY seq_in_index",
                 )
@@ -276,9 +278,14 @@ fn add_detail(table: &mut Table, part: Part, row: &[String], is_mariadb: bool) {
                 ..Column::default()
             });
         }
-        (Part::Indexes, [name, _, column, _]) if name == "PRIMARY" => table.primary_key.push(column.clone()),
         (Part::Indexes, [name, repeats, column, computed]) => {
-            let key = if column.is_empty() { expression(computed) } else { column.clone() };
+            if name == "PRIMARY" {
+                table.primary_key.push(column.clone());
+                if computed.is_empty() {
+                    return;
+                }
+            }
+            let key = if computed.is_empty() { column.clone() } else { expression(computed) };
             match table.indexes.iter_mut().find(|index| index.name == *name) {
                 Some(index) => index.keys.push(key),
                 None => table.indexes.push(Index {

@@ -68,7 +68,8 @@ impl Part {
             Self::Indexes => {
                 let expression = if is_mariadb { "NULL" } else { "expression" };
                 // A unique key on a prefix, as in `UNIQUE (name(3))`, is one on an expression.
-                let prefix = "if(non_unique, NULL, concat('left(`', replace(column_name, '`', '``'), '`, ', sub_part, ')'))";
+                let prefix =
+                    "if(non_unique, NULL, concat('left(`', replace(column_name, '`', '``'), '`, ', sub_part, ')'))";
                 plain(
                     &format!("index_name, non_unique, column_name, coalesce({prefix}, {expression})"),
                     "statistics",

@@ -106,7 +106,8 @@ $(VENV_READY): $(REQUIREMENTS)
 	touch $@
 
 # Runs the suites of an acceptance folder against the build, on servers that are already up.
-# SCENARIOS lists the files of its `scenarios` folder that must pass.
+# SCENARIOS lists the files of its `scenarios` folder that must pass. Some start Python with an empty environment, so a
+# path file installs the package for the while.
 SCENARIOS := test_true_results.py test_secrets.py test_strain.py test_access.py test_catalog.py test_writes.py \
   test_write_bounds.py test_write_cost.py test_masks.py test_tenants.py test_server.py test_daily_use.py
 .PHONY: acceptance
@@ -117,6 +118,8 @@ acceptance: build python-package $(VENV_READY)
 	    $(PYTHON) $(ACCEPTANCE)/run.py $$suite $$engine --bin $(PROFILE_DIR)/sandal-db --url "$$url" || failed=1; \
 	  done; \
 	done; \
-	$(if $(SCENARIOS),SANDAL_BIN=$(PROFILE_DIR)/sandal-db PYTHONPATH=$(PROFILE_DIR)/python PYTHONDONTWRITEBYTECODE=1 \
-	  $(PYTHON) -m pytest --quiet -p no:cacheprovider $(addprefix $(ACCEPTANCE)/scenarios/,$(SCENARIOS)) || failed=1;) \
+	installed=$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/sandal_db.pth; \
+	trap 'rm "$$installed"' EXIT; realpath $(PROFILE_DIR)/python > "$$installed"; \
+	SANDAL_BIN=$(PROFILE_DIR)/sandal-db PYTHONDONTWRITEBYTECODE=1 \
+	  $(PYTHON) -m pytest --quiet -p no:cacheprovider $(addprefix $(ACCEPTANCE)/scenarios/,$(SCENARIOS)) || failed=1; \
 	exit $$failed

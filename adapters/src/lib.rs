@@ -53,8 +53,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use sandal_core::{
     self, Access, Argument, ArgumentType, Budget, Caller, Catalog, CatalogError, ContextValue, Count, Decision,
     Decisions, Dialect, DryRun, Ending, Finding, Guard, Inputs, Limits, Lock, Mask, Mode, PackedVerdict, Placeholder,
-    Placeholders, Policy, PolicyError, RowRange, Rule, ScriptStatement, Show, Span, TableName, Tenancy, TenantRule,
-    Tier, Tool, ToolCall, ToolContext, ToolError, UnknownDialect, Verdict, bson, catalog,
+    Placeholders, Policy, PolicyError, ReviewFinding, RowRange, Rule, ScriptStatement, Severity, Show, Span, TableName,
+    Tenancy, TenantRule, Tier, Tool, ToolCall, ToolContext, ToolError, UnknownDialect, Verdict, bson, catalog,
 };
 
 pub use crate::{

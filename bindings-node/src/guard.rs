@@ -84,6 +84,12 @@ impl Guard {
         self.0.split(&script)
     }
 
+    /// The findings on a migration, as JSON.
+    #[napi(catch_unwind)]
+    pub fn review(&self, script: String, in_transaction: bool) -> String {
+        self.0.review(&script, in_transaction)
+    }
+
     fn judge(&self, query: &str, params: Option<String>, written: bool, tenant: Option<String>) -> Result<Verdict> {
         match (params, written) {
             (None, true) => Ok(self.0.check(query, tenant)),

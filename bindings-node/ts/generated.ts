@@ -91,6 +91,29 @@ export interface Lock {
   blocks: string
 }
 
+/** One thing that the review of a migration noticed. */
+export interface ReviewFinding {
+  /** The line on which the statement starts, counted from 1. */
+  line: number
+  /** The rule's id. */
+  rule: string
+  /** How grave it is. */
+  severity: Severity
+  /** What the statement does. */
+  message: string
+  /** What to do about it. */
+  hint: string
+  /** Safer SQL. Several steps are separated by `;` and a new line, and each needs a transaction of its own. */
+  suggestion?: string
+  /** The table that it is about. */
+  table?: string
+  /** The lock on that table. For MySQL, its mode is a clause such as `ALGORITHM=INPLACE, LOCK=NONE`. */
+  lock?: Lock
+}
+
+/** How grave a `ReviewFinding` is. */
+export type Severity = 'note' | 'warning' | 'error'
+
 /** A range of the query, in UTF-8 bytes. */
 export interface Span {
   /** The first byte. */

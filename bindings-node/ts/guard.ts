@@ -1,7 +1,7 @@
 /** The guard alone, for applications that bring their own driver. */
 
 import { ConfigError, attempt, badArgument, translated, typeOf } from './errors.js'
-import type { Dialect, ScriptStatement } from './generated.js'
+import type { Dialect, ReviewFinding, ScriptStatement } from './generated.js'
 import { type NativeGuard, native } from './native.js'
 import { type Param, type Query, guardInput, isPlain, toJson } from './params.js'
 import { type PolicySource, type Tenant, pathOf, policyJson, tenantText } from './settings.js'
@@ -82,6 +82,11 @@ export class Guard {
   /** The statements of a script, split where the engine would split it. */
   split(script: string): ScriptStatement[] {
     return JSON.parse(attempt(() => this.#native.split(script)))
+  }
+
+  /** The findings on a migration. Set `inTransaction` if your tool runs the script in one transaction. */
+  review(script: string, options: { inTransaction?: boolean } = {}): ReviewFinding[] {
+    return JSON.parse(attempt(() => this.#native.review(script, options.inTransaction ?? false)))
   }
 
   #whole(query: Query, params?: readonly Param[], tenant?: string, count?: Count): Verdict {

@@ -38,6 +38,7 @@ export type {
   Limits,
   Mask,
   Policy,
+  ReviewFinding,
   Sample,
   ScriptStatement,
   ServerWarning,

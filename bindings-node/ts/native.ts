@@ -10,6 +10,7 @@ export interface NativeGuard {
   check(query: string, tenant?: string): string
   whole(query: string, params: string | undefined, written: boolean, tenant?: string, count?: object): string
   enforce(query: string, params: string | undefined, written: boolean, tenant?: string): string
+  review(script: string, inTransaction: boolean): string
   split(script: string): string
 }
 

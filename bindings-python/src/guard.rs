@@ -74,6 +74,10 @@ impl Guard {
         verdict.query.take().ok_or_else(|| Failure::refusal(&verdict)).or_raise(query.py())
     }
 
+    fn _review(&self, py: Python<'_>, script: &str, in_transaction: bool) -> String {
+        py.detach(|| self.0.review(script, in_transaction))
+    }
+
     fn _split(&self, py: Python<'_>, script: &str) -> String {
         py.detach(|| self.0.split(script))
     }

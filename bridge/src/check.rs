@@ -135,6 +135,11 @@ impl Checker {
         to_json(&pieces.collect::<Vec<_>>())
     }
 
+    /// The findings on a migration, as JSON.
+    pub fn review(&self, script: &str, in_transaction: bool) -> String {
+        to_json(&if in_transaction { self.guard.review_in_transaction(script) } else { self.guard.review(script) })
+    }
+
     fn judge(&self, query: &str, params: Option<&[Bson]>, written: bool, tenant: Option<String>) -> Verdict {
         let inputs = Inputs { now: (self.dialect() == Dialect::Mongodb).then(SystemTime::now), params };
         let mut verdict = match tenant {

@@ -28,6 +28,7 @@ mod parse;
 mod plan;
 mod policy;
 mod redacted;
+mod review;
 mod rewrite;
 mod rule;
 mod rules;
@@ -54,6 +55,7 @@ pub use crate::{
         Access, Argument, ArgumentType, Budget, ContextValue, Decisions, Limits, Mask, Mode, Placeholders, Policy,
         PolicyError, RowRange, Show, Tenancy, TenantRule, Tool,
     },
+    review::{ReviewFinding, Severity},
     rule::Rule,
     text::{
         placeholders::Placeholder,

@@ -13,6 +13,7 @@ macro_rules! for_each {
 
 mod counts;
 mod ddl_review;
+mod migrations;
 mod oracle;
 mod recorded;
 mod replay;

@@ -101,6 +101,27 @@ class Lock(NamedTuple):
     """`reads and writes`, `writes` or `other schema changes`."""
 
 
+@dataclass(frozen=True)
+class ReviewFinding:
+    """One thing that the review of a migration noticed."""
+    line: int
+    """The line on which the statement starts, counted from 1."""
+    rule: str
+    """The rule's id."""
+    severity: Severity
+    """How grave it is."""
+    message: str
+    """What the statement does."""
+    hint: str
+    """What to do about it."""
+    suggestion: str | None = field(default=None, kw_only=True)
+    """Safer SQL. Several steps are separated by `;` and a new line, and each needs a transaction of its own."""
+    table: str | None = field(default=None, kw_only=True)
+    """The table that it is about."""
+    lock: Lock | None = field(default=None, kw_only=True)
+    """The lock on that table. For MySQL, its mode is a clause such as `ALGORITHM=INPLACE, LOCK=NONE`."""
+
+
 class Span(NamedTuple):
     """A range of the query, in UTF-8 bytes."""
     start: int
@@ -623,6 +644,8 @@ class ToolArgument(TypedDict, total=False):
 
 Decision: TypeAlias = Literal["allow", "confirm", "block"]
 """What the policy says about an operation, from most to least permissive."""
+Severity: TypeAlias = Literal["note", "warning", "error"]
+"""How grave a `ReviewFinding` is."""
 Tier: TypeAlias = Literal["read", "write", "structural", "mutation", "destructive", "wipe", "admin", "forbidden", "invalid"]
 """The risk of an operation, from least to most. An operation takes the highest tier that any part of it reaches."""
 Cause: TypeAlias = Literal["statement", "foreign_key", "trigger"]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native, _records
 from ._errors import ConfigError
-from ._generated import Dialect, Policy, ScriptStatement
+from ._generated import Dialect, Policy, ReviewFinding, ScriptStatement
 from ._params import whole_text
 from ._settings import PolicySource, Tenant, policy_json, settings_json, with_text_values
 
@@ -48,6 +48,10 @@ class Guard(_native.Guard):
     def split(self, script: str) -> list[ScriptStatement]:
         """The statements of a script, split where the engine would split it."""
         return _records.listed(ScriptStatement, self._split(whole_text(script)))
+
+    def review(self, script: str, *, in_transaction: bool = False) -> list[ReviewFinding]:
+        """The findings on a migration. Set `in_transaction` if your tool runs the script in one transaction."""
+        return _records.listed(ReviewFinding, self._review(whole_text(script), in_transaction))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restored, (type(self), self.dialect, self.policy, self._knowledge())

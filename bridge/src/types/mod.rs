@@ -8,7 +8,7 @@ mod typescript;
 
 use std::path::Path;
 
-use sandal_adapters::{AuditRecord, Column, Context, LedgerEntry, Policy, Verdict, Warning};
+use sandal_adapters::{AuditRecord, Column, Context, LedgerEntry, Policy, ReviewFinding, Verdict, Warning};
 use schemars::generate::SchemaSettings;
 
 use self::model::{Definition, Definitions, Kind};
@@ -49,7 +49,7 @@ fn outputs() -> Definitions {
 
 /// What a host's user reads with the keys that every interface shares.
 fn shared() -> Definitions {
-    definitions!(SchemaSettings::default().for_serialize(), &[("Verdict", "VerdictJson")]; Verdict, AuditRecord)
+    definitions!(SchemaSettings::default().for_serialize(), &[("Verdict", "VerdictJson")]; Verdict, AuditRecord, ReviewFinding)
 }
 
 fn assert_current(file: &str, text: &str) {

@@ -39,6 +39,28 @@ pub struct CheckArgs {
 }
 
 #[derive(Args)]
+pub struct ReviewArgs {
+    /// Migration files, folders of them, or - for standard input
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    pub files: Vec<PathBuf>,
+    /// postgres or mysql [default: the database's or the catalog's, or else postgres]
+    #[arg(short, long)]
+    pub dialect: Option<Dialect>,
+    /// Judge by the schema of this database, which is only read: a URL, or env:NAME
+    #[arg(long, conflicts_with = "catalog")]
+    pub url: Option<String>,
+    /// Judge by a file that `schema --catalog` wrote
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub catalog: Option<PathBuf>,
+    /// The migration tool runs each file in one transaction
+    #[arg(long)]
+    pub in_transaction: bool,
+    /// Print annotations for GitHub Actions [default: when GITHUB_ACTIONS is true]
+    #[arg(long)]
+    pub github: bool,
+}
+
+#[derive(Args)]
 pub struct Target {
     /// A connection URL, a SQLite file, or env:NAME [default: DATABASE_URL, then the stored one]
     #[arg(value_hint = ValueHint::FilePath)]

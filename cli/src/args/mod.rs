@@ -30,6 +30,8 @@ pub struct Cli {
 pub enum Command {
     /// Judge a query without a database
     Check(CheckArgs),
+    /// Review migration files for what would fail, lose data or block traffic
+    Review(ReviewArgs),
     /// Run a query through the guard
     Query(QueryArgs),
     /// Run the statements of a file under one approval, all or none

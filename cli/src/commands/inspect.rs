@@ -8,7 +8,12 @@ use crate::failure::{Exit, Result};
 use crate::render::screen::{self, BOLD, DIM, GREEN, YELLOW, one_line, paint};
 use crate::{render, target};
 
-fn inspect<T>(at: &Target, shared: &Shared, command: &str, look: impl AsyncFnOnce(&Database) -> Found<T>) -> Result<T> {
+pub fn inspect<T>(
+    at: &Target,
+    shared: &Shared,
+    command: &str,
+    look: impl AsyncFnOnce(&Database) -> Found<T>,
+) -> Result<T> {
     let (policy, options) = (shared.policy(Mode::ReadOnly)?, target::options(shared, command)?);
     target::using(&at.resolve()?, policy, options, |database, waiter| Ok(waiter.on("Looking", look(database))??))
 }

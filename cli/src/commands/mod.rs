@@ -10,6 +10,7 @@ mod mcp;
 pub mod md;
 pub mod models;
 mod query;
+mod review;
 mod serve;
 mod serve_demo;
 mod tool;
@@ -29,6 +30,7 @@ pub fn run(cli: &Cli) -> Result<Exit> {
         None if cli.shell.catalog.any() => models::run(&cli.shell.catalog, &cli.shell.model),
         None => shell::run(&cli.shell, shared),
         Some(Command::Check(args)) => check::run(args, shared),
+        Some(Command::Review(args)) => review::run(args, shared),
         Some(Command::Query(args)) => query::run(args, shared),
         Some(Command::Apply(args)) => writes::apply(args, shared),
         Some(Command::Writes(args)) => writes::list(args, shared),

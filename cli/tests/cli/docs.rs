@@ -113,6 +113,11 @@ fn the_shell_page() {
 }
 
 #[test]
+fn the_migrations_page() {
+    run_page("migrations.md", Home::new());
+}
+
+#[test]
 fn the_mcp_page() {
     run_page("mcp.md", Home::new());
 }

@@ -14,6 +14,7 @@ mod mcp;
 mod providers;
 mod query;
 mod released;
+mod review;
 mod script;
 mod secrets;
 mod server;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Catalog, Server, Table};
+use super::{Catalog, Domain, Server, Table};
 use crate::{Dialect, name::folded};
 
 /// Where a guard's knowledge comes from.
@@ -24,6 +24,7 @@ pub(crate) struct Known {
     pub coverage: Coverage,
     pub server: Server,
     pub search_path: Vec<String>,
+    pub domains: Arc<[Domain]>,
     tables: Vec<Arc<Table>>,
     /// Positions in `tables`, by lower-case name.
     by_name: FxHashMap<String, Vec<usize>>,
@@ -41,6 +42,7 @@ impl Known {
             coverage,
             server: catalog.server.clone(),
             search_path: catalog.search_path.iter().cloned().chain(usual_schema).collect(),
+            domains: catalog.domains.as_slice().into(),
             tables: Vec::new(),
             by_name: FxHashMap::default(),
         };
@@ -52,7 +54,14 @@ impl Known {
         for (position, table) in tables.iter().enumerate() {
             by_name.entry(folded(&table.name.name)).or_default().push(position);
         }
-        Self { tables, by_name, server: self.server.clone(), search_path: self.search_path.clone(), ..*self }
+        Self {
+            tables,
+            by_name,
+            server: self.server.clone(),
+            search_path: self.search_path.clone(),
+            domains: self.domains.clone(),
+            ..*self
+        }
     }
 
     pub fn tables(&self) -> &[Arc<Table>] {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::known::{Coverage, Known};
 pub use self::{
     routine::{Function, Operator},
-    table::{Check, Column, Event, ForeignKey, Identity, Index, OnChange, Shows, Table, TableKind, Trigger},
+    table::{Check, Column, Domain, Event, ForeignKey, Identity, Index, OnChange, Shows, Table, TableKind, Trigger},
 };
 use crate::{Dialect, finding::excerpt};
 
@@ -36,6 +36,9 @@ pub struct Catalog {
     pub functions: Vec<Function>,
     /// Every operator that is not built in.
     pub operators: Vec<Operator>,
+    /// Every domain that is not built in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub domains: Vec<Domain>,
 }
 
 /// A server's version, and the settings that change what a text means.
@@ -65,8 +68,17 @@ pub struct CatalogError(String);
 impl Catalog {
     /// A catalog of a database that holds nothing.
     pub fn new(dialect: Dialect) -> Self {
-        let (search_path, tables, functions, operators) = Default::default();
-        Self { version: VERSION, dialect, server: Server::default(), search_path, tables, functions, operators }
+        let (search_path, tables, functions, operators, domains) = Default::default();
+        Self {
+            version: VERSION,
+            dialect,
+            server: Server::default(),
+            search_path,
+            tables,
+            functions,
+            operators,
+            domains,
+        }
     }
 
     /// Reads a saved catalog, which must be of this dialect.

@@ -149,6 +149,9 @@ pub struct Column {
     /// Its collation, where PostgreSQL takes different texts for equal under it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub collation: Option<String>,
+    /// Its character set in MySQL, unless that is `utf8mb4`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charset: Option<String>,
     /// The login may not read it, although it may be allowed to write it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_unreadable: bool,
@@ -181,6 +184,9 @@ pub struct Index {
     /// The condition of a partial index, as SQL.
     #[serde(default, skip_serializing_if = "is_default")]
     pub predicate: Option<String>,
+    /// It is a FULLTEXT index of MySQL.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_fulltext: bool,
 }
 
 /// A foreign key.
@@ -235,6 +241,21 @@ pub struct Check {
     pub name: String,
     /// Its condition, as SQL.
     pub condition: String,
+    /// It is NOT VALID, so older rows may break it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unvalidated: bool,
+}
+
+/// A PostgreSQL domain.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Domain {
+    /// Its name, with its schema.
+    pub name: TableName,
+    /// The type under it.
+    pub base_type: String,
+    /// It has a constraint, of its own or from a domain under it.
+    pub is_constrained: bool,
 }
 
 /// A trigger, on one event.

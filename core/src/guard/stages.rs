@@ -8,7 +8,7 @@ use crate::{
     bind::bind,
     finding::Stop,
     judge::{self, Subject, names::keyword_as_name, screen},
-    parse,
+    parse, review,
     rewrite::{self, Rewriter},
     rules::{Report, limit::Runnable},
     text::{self, Tokens},
@@ -68,6 +68,7 @@ fn judge_and_rewrite<'r>(
 ) -> Result<Option<Runnable>, Stop> {
     let rules = report.rules;
     let judged = judge::statement(subject, definitions, report);
+    review::advise(subject.tokens, report);
     let views = definitions.inline_views(subject, &judged, report);
     if rules.policy.tenancy.is_some() && report.refusals() > 0 {
         return Ok(None);

@@ -1,7 +1,9 @@
-//! What a guard can tell of any text without judging it: its statements, parameters and secrets.
+//! What a guard can tell of any text without a verdict: its statements, parameters and secrets, and its review.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Guard;
-use crate::{Dialect, Ending, Placeholder, ScriptStatement, catalog::Table, mongodb};
+use crate::{Dialect, Ending, Placeholder, ReviewFinding, ScriptStatement, catalog::Table, mongodb, review};
 
 impl Guard {
     /// Splits a script into its statements, where the engine would.
@@ -27,6 +29,22 @@ impl Guard {
             }
             _ => crate::text::script::split(script, self.rules.syntax),
         }
+    }
+
+    /// Reviews a migration for PostgreSQL or MySQL as a whole, against the catalog if the guard has one. The policy
+    /// plays no part.
+    pub fn review(&self, script: &str) -> Vec<ReviewFinding> {
+        self.review_script(script, false)
+    }
+
+    /// The same as [`review`](Self::review), for a script that a migration tool runs in one transaction.
+    pub fn review_in_transaction(&self, script: &str) -> Vec<ReviewFinding> {
+        self.review_script(script, true)
+    }
+
+    fn review_script(&self, script: &str, is_wrapped: bool) -> Vec<ReviewFinding> {
+        catch_unwind(AssertUnwindSafe(|| review::review_script(script, &self.rules, is_wrapped)))
+            .unwrap_or_else(|_| vec![ReviewFinding::internal_error()])
     }
 
     /// The parameters of a SQL query, in the policy's style. A query that cannot be read has none.

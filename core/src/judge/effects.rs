@@ -41,7 +41,6 @@ impl Judge<'_, '_, '_> {
             Effect::Alters { rule, object, span } => report.alter(*rule, object, *span),
             Effect::Loses(_) if report.planning_only => {}
             Effect::Loses(loss) => report.plan().lost.push(loss.clone()),
-            Effect::Advice(finding) => report.add(finding.clone()),
             Effect::Calls(name) => _ = self.call(Call::bare(name.name), self.tokens.place(&name.run)),
             Effect::NamesSchema(schema, span) => report.schema(schema, *span),
             Effect::NamesTable(table, span) => {

@@ -1,7 +1,7 @@
 //! A statement of any kind, as the list of what it would do.
 
 use super::tree::{Name, Query};
-use crate::{Finding, Loss, Rule, Span, TableName, Tier, name::Object};
+use crate::{Loss, Rule, Span, TableName, Tier, name::Object};
 
 #[derive(Default)]
 pub(crate) struct Statement<'a> {
@@ -62,8 +62,6 @@ pub(crate) enum Effect<'a> {
     RenamesIndex(TableName, Option<Span>),
     /// A SHOW, by its words.
     Shows(Shown, String, Span),
-    /// The lock that a schema change takes, or a safer way to the same end.
-    Advice(Finding),
 }
 
 /// What becomes of a query's rows.
@@ -123,10 +121,6 @@ impl Statement<'_> {
 
     pub(super) fn expose(&mut self, schema: Option<&str>, table: &str, span: Option<Span>) {
         self.effects.push(Effect::Exposes(TableName::new(schema, table), span));
-    }
-
-    pub(super) fn advise(&mut self, finding: Finding) {
-        self.effects.push(Effect::Advice(finding));
     }
 
     pub(super) fn does(&self, wanted: Rule) -> bool {

@@ -78,7 +78,11 @@ fn declared(entry: &Document) -> Option<Table> {
         kind: TableKind::Collection,
         has_unlisted_columns: true,
         primary_key: vec!["_id".into()],
-        checks: Vec::from_iter(validator.map(|filter| Check { name: "validator".into(), condition: as_json(filter) })),
+        checks: Vec::from_iter(validator.map(|filter| Check {
+            name: "validator".into(),
+            condition: as_json(filter),
+            ..Check::default()
+        })),
         ..Table::default()
     })
 }
@@ -130,5 +134,11 @@ fn index(entry: &Document) -> Option<Index> {
         }
     }
     let predicate = entry.get("partialFilterExpression").map(as_json);
-    Some(Index { name, keys, unique: entry.get_bool("unique").is_ok_and(|unique| unique), predicate })
+    Some(Index {
+        name,
+        keys,
+        unique: entry.get_bool("unique").is_ok_and(|unique| unique),
+        predicate,
+        ..Index::default()
+    })
 }

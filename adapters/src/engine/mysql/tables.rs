@@ -61,7 +61,7 @@ impl Part {
             Self::Tables => plain("table_type, engine, table_rows, table_comment", "tables", ""),
             Self::Columns => plain(
                 "column_name, privileges, column_type, is_nullable, column_comment, column_default IS NULL,
-                 column_default, extra, generation_expression",
+                 column_default, extra, generation_expression, character_set_name",
                 "columns",
                 "ORDER BY ordinal_position",
             ),
@@ -71,7 +71,7 @@ impl Part {
                 let prefix =
                     "if(non_unique, NULL, concat('left(`', replace(column_name, '`', '``'), '`, ', sub_part, ')'))";
                 plain(
-                    &format!("index_name, non_unique, column_name, coalesce({prefix}, {expression})"),
+                    &format!("index_name, non_unique, column_name, coalesce({prefix}, {expression}), index_type"),
                     "statistics",
                     "ORDER BY seq_in_index",
                 )
@@ -253,7 +253,10 @@ fn add_detail(table: &mut Table, part: Part, row: &[String], is_mariadb: bool) {
     let expression =
         |text: &str| if is_mariadb { text.to_owned() } else { text.replace("\\'", "'").replace("\\\\", "\\") };
     match (part, row) {
-        (Part::Columns, [name, privileges, type_name, nullable, comment, lacks_default, default, extra, generated]) => {
+        (
+            Part::Columns,
+            [name, privileges, type_name, nullable, comment, lacks_default, default, extra, generated, charset],
+        ) => {
             let is_number = || default.parse::<f64>().is_ok() || default.starts_with("b'");
             let default = match lacks_default == "1" {
                 true => None,
@@ -273,13 +276,14 @@ fn add_detail(table: &mut Table, part: Part, row: &[String], is_mariadb: bool) {
                 identity: extra.contains("auto_increment").then_some(Identity::ByDefault),
                 generated: present(&expression(generated)),
                 labels: labels(type_name),
+                charset: present(charset).filter(|charset| charset != "utf8mb4"),
                 is_ungranted: !["select", "insert", "update"].iter().any(|privilege| privileges.contains(privilege)),
                 is_unreadable: !privileges.contains("select"),
                 is_hidden: extra.contains("INVISIBLE"),
                 ..Column::default()
             });
         }
-        (Part::Indexes, [name, repeats, column, computed]) => {
+        (Part::Indexes, [name, repeats, column, computed, kind]) => {
             if name == "PRIMARY" {
                 table.primary_key.push(column.clone());
                 if computed.is_empty() {
@@ -294,12 +298,13 @@ fn add_detail(table: &mut Table, part: Part, row: &[String], is_mariadb: bool) {
                     keys: vec![key],
                     unique: repeats == "0",
                     predicate: None,
+                    is_fulltext: kind == "FULLTEXT",
                 }),
             }
         }
         (Part::Definitions, [definition]) => table.definition = present(definition),
         (Part::Checks, [name, condition]) => {
-            table.checks.push(Check { name: name.clone(), condition: expression(condition) })
+            table.checks.push(Check { name: name.clone(), condition: expression(condition), ..Check::default() })
         }
         (Part::Triggers, [name, events, timing]) => {
             let known = [("INSERT", Event::Insert), ("UPDATE", Event::Update), ("DELETE", Event::Delete)];

@@ -113,7 +113,15 @@ pub(super) async fn outline(engine: &Postgres, context: &Context) -> Result<Cata
               'own_types', ARRAY(SELECT format_type(t, NULL) FROM unnest(ARRAY[o.oprleft, o.oprright]) t WHERE t >= 16384))
               ORDER BY o.oid)
             FROM pg_operator o JOIN pg_namespace n ON n.oid = o.oprnamespace JOIN pg_proc p ON p.oid = o.oprcode
-            WHERE o.oid >= 16384)"
+            WHERE o.oid >= 16384),
+           (SELECT json_agg(json_build_object(
+              'name', json_build_object('schema', n.nspname, 'name', d.typname),
+              'base_type', format_type(d.typbasetype, d.typtypmod),
+              'is_constrained', EXISTS (
+                  WITH RECURSIVE under(oid) AS (SELECT d.oid UNION SELECT typbasetype FROM pg_type JOIN under USING (oid))
+                  SELECT FROM under JOIN pg_type t USING (oid)
+                  WHERE t.typnotnull OR EXISTS (SELECT FROM pg_constraint WHERE contypid = t.oid))) ORDER BY d.oid)
+            FROM pg_type d JOIN pg_namespace n ON n.oid = d.typnamespace WHERE d.oid >= 16384 AND d.typtype = 'd')"
     );
     let rows = ask(engine, context, &query, &[]).await?;
     let cell = |index| rows.get(0)?.get(index);
@@ -123,6 +131,7 @@ pub(super) async fn outline(engine: &Postgres, context: &Context) -> Result<Cata
         search_path: parse(cell(1))?,
         functions: parse(cell(2))?,
         operators: parse(cell(3))?,
+        domains: parse(cell(4))?,
         ..Catalog::new(Dialect::Postgres)
     })
 }
@@ -278,7 +287,7 @@ fn effects() -> String {
     format!(
         "'referenced_by', {},
          'has_rules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1' AND ev_enabled IN ('O', 'A')),
-         'checks', (SELECT json_agg(json_build_object('name', conname, 'condition',
+         'checks', (SELECT json_agg(json_build_object('name', conname, 'is_unvalidated', NOT convalidated, 'condition',
                         CASE WHEN {FREE} THEN pg_get_expr(conbin, conrelid, true) ELSE {UNREAD} END) ORDER BY conname)
                     FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'),
          'triggers', (SELECT json_agg(t ORDER BY name, event) FROM (

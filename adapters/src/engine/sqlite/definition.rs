@@ -99,9 +99,11 @@ pub(super) fn table(sql: &str) -> TableDefinition {
             let Some((before, [word, rest @ ..])) = part.split_at_checked(at) else { continue };
             match (rest.first().and_then(|next| next.inside()), part.first()) {
                 (Some(condition), _) if word.is("check") => {
-                    table
-                        .checks
-                        .push(Check { name: constraint_name(before), condition: without_edge_comments(condition) });
+                    table.checks.push(Check {
+                        name: constraint_name(before),
+                        condition: without_edge_comments(condition),
+                        ..Check::default()
+                    });
                 }
                 // `total AS (price * quantity)`
                 (Some(expression), Some(column)) if word.is("as") => {

@@ -177,7 +177,13 @@ impl<'a> Schema<'a> {
             let columns = self.pragma("index_info", &name)?;
             let key = |(at, key): (usize, Row<'_>)| key.optional_text(2).or_else(|| defined.keys.get(at).cloned());
             if let Some(keys) = columns.iter().enumerate().map(key).collect() {
-                table.indexes.push(Index { name, keys, unique: row.flag(2), predicate: defined.predicate });
+                table.indexes.push(Index {
+                    name,
+                    keys,
+                    unique: row.flag(2),
+                    predicate: defined.predicate,
+                    ..Index::default()
+                });
             }
         }
         table.indexes.sort_by(|a, b| a.name.cmp(&b.name));

@@ -9,15 +9,20 @@ use super::{
     ddl::describe,
     expressions::Parts,
     lower::{Lowering, each, last_name, table_name},
-    review::{ACCESS_EXCLUSIVE, Alteration, EXCLUSIVE, SHARE_UPDATE_EXCLUSIVE},
-    statements::is_on,
 };
 use crate::{
     Loss, Rule,
     name::Object,
     parse::{builder::List, tree::Expr},
-    text::Kind,
+    text::{Kind, Run},
 };
+
+/// One action of an ALTER TABLE.
+struct Alteration<'a> {
+    table: &'a pg::RangeVar,
+    run: Run,
+    command: &'a pg::AlterTableCmd,
+}
 
 impl<'a> Lowering<'a> {
     pub fn alter_table(&mut self, alter: &pg::AlterTableStmt) {
@@ -30,20 +35,12 @@ impl<'a> Lowering<'a> {
         let first = name.end + usize::from(tokens.kind(name.end) == Kind::Close || tokens.is(name.end, "*"));
         let runs = tokens.split(first..tokens.statement().end);
         let mut exprs = self.build.empty();
-        let mut strongest = None;
         for (position, command) in each!(AlterTableCmd in alter.cmds).enumerate() {
             let run = runs.get(position).cloned().unwrap_or(first..first);
-            let alteration = Alteration { table, name: name.clone(), first, run, command };
+            let alteration = Alteration { table, run, command };
             self.alteration(&alteration, alter.objtype(), &mut exprs);
-            strongest = strongest.max(Some(alteration.lock()));
-            if alter.objtype() == ObjectType::ObjectTable {
-                self.review_alteration(&alteration);
-            }
         }
         self.definition(Some(table), exprs);
-        if let Some(mode) = strongest.filter(|_| alter.objtype() == ObjectType::ObjectTable) {
-            self.lock(mode, &table_name(table).to_string());
-        }
     }
 
     fn alteration(&mut self, alteration: &Alteration<'_>, kind: ObjectType, exprs: &mut List<'a, Expr<'a>>) {
@@ -212,19 +209,14 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn vacuum(&mut self, vacuum: &pg::VacuumStmt) -> Rule {
-        let mode = if is_on(&vacuum.options, "full") { ACCESS_EXCLUSIVE } else { SHARE_UPDATE_EXCLUSIVE };
         for table in each!(VacuumRelation in vacuum.rels).filter_map(|relation| relation.relation.as_ref()) {
             self.touch(Some(table));
-            self.lock(mode, &table_name(table).to_string());
         }
         self.alone(Rule::Maintenance)
     }
 
     pub fn cluster(&mut self, cluster: &pg::ClusterStmt) -> Rule {
-        if let Some(table) = &cluster.relation {
-            self.touch(Some(table));
-            self.lock(ACCESS_EXCLUSIVE, &table_name(table).to_string());
-        }
+        self.touch(cluster.relation.as_ref());
         self.alone(Rule::Maintenance)
     }
 
@@ -232,17 +224,11 @@ impl<'a> Lowering<'a> {
         if reindex.kind() == ReindexObjectType::ReindexObjectTable {
             self.touch(reindex.relation.as_ref());
         }
-        if !is_on(&reindex.params, "concurrently") && reindex.kind() != ReindexObjectType::ReindexObjectSystem {
-            self.review_reindex();
-        }
         self.alone(Rule::Maintenance)
     }
 
     pub fn refresh(&mut self, refresh: &pg::RefreshMatViewStmt) -> Rule {
-        if let Some(view) = &refresh.relation {
-            self.touch(Some(view));
-            self.lock(if refresh.concurrent { EXCLUSIVE } else { ACCESS_EXCLUSIVE }, &table_name(view).to_string());
-        }
+        self.touch(refresh.relation.as_ref());
         Rule::Maintenance
     }
 }

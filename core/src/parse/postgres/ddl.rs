@@ -8,7 +8,6 @@ use pg_query::{
 use super::{
     expressions::{Parts, parts},
     lower::{Lowering, each, strings, table_name},
-    review::ACCESS_EXCLUSIVE,
 };
 use crate::{
     Dialect, Loss, Rule, TableName,
@@ -100,7 +99,7 @@ impl<'a> Lowering<'a> {
         self.index_keys(&index.index_including_params, &place, &mut exprs);
         self.definition(index.relation.as_ref(), exprs);
         self.statement.fact(Rule::ChangesSchema, "`CREATE INDEX`", self.heading().1);
-        self.review_index(index);
+        self.statement.outside_transaction |= index.concurrent;
     }
 
     pub fn create_schema(&mut self, schema: &pg::CreateSchemaStmt) {
@@ -184,23 +183,19 @@ impl<'a> Lowering<'a> {
         for (name, object) in names.into_iter().zip(&drop.objects) {
             match kind {
                 ObjectType::ObjectTable | ObjectType::ObjectMatview => {
-                    self.lock(ACCESS_EXCLUSIVE, &name.to_string());
                     self.statement.lose(Loss::Table(name));
                 }
                 ObjectType::ObjectSchema => self.statement.lose(Loss::Schema(name.name)),
                 _ => self.statement.lose(lost_object(kind, object)),
             }
         }
-        if kind == ObjectType::ObjectIndex {
-            self.review_drop_index(drop);
-        }
+        self.statement.outside_transaction |= drop.concurrent;
     }
 
     pub fn truncate(&mut self, truncate: &pg::TruncateStmt) {
         let mut objects = Vec::new();
         for table in each!(RangeVar in truncate.relations) {
             self.touch(Some(table));
-            self.lock(ACCESS_EXCLUSIVE, &table_name(table).to_string());
             self.statement.lose(Loss::Table(table_name(table)));
             objects.push(Object::new("table", table_name(table)));
         }
@@ -232,17 +227,11 @@ impl<'a> Lowering<'a> {
             _ => self.moved_object(kind, table, rename.object.as_deref()),
         };
         self.renamed(kind, name);
-        if let Some(table) = table {
-            self.review_rename(rename, table);
-        }
     }
 
     pub fn move_to_schema(&mut self, alter: &pg::AlterObjectSchemaStmt) {
         let name = self.moved_object(alter.object_type(), alter.relation.as_ref(), alter.object.as_deref());
         self.statement.schema(&alter.newschema, None);
-        if alter.relation.is_some() {
-            self.lock(ACCESS_EXCLUSIVE, &name);
-        }
         self.renamed(alter.object_type(), name);
     }
 

@@ -7,7 +7,6 @@ mod expressions;
 mod lower;
 mod offsets;
 mod queries;
-mod review;
 mod statements;
 mod syntax;
 

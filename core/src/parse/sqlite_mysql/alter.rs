@@ -2,7 +2,7 @@
 
 use super::Reader;
 use crate::{
-    Finding, Loss, Rule, TableName,
+    Loss, Rule, TableName,
     finding::Stop,
     name::Object,
     text::{Kind, Run, unquote},
@@ -147,7 +147,6 @@ impl Reader<'_> {
                 return Ok(());
             }
             "rename" => {
-                self.statement.advise(Finding::new(Rule::BreaksClients, &object.name, span));
                 self.statement.alter(Rule::Renames, &object, span);
                 return Ok(());
             }

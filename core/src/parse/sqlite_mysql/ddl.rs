@@ -2,7 +2,7 @@
 
 use super::{Reader, sort_keys};
 use crate::{
-    Finding, Loss, Rule, TableName,
+    Loss, Rule, TableName,
     finding::Stop,
     name::Object,
     parse::Purpose,
@@ -329,6 +329,5 @@ impl Reader<'_> {
         let span = Some(self.tokens.span(run));
         self.statement.expose(table.schema.as_deref(), &table.name, span);
         self.statement.alter(Rule::Renames, &Object::new("table", table), span);
-        self.statement.advise(Finding::new(Rule::BreaksClients, &table.name, span));
     }
 }

@@ -1,0 +1,6 @@
+- id: sandal-review
+  name: Review SQL migrations
+  description: Finds statements that would fail, lose data, or block traffic.
+  entry: sandal-db review
+  language: system
+  files: (?i)\.sql$

@@ -1,0 +1,36 @@
+//! `sandal-db review`.
+
+use crate::support::Home;
+
+const SCRIPT: &str = "-- sandal: ignore drops-object\nDROP TABLE old;\n\nCREATE INDEX\n  ON users (name);\n";
+
+#[test]
+fn a_file_gives_the_same_findings_however_it_was_saved() {
+    let home = Home::new();
+    let review = |content: &str| {
+        home.write("a.sql", content);
+        home.run(&["review", "a.sql", "--json"]).exits(1).json()
+    };
+    let clean = review(SCRIPT);
+    let errors: Vec<_> = clean.as_array().unwrap().iter().filter(|found| found["severity"] == "error").collect();
+    assert_eq!((errors.len(), &errors[0]["line"], &errors[0]["file"]), (1, &4.into(), &"a.sql".into()));
+    assert_eq!(review(&format!("\u{feff}{}", SCRIPT.replace('\n', "\r\n"))), clean);
+}
+
+#[test]
+fn a_folder_is_annotated_for_github() {
+    let home = Home::new().with("GITHUB_ACTIONS", "true");
+    home.write("a,b.sql", SCRIPT);
+    home.write("notes.txt", "not SQL");
+    let output = home.run(&["review", "."]).exits(1).never_says("notes.txt");
+    output.says("::error file=./a%2Cb.sql,line=4,title=index-not-concurrent::").says("%0Ainstead: CREATE INDEX CONCURRENTLY ON users (name);");
+}
+
+#[test]
+fn what_cannot_be_reviewed_is_a_usage_error() {
+    let home = Home::new();
+    home.run(&["review", "."]).exits(2).says("no `.sql` file");
+    home.run(&["review", "missing.sql"]).exits(2).says("cannot read `missing.sql`");
+    home.pipe(&["review", "-", "--dialect", "sqlite"], "").exits(2).says("not sqlite");
+    home.pipe(&["review", "-", "--in-transaction"], "VACUUM users").exits(1).says("needs-no-transaction");
+}

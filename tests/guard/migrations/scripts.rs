@@ -1,0 +1,106 @@
+//! What the review makes of a file as a whole, with no catalog.
+
+use sandal_core::{Rule, Severity};
+
+use crate::{guard, tiered_cases};
+
+/// Each script, with the line and rule of its errors and warnings.
+const POSTGRES: &[(&str, &str)] = &[
+    (
+        "BEGIN;\nCREATE TABLE a (id int);\nCREATE INDEX ON a (id);\nCREATE INDEX ON b (id);\nEND",
+        "4 index-not-concurrent",
+    ),
+    ("BEGIN;\nALTER TABLE a ADD x int;\nCOMMIT;\nUPDATE a SET x = 1 WHERE x IS NULL", ""),
+    ("BEGIN;\nALTER TABLE a ADD x int;\nUPDATE a SET x = 1 WHERE x IS NULL;\nCOMMIT", "3 lock-held"),
+    ("BEGIN;\nALTER TABLE a ADD x int;\nUPDATE a SET x = 1 WHERE id = 4;\nCOMMIT", ""),
+    ("BEGIN;\nLOCK a;\nINSERT INTO b SELECT * FROM a;\nCOMMIT", "3 lock-held"),
+    ("BEGIN;\nBEGIN;\nSAVEPOINT s;\nROLLBACK TO s", "1 transaction-misuse, 2 transaction-misuse"),
+    (
+        "ALTER TABLE a ADD CONSTRAINT c CHECK (x IS NOT NULL) NOT VALID;\nALTER TABLE a VALIDATE CONSTRAINT c;\nALTER TABLE a ALTER x SET NOT NULL",
+        "",
+    ),
+    ("ALTER TABLE a ADD x int;\nALTER TABLE a DROP x;\nALTER TABLE a DROP y", "3 drops-object"),
+    ("DELETE FROM a;\nWITH x AS (UPDATE a SET n = 1) SELECT 1", "1 every-row, 2 every-row"),
+    (
+        "DROP SCHEMA s CASCADE;\nDROP TYPE m CASCADE;\nDROP VIEW v;\nDROP TYPE m",
+        "1 drops-database, 2 cascades, 3 drops-object",
+    ),
+    ("VACUUM (FULL) a;\nVACUUM (FULL false) a;\nALTER DOMAIN d SET NOT NULL", "1 rebuilds-table, 3 scans-table"),
+    (
+        "ALTER TYPE m RENAME VALUE 'a' TO 'b';\nALTER TABLE a ADD j json, ALTER x DROP NOT NULL",
+        "1 breaks-clients, 2 json-column, 2 allows-null",
+    ),
+    ("CREATE TABLE a234567890123456789012345678901234567890123456789012345678901234 ()", "1 long-name"),
+    (
+        "DO $x$\nDECLARE n int;\nBEGIN\n  IF n > 0 THEN\n    DROP TABLE a;\n  END IF;\n  EXECUTE 'x';\nEND $x$",
+        "5 drops-object, 7 opaque-code",
+    ),
+    (
+        "\\set ON_ERROR_STOP on\nDROP TABLE ${flyway:schema}.a;\nCOPY b FROM stdin;\nit's\n\\.\nSELECT 1",
+        "2 drops-object",
+    ),
+    (
+        "SELECT 1;\nALTER TABLE a\n  ADD 4;\nDROP TABLE a;\nSELECT 'open",
+        "3 syntax-error, 4 drops-object, 5 syntax-error",
+    ),
+    (
+        "-- sandal: ignore drops-object\nDROP TABLE a;\nDROP TABLE b; -- sandal: ignore drops-object\nDROP TABLE c",
+        "4 drops-object",
+    ),
+    ("-- sandal: ignore truncates\nDROP TABLE a;\nTRUNCATE b", "2 drops-object, 3 truncates"),
+    ("DROP TABLE a;\n/* sandal: ignore-file truncates, drops-object */\nTRUNCATE b", ""),
+];
+
+const MYSQL: &[(&str, &str)] = &[
+    (
+        "CREATE TABLE a (id int, KEY (id));\nALTER TABLE a MODIFY id bigint;\nALTER TABLE b MODIFY id bigint",
+        "3 copies-table",
+    ),
+    (
+        "ALTER TABLE a MODIFY v varchar(40), ALGORITHM=INPLACE, LOCK=NONE;\nALTER TABLE a ADD x int, ALGORITHM=COPY",
+        "2 copies-table",
+    ),
+    (
+        "/*!40014 SET FOREIGN_KEY_CHECKS=0 */;\nALTER TABLE a ADD FOREIGN KEY (p) REFERENCES p (id);\n/*!50001 DROP TABLE b */",
+        "3 drops-object",
+    ),
+    ("START TRANSACTION;\nRENAME TABLE a TO b;\nCOMMIT", "2 transaction-misuse, 2 breaks-clients"),
+    (
+        "DELIMITER //\nCREATE PROCEDURE p() BEGIN DROP TABLE a; END//\nDELIMITER ;\nALTER TABLE a DROP PARTITION p0, p1",
+        "4 drops-object",
+    ),
+];
+
+#[test]
+fn each_script_draws_its_errors_and_warnings() {
+    for (dialect, scripts) in [("postgres", POSTGRES), ("mysql", MYSQL)] {
+        for (script, expected) in scripts {
+            let findings =
+                guard(dialect, "").review(script).into_iter().filter(|found| found.severity > Severity::Note);
+            let found: Vec<_> = findings.map(|found| format!("{} {}", found.line, found.rule)).collect();
+            assert_eq!(found.join(", "), *expected, "{script}");
+        }
+    }
+}
+
+#[test]
+fn a_timeout_is_asked_for_once_and_a_key_for_its_index() {
+    let count = |script, rule| guard("postgres", "").review(script).iter().filter(|found| found.rule == rule).count();
+    assert_eq!(count("LOCK a; LOCK b", Rule::NoLockTimeout), 1);
+    assert_eq!(count("SET lock_timeout = '2s'; LOCK a", Rule::NoLockTimeout), 0);
+    assert_eq!(count("BEGIN; SET LOCAL lock_timeout TO 500; COMMIT; LOCK a", Rule::NoLockTimeout), 1);
+    assert_eq!(
+        count("CREATE TABLE a (p int REFERENCES p, q int REFERENCES p); CREATE INDEX ON a (q)", Rule::UnindexedKey),
+        1
+    );
+}
+
+#[test]
+fn no_case_makes_the_review_fail() {
+    for dialect in ["postgres", "mysql"] {
+        let guard = guard(dialect, "");
+        for case in tiered_cases(dialect) {
+            assert!(guard.review(&case.query).iter().all(|found| found.rule != Rule::InternalError), "{}", case.query);
+        }
+    }
+}

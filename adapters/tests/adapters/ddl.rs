@@ -7,6 +7,7 @@ use crate::support::*;
 on!(every: a_drop_shows_and_is_held_to_the_rows_that_it_loses, ddl_runs_and_the_schema_follows);
 on!([Postgres, Pgbouncer]: statements_outside_a_transaction_work_and_name_what_they_leave);
 on!([Postgres]: truncate_cascade_loses_every_referring_table);
+on!([Mysql]: a_change_is_held_to_the_algorithm_that_was_shown);
 on!([Sqlite]: vacuum_works_and_a_drop_cascades);
 
 const UNLOCKED: &str = "mode = 'read-write'\nstrict = false\n[limits]\nlock_timeout = '10s'";
@@ -79,4 +80,23 @@ async fn vacuum_works_and_a_drop_cascades(engine: Engine) {
     assert_eq!(tables(&preview.cascades), [("toys", 200)]);
     db.execute(preview, ana().phrase("DROP TABLE")).await.unwrap();
     assert_eq!(fresh.count("SELECT count(*) FROM toys"), 0);
+}
+
+async fn a_change_is_held_to_the_algorithm_that_was_shown(engine: Engine) {
+    let fresh = family(engine);
+    let db = writable(&fresh).await;
+    // The catalog does not show the row format, which rules out an instant change.
+    fresh.execute("CREATE TABLE packed (id int PRIMARY KEY) ROW_FORMAT = COMPRESSED");
+    let preview = db.preview("ALTER TABLE packed ADD n int -- a note", &[]).await.unwrap();
+    let shown = preview.verdict().findings.iter().find_map(|finding| finding.lock.clone()).unwrap();
+    assert_eq!(shown.mode, "ALGORITHM=INSTANT");
+    let error = db.execute(preview, ana()).await.unwrap_err();
+    assert!(error.message().contains("ALGORITHM=INSTANT is not supported"), "{error}");
+    for change in [
+        "ALTER TABLE packed ADD n int, ALGORITHM=INPLACE",
+        "CREATE INDEX by_n ON packed (n)",
+        "DROP INDEX by_n ON packed",
+    ] {
+        db.execute(db.preview(change, &[]).await.unwrap(), ana()).await.unwrap();
+    }
 }

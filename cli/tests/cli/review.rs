@@ -23,7 +23,9 @@ fn a_folder_is_annotated_for_github() {
     home.write("a,b.sql", SCRIPT);
     home.write("notes.txt", "not SQL");
     let output = home.run(&["review", "."]).exits(1).never_says("notes.txt");
-    output.says("::error file=./a%2Cb.sql,line=4,title=index-not-concurrent::").says("%0Ainstead: CREATE INDEX CONCURRENTLY ON users (name);");
+    output
+        .says("::error file=./a%2Cb.sql,line=4,title=index-not-concurrent::")
+        .says("%0Ainstead: CREATE INDEX CONCURRENTLY ON users (name);");
 }
 
 #[test]

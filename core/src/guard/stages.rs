@@ -68,7 +68,7 @@ fn judge_and_rewrite<'r>(
 ) -> Result<Option<Runnable>, Stop> {
     let rules = report.rules;
     let judged = judge::statement(subject, definitions, report);
-    review::advise(subject.tokens, report);
+    let pinned = review::advise(subject.tokens, report);
     let views = definitions.inline_views(subject, &judged, report);
     if rules.policy.tenancy.is_some() && report.refusals() > 0 {
         return Ok(None);
@@ -90,5 +90,6 @@ fn judge_and_rewrite<'r>(
         let plan = report.plan();
         (plan.writes, plan.places, plan.has_subquery) = (rewritten.writes, rewritten.places, rewritten.has_subquery);
     }
-    Ok(Some(rewritten.runnable))
+    let runnable = rewritten.runnable;
+    Ok(Some(Runnable { query: pinned.unwrap_or(runnable.query), ..runnable }))
 }

@@ -23,7 +23,7 @@ use self::{
     reviewer::{Remark, Reviewer},
     session::Session,
 };
-use crate::{Finding, Lock, Rule, rules::Report, text::Tokens};
+use crate::{Finding, Lock, Rule, catalog::Coverage, rules::Report, text::Tokens};
 
 /// One thing that the review of a migration noticed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -99,17 +99,31 @@ const ADVICE: &[Rule] = &[
     Rule::BreaksClients,
 ];
 
-/// Adds the advice on one statement to its verdict.
-pub(crate) fn advise(tokens: &Tokens<'_>, report: &mut Report<'_>) {
+/// How MySQL makes a change. A verdict has these only where the statement can be held to them.
+const METHODS: &[Rule] = &[Rule::OnlineChange, Rule::BlocksWrites, Rule::CopiesTable];
+
+/// Adds the advice on one statement to its verdict. For a MySQL connection it gives the statement with the ALGORITHM
+/// and LOCK that the advice names, which is the text to run.
+pub(crate) fn advise(tokens: &Tokens<'_>, report: &mut Report<'_>) -> Option<String> {
     if !report.findings.iter().any(|finding| finding.rule.changes_more_than_rows()) {
-        return;
+        return None;
     }
+    let known = &report.rules.known;
+    let names_method = known.coverage == Coverage::Connected && mysql::follows_these_rules(&known.server);
     let mut session = Session::new(report.rules);
     let mut reviewer = Reviewer::new(Cursor::new(tokens), &mut session);
     reviewer.is_alone = true;
     reviewer.table_statement();
-    for remark in reviewer.finish().into_iter().filter(|remark| ADVICE.contains(&remark.finding.rule)) {
-        report.add(remark.finding);
+    let mut pinned = None;
+    for Remark { mut finding, .. } in reviewer.finish() {
+        if names_method && METHODS.contains(&finding.rule) {
+            pinned = finding.suggestion.take();
+            let hint = "the server refuses anything worse; state another `ALGORITHM` or `LOCK` to allow it";
+            report.add(if finding.rule == Rule::OnlineChange { finding.hinting(hint) } else { finding });
+        } else if ADVICE.contains(&finding.rule) {
+            report.add(finding);
+        }
     }
     session.schema.consulted.into_iter().for_each(|table| report.consult(table));
+    pinned
 }

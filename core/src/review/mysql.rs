@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Dialect, Lock, Rule, TableName,
-    catalog::{Column, Index, Table},
+    catalog::{Column, Index, Server, Table},
 };
 
 /// Cheapest first.
@@ -306,14 +306,10 @@ impl<'t> Reviewer<'_, '_, 't> {
         };
         let is_online = rule == Rule::OnlineChange;
         let pinned = match () {
-            () if !is_online
-                || algorithm.is_some()
-                || lock.is_some()
-                || options.is_empty()
-                || options.has("partition") =>
-            {
-                None
-            }
+            () if method >= Method::LikelyCopy || algorithm.is_some() || lock.is_some() => None,
+            // These take no further clause.
+            () if self.statement.is("optimize") => None,
+            () if options.has("partition") || options.has("tablespace") => None,
             () if self.statement.is("alter") => Some(format!("{}, {}", self.statement.text(), method.clause())),
             () => Some(format!("{} {}", self.statement.text(), method.clause().replace(',', ""))),
         };
@@ -326,6 +322,14 @@ impl<'t> Reviewer<'_, '_, 't> {
         }
         self.ask_for_timeout("SET lock_wait_timeout = 2");
     }
+}
+
+/// Whether a server is MySQL 8.0.29 or later.
+pub(super) fn follows_these_rules(server: &Server) -> bool {
+    let Some(version) = server.version.strip_prefix("MySQL ") else { return false };
+    let numbers: Vec<u32> = version.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    // Vitess and TiDB borrow MySQL's version, and have rules of their own.
+    numbers >= vec![8, 0, 29] && !["Vitess", "TiDB"].iter().any(|other| version.contains(other))
 }
 
 fn is_innodb(table: &Table) -> bool {

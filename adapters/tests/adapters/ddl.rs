@@ -97,6 +97,8 @@ async fn a_change_is_held_to_the_algorithm_that_was_shown(engine: Engine) {
         "CREATE INDEX by_n ON packed (n)",
         "DROP INDEX by_n ON packed",
     ] {
-        db.execute(db.preview(change, &[]).await.unwrap(), ana()).await.unwrap();
+        let preview = db.preview(change, &[]).await.unwrap();
+        let approval = ana().phrase(preview.phrase().unwrap_or(""));
+        db.execute(preview, approval).await.unwrap();
     }
 }

@@ -156,6 +156,8 @@ impl<'t> Reviewer<'_, '_, 't> {
             let method = match () {
                 () if entry.primary_key.contains(&column) => Method::Copy,
                 () if is_indexed || !has_instant_columns(entry) => Method::Rebuild,
+                // Only the last virtual column can go instantly, and an index on an expression hides one.
+                () if entry.column(&column).is_some_and(|own| own.generated.is_some()) => Method::InPlace,
                 () => Method::Instant,
             };
             self.drop_column(table, &column);
@@ -164,11 +166,13 @@ impl<'t> Reviewer<'_, '_, 't> {
             let old = action.name();
             action.eat("to");
             self.rename_column(table, &old, &action.name());
-            Method::Instant
+            self.renaming(table, &old)
         } else if action.eat_any(&["modify column", "modify", "change column", "change"]) {
             action.eat("if exists");
             let old = if self.part.is("change") { action.name() } else { action.clone().name() };
-            self.redefine(table, &old, &ColumnDefinition::read(action))
+            let definition = ColumnDefinition::read(action);
+            let renaming = if definition.name == old { Method::Instant } else { self.renaming(table, &old) };
+            self.redefine(table, &old, &definition).max(renaming)
         } else if action.is_any(&["alter check", "alter constraint"]) {
             if action.has("not enforced") { Method::Instant } else { Method::Copy }
         } else if action.eat_any(&["rename index", "rename key"]) {
@@ -214,6 +218,12 @@ impl<'t> Reviewer<'_, '_, 't> {
         };
         self.record_column(table, &column);
         column.constraints().iter().map(of_constraint).fold(own, Method::max)
+    }
+
+    /// A column that a foreign key refers to cannot be renamed instantly.
+    fn renaming(&mut self, table: &TableName, column: &str) -> Method {
+        let mut referenced = self.session.schema.get(table).table.referenced_by.iter().flat_map(|key| &key.references);
+        if referenced.any(|name| name.eq_ignore_ascii_case(column)) { Method::InPlace } else { Method::Instant }
     }
 
     /// MODIFY or CHANGE.

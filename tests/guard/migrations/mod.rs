@@ -121,10 +121,15 @@ fn mysql_uses_the_algorithm_that_the_review_names() {
             false => format!("{change} {}", clause.replace(',', "")),
         };
         let best = CLAUSES.into_iter().find(|clause| database.try_execute(&with(clause)).is_ok());
-        let name =
-            ["bare", "words", "old"].into_iter().find(|name| change.contains(&format!("TABLE {name} "))).unwrap_or("t");
-        database.execute(&format!("DROP TABLE IF EXISTS x, {name}"));
-        database.execute(tables.iter().find(|table| table.contains(&format!("TABLE {name} "))).unwrap());
+        let name = ["p", "bare", "words", "calc", "old"]
+            .into_iter()
+            .find(|name| change.contains(&format!("TABLE {name} ")))
+            .unwrap_or("t");
+        let changed = if name == "p" { vec!["p", "t"] } else { vec![name] };
+        database.execute(&format!("DROP TABLE IF EXISTS x, {}", changed.join(", ")));
+        for name in changed {
+            database.execute(tables.iter().find(|table| table.contains(&format!("TABLE {name} "))).unwrap());
+        }
 
         let claim = guard.review(&case.query).into_iter().find_map(|found| found.lock);
         same("algorithm", best, claim.as_ref().map(|lock| lock.mode.as_str()))?;

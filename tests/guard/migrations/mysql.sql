@@ -4,6 +4,7 @@ CREATE TABLE t (id int PRIMARY KEY, n int, r int NOT NULL, k int, f int, v varch
   CONSTRAINT to_p FOREIGN KEY (f) REFERENCES p (id), CONSTRAINT small CHECK (r < 9));
 CREATE TABLE bare (id int NOT NULL, n int);
 CREATE TABLE words (id int PRIMARY KEY, s text, n int, FULLTEXT KEY by_s (s));
+CREATE TABLE calc (id int PRIMARY KEY, n int, m int, s varchar(9), v int AS (n + 1), KEY ((lower(s))));
 CREATE TABLE old (id int, n int) ENGINE = MyISAM;
 -- Each line below is one migration.
 ALTER TABLE t ADD x int
@@ -84,3 +85,17 @@ CREATE INDEX x ON t (n)
 CREATE UNIQUE INDEX x ON t (v(9))
 CREATE FULLTEXT INDEX x ON t (s)
 DROP INDEX by_k ON t
+ALTER TABLE p RENAME COLUMN id TO x
+ALTER TABLE p CHANGE id x int
+ALTER TABLE t RENAME COLUMN f TO x
+ALTER TABLE t RENAME COLUMN k TO x
+ALTER TABLE t ADD x int, DROP n, RENAME COLUMN v TO y
+ALTER TABLE t ADD x int, RENAME TO x
+ALTER TABLE t MODIFY k int COMMENT 'x'
+ALTER TABLE t MODIFY ts datetime DEFAULT CURRENT_TIMESTAMP ON UPDATE CURRENT_TIMESTAMP
+ALTER TABLE t DEFAULT CHARACTER SET latin1
+ALTER TABLE calc ADD x int
+ALTER TABLE calc DROP m
+ALTER TABLE calc DROP v
+ALTER TABLE calc RENAME COLUMN m TO x
+ALTER TABLE words RENAME COLUMN n TO x

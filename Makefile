@@ -109,7 +109,7 @@ $(VENV_READY): $(REQUIREMENTS)
 # SCENARIOS lists the files of its `scenarios` folder that must pass. Some start Python with an empty environment, so a
 # path file installs the package for the while.
 SCENARIOS := test_true_results.py test_secrets.py test_strain.py test_access.py test_catalog.py test_writes.py \
-  test_write_bounds.py test_write_cost.py test_masks.py test_tenants.py test_server.py test_daily_use.py
+  test_write_bounds.py test_write_cost.py test_masks.py test_tenants.py test_server.py test_review.py test_daily_use.py
 .PHONY: acceptance
 acceptance: build python-package $(VENV_READY)
 	failed=0; for engine in postgres mysql sqlite mongodb; do \

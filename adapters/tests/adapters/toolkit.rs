@@ -56,7 +56,7 @@ async fn connections_are_chosen_by_name_and_keep_their_own_policy(engine: Engine
     let toolkit =
         Toolkit::new([("empty".to_owned(), lazy(&first, Policy::default())), ("shop".to_owned(), shop)]).unwrap();
     let names: Vec<_> = toolkit.definitions().into_iter().map(|tool| tool.name).collect();
-    assert_eq!(names, ["db_connect", "db_schema", "db_query", "db_explain", "adopt"]);
+    assert_eq!(names, ["db_connect", "db_schema", "db_query", "db_explain", "db_status", "adopt"]);
     let unasked = async |name, arguments| call(&toolkit, name, arguments, Reply::Unavailable).await;
     assert!(unasked("db_execute", json!({"query": "DELETE FROM parents"})).await.0);
     let (failed, refusal) = unasked("db_connect", json!({"name": second.url()})).await;

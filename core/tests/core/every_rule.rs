@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sandal_core::{Dialect, Guard, Policy, Rule, Verdict};
+use sandal_core::{Count, Dialect, Guard, Policy, Rule, Verdict};
 
 use crate::{guard, rules, shop, writer};
 
@@ -24,23 +24,29 @@ fn verdict(setting: &str, query: &str) -> Verdict {
     guard.check(query)
 }
 
+fn found_rules(setting: &str, query: &str) -> Vec<Rule> {
+    match setting.strip_suffix("-review") {
+        Some(dialect) => writer(dialect.parse().unwrap()).review(query).iter().map(|finding| finding.rule).collect(),
+        None => rules(&verdict(setting, query)),
+    }
+}
+
 #[test]
 fn each_rule_has_a_case() {
     let mut found = Vec::new();
     for line in include_str!("every_rule.txt").lines().filter(|line| !line.starts_with('#')) {
         let [id, setting, query] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("no case: {line}") };
-        found.push((id, verdict(setting, query)));
+        found.push((id, found_rules(setting, query)));
     }
     let update = || verdict("postgres", "UPDATE t SET a = 1 WHERE b > 0");
     found.extend([
-        ("nul-byte", verdict("postgres", "SELECT \0")),
-        ("nested-too-deeply", verdict("postgres", &format!("SELECT {}1{}", "(".repeat(999), ")".repeat(999)))),
-        ("above-threshold", update().counted(51)),
-        ("selects-every-row", update().counted(sandal_core::Count { rows: 51, cascaded: 0, table_rows: Some(51) })),
+        ("nul-byte", found_rules("postgres", "SELECT \0")),
+        ("nested-too-deeply", found_rules("postgres", &format!("SELECT {}1{}", "(".repeat(999), ")".repeat(999)))),
+        ("above-threshold", rules(&update().counted(51))),
+        ("selects-every-row", rules(&update().counted(Count { rows: 51, cascaded: 0, table_rows: Some(51) }))),
     ]);
-    let missed = found.iter().filter(|(id, verdict)| !rules(verdict).iter().any(|rule| rule.id() == *id));
-    let missed: Vec<_> = missed.map(|(id, verdict)| format!("{id}: {verdict}")).collect();
-    assert!(missed.is_empty(), "{}", missed.join("\n"));
+    let missed: Vec<_> = found.iter().filter(|(id, rules)| !rules.iter().any(|rule| rule.id() == *id)).collect();
+    assert!(missed.is_empty(), "{missed:?}");
 
     let covered: BTreeSet<_> = found.iter().map(|(id, _)| *id).collect();
     let uncovered: Vec<_> = Rule::ALL.iter().map(|rule| rule.id()).filter(|id| !covered.contains(id)).collect();

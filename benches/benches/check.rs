@@ -84,7 +84,7 @@ fn compare(name: &str, dialect: Dialect, policy: Policy, mut queries: Vec<String
     Comparison { name: format!("{dialect} {name}"), queries: queries.len(), sides }
 }
 
-/// Reads of the table that a rule governs, by a guard with a catalog, and with `tables` read.
+/// Reads of the table that a rule governs, each parsed and bound, and with `tables` read.
 fn bound_reads() -> Comparison {
     let catalog = Catalog::from_json(include_str!("../../tests/cases/catalog.json"), Dialect::Postgres).unwrap();
     let guard = Guard::new(Dialect::Postgres, Policy::from_toml(ACCESS_RULES).unwrap()).connected(&catalog);
@@ -92,7 +92,7 @@ fn bound_reads() -> Comparison {
         verdict.tier == Tier::Read && verdict.tables().iter().any(|table| table == "users")
     });
     let sides = vec![
-        side("check", &queries, move |query| guard.check(query).tables().len()),
+        side("check", &queries, move |query| guard.check_without_screen(query).tables().len()),
         side("pg_query::parse", &queries, |query| pg_query::parse(query, 0).is_ok()),
     ];
     Comparison { name: "postgres bound reads".to_owned(), queries: queries.len(), sides }

@@ -6,6 +6,7 @@ mod fallible;
 mod join_counts;
 mod limit;
 mod outputs;
+mod qualifiers;
 mod reads;
 mod selection;
 mod stars;
@@ -22,7 +23,7 @@ use self::{
 use crate::{
     Limits, Write,
     finding::Stop,
-    judge::{Judged, Subject},
+    judge::{Judged, Subject, tenancy::Owner},
     plan::Places,
     rules::{Rules, limit::Runnable},
     text::Tokens,
@@ -100,6 +101,10 @@ impl<'r, 'a> Rewriter<'r, 'a> {
     fn data_edits(self, tenants: Option<&Tenants<'r, 'a>>) -> Result<Edits<'r>, Stop> {
         let mut edits = Edits::new(self.subject.tokens);
         let spelled = stars::spell_out(self, &mut edits);
+        let is_filtered = self.judged.owners.iter().any(|owner| !matches!(owner, Owner::Shared));
+        if !spelled.is_empty() || tenants.is_some() && is_filtered {
+            qualifiers::require_distinct(self)?;
+        }
         if let Some(tenants) = tenants {
             tenants.filter_reads(&mut edits);
             tenants.fill_inserts(&mut edits)?;

@@ -131,6 +131,25 @@ fn no_tenant_replaces_rows_that_cannot_be_found_beforehand() {
 }
 
 #[test]
+fn no_star_or_filter_is_written_for_a_name_that_two_entries_share() {
+    for dialect in [Dialect::Mysql, Dialect::Sqlite] {
+        let masking = guard(dialect, "access.masks = { 'users.email' = 'hidden' }").connected(&catalog(dialect));
+        for query in [
+            "SELECT * FROM (SELECT 1) AS users JOIN users ON 1 = 1",
+            "SELECT u.* FROM (SELECT 1) AS u, users AS u",
+            "SELECT * FROM (SELECT * FROM (SELECT 1) AS U, users AS u) AS d",
+        ] {
+            for guard in [&masking, &connected(dialect)] {
+                assert_eq!(guard.check(query).decision, Decision::Block, "{dialect}: {query}");
+            }
+        }
+        let filtered = connected(dialect).check("SELECT total FROM (SELECT 'acme' AS tenant_id) AS o, orders AS o");
+        assert_eq!(filtered.decision, Decision::Block);
+        assert_eq!(masking.check("SELECT * FROM (SELECT 1) AS d, users").decision, Decision::Allow);
+    }
+}
+
+#[test]
 fn a_guard_that_cannot_mask_or_has_no_tenant_refuses() {
     let saved = guard(Dialect::Postgres, POLICY).with_catalog(&catalog(Dialect::Postgres));
     assert_eq!(rules(&saved.check("SELECT name FROM users")), [Rule::NoTenantRule]);

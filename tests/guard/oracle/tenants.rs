@@ -63,6 +63,7 @@ impl Pair {
         let verdict = self.filtering.check(statement);
         let query = match (&verdict.query, &verdict.query_if_approved) {
             (Some(query), _) | (_, Some(query)) => query,
+            _ if verdict.to_string().contains("an alias of its own") => return Ok(false),
             _ if plain.query.is_some() => return Err(format!("a read that the copy allows is {verdict}")),
             _ => return Ok(false),
         };

@@ -34,7 +34,22 @@ pub(super) enum Next {
 
 impl Session {
     pub async fn open(engine: &Mongodb, limit: Duration) -> Result<Self> {
-        let mut lease = engine.lease().await?;
+        // A write is never sent twice, so it must not start on a connection that died while it was idle.
+        let mut lease = loop {
+            let mut lease = engine.lease().await?;
+            let turn = lease.connection()?;
+            let ping = async {
+                let run = turn.database(true).run_command(doc! { "ping": 1 });
+                run.selection_criteria(ReadPreference::Primary.into())
+                    .await
+                    .map_err(|error| turn.wording.failure(error))
+            };
+            match within(limit + engine.settings.connect_timeout, ping).await {
+                Ok(_) => break lease,
+                Err(error) if lease.was_stale(&error) => lease.discard(),
+                Err(error) => return Err(error),
+            }
+        };
         let turn = lease.connection()?;
         let session =
             turn.database(false).client().start_session().await.map_err(|error| turn.wording.failure(error))?;

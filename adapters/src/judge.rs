@@ -112,6 +112,16 @@ impl Database {
             wanted = parents.filter(|parent| !asked.contains(parent)).cloned().collect();
             asked.extend_from_slice(&wanted);
         }
+        // A foreign key takes the rules of the columns that it leads to.
+        for _ in 0..MAX_ROUNDS {
+            let behind: Vec<_> = names.iter().flat_map(|name| known.guard.tables_behind(name)).collect();
+            let lacking = inquiry.lacking(&known, &behind, false, Duration::MAX);
+            if lacking.is_empty() {
+                break;
+            }
+            asked.extend_from_slice(&lacking);
+            known = inquiry.learn(&known, &lacking, &asked, false).await?;
+        }
         Ok(Tables { guard: known.guard.for_caller(self.caller()), known })
     }
 

@@ -169,7 +169,7 @@ async fn the_catalog_has_what_only_the_definitions_tell() {
 
     assert_eq!(table("found")["columns"][1]["is_hidden"], true);
     for (shower, shows) in [
-        ("found", json!({"columns_of": name("users")})),
+        ("found", json!({"columns_of": {"table": name("users"), "rowid": "id"}})),
         ("renamed", json!({"anything_of": name("users")})),
         ("words", json!({"anything_of": name("found")})),
         ("found_data", json!({"anything_of": name("found")})),

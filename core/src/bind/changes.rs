@@ -1,8 +1,8 @@
 //! Binds INSERT, UPDATE, DELETE and MERGE, and finds the tables that they change.
 
 use super::{
-    Binder, BoundChange, Columns, NodeId, Origin, Output, Presence, Problem, Reference, Relation, Role, Step, TableUse,
-    Target, Yield,
+    Binder, BoundChange, Columns, NodeId, Origin, Output, Place, Presence, Problem, Reference, Relation, Role, Step,
+    TableUse, Target, Yield,
     columns::{Supply, Value},
     scope::Scope,
 };
@@ -15,8 +15,12 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn change(&mut self, change: &'a Change<'a>, is_top: bool) -> &'a [Output<'a>] {
         let quirks = self.quirks;
         // An insert's query cannot see its target.
-        let new_rows =
-            if let ChangeKind::Insert(insert) = &change.kind { Some(self.positional(insert.rows)) } else { None };
+        let new_rows = if let ChangeKind::Insert(insert) = &change.kind {
+            let rows = self.positional(insert.rows);
+            Some(self.reorderable(insert.rows, Place::Value, rows))
+        } else {
+            None
+        };
         self.scopes.push(Scope::of_change());
         self.from(change.from, !quirks.cte_can_hide_target);
         self.close_from();

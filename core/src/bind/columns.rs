@@ -261,6 +261,10 @@ impl<'a> Binder<'_, 'a> {
             _ if is_open && (quirks.is_key_alias(name.name) || is_search_column()) => {
                 Supply::Maybe(self.leaf(Step::Row(table), run))
             }
+            // A full-text table has the rowid of its content.
+            _ if is_virtual && quirks.is_key_alias(name.name) => {
+                Supply::Maybe(self.table_column(table, "rowid", true, run))
+            }
             _ if is_open && is_watched => Supply::Maybe(self.table_column(table, name.name, true, run)),
             _ if is_open || quirks.is_key_alias(name.name) || quirks.system_columns.contains(&name.name) => {
                 Supply::Maybe(NodeId::CONSTANT)
@@ -316,7 +320,7 @@ impl<'a> Binder<'_, 'a> {
     /// The relations that go by a name, in the nearest scope that has any.
     pub(super) fn relations_named(&mut self, qualifier: &'a str, schema: Option<&'a str>) -> Vec<&'a Relation<'a>> {
         let name = Name { schema, qualifier: Some(qualifier), name: "", run: 0..0 };
-        let mut found = Vec::new();
+        let mut found: Vec<&Relation<'_>> = Vec::new();
         for depth in (0..self.scopes.len()).rev() {
             let Some(candidates) = self.scopes.get_mut(depth).map(|scope| scope.candidates(&name, false)) else {
                 break;
@@ -325,13 +329,6 @@ impl<'a> Binder<'_, 'a> {
             let visible =
                 candidates.filter(|position| *position >= scope.visible_from).filter_map(|at| scope.relations.get(at));
             found.extend(visible.filter(|relation| self.answers_to(relation, qualifier, schema)));
-            let is_elsewhere = |relation: &&Relation<'_>| {
-                let entry = relation.table().and_then(|table| table.entry);
-                schema
-                    .zip(entry.and_then(|entry| entry.name.schema.as_deref()))
-                    .is_some_and(|(a, b)| !self.quirks.same(a, b))
-            };
-            found.retain(|relation| !is_elsewhere(relation));
             let is_certain = schema.is_none()
                 || found.iter().all(|relation| relation.table().is_some_and(|table| table.entry.is_some()));
             if !self.can_afford(found.len()) || !found.is_empty() && is_certain {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::{Binder, NodeId, Output, Problem, Step, Yield, queries::Setting};
+use super::{Binder, NodeId, Output, Place, Problem, Step, Yield, queries::Setting};
 use crate::{
     name::folded,
     parse::tree::{Cte, Name, Query},
@@ -95,10 +95,14 @@ impl<'a> Binder<'_, 'a> {
         let mark = self.influences.len();
 
         let result = self.query(&state.cte.query, Setting { recursive_cte: Some(state), ..Setting::default() });
-        self.influences.push(result.rows);
-        if let Some(seen) = state.seen_within.get() {
-            self.hold_to_anchor(seen, result.outputs, state.cte);
-        }
+        let rows = match state.seen_within.get() {
+            Some(seen) => {
+                self.hold_to_anchor(seen, result.outputs, state.cte);
+                result.rows
+            }
+            None => self.reorderable(&state.cte.query, Place::Table, result).rows,
+        };
+        self.influences.push(rows);
         let outputs = self.cte_outputs(result.outputs, state.cte);
         state.progress.set(Progress::Done(Yield { outputs, rows: self.rows_since(mark, &state.cte.run) }));
 

@@ -1,7 +1,7 @@
 //! Binds expressions, and tells the few ways to use a value that reveal little of it from all the others.
 
 use super::{
-    Binder, CallForm, CallUse, NodeId, Origin, Presence, Problem, Step, Yield, columns::Value, queries::Setting,
+    Binder, CallForm, CallUse, NodeId, Origin, Place, Presence, Problem, Step, Yield, columns::Value, queries::Setting,
 };
 use crate::{
     catalog::TableKind,
@@ -69,7 +69,12 @@ impl<'a> Binder<'_, 'a> {
                 NodeId::CONSTANT
             }
             E::Call(call) => self.call(call, run),
-            E::IsNull(_) | E::Partition(_) | E::Operation("grouping", _) => self.over(Step::Counted, expr.parts(), run),
+            E::IsNull(_) | E::Operation("grouping", _) => self.over(Step::Counted, expr.parts(), run),
+            E::Partition(keys) => {
+                let keys: Vec<_> = keys.iter().map(|key| self.expr(key).node).collect();
+                self.influence(Step::Grouped, &keys, run);
+                self.step(Step::Counted, &keys, run)
+            }
             E::Compare([left, right], Comparison::Equal | Comparison::NotEqual) | E::Same([left, right]) => {
                 self.equality(left, right, run)
             }
@@ -86,7 +91,10 @@ impl<'a> Binder<'_, 'a> {
                     .collect();
                 self.step(Step::All, &tests, run)
             }
-            E::Exists(query) => self.query(query, Setting { is_existence_test: true, ..Setting::default() }).rows,
+            E::Exists(query) => {
+                let rows = self.query(query, Setting { is_existence_test: true, ..Setting::default() }).rows;
+                self.step(Step::Reordered, &[rows], run)
+            }
             E::Subquery(query) => self.scalar(query, run),
             E::InQuery(value, query) => self.in_query(value, query, run),
             E::Operation("match", [column, _]) => {
@@ -207,7 +215,8 @@ impl<'a> Binder<'_, 'a> {
     }
 
     fn scalar(&mut self, query: &'a Query<'a>, run: &Run) -> NodeId {
-        let Yield { outputs, rows } = self.positional(query);
+        let result = self.positional(query);
+        let Yield { outputs, rows } = self.reorderable(query, Place::Value, result);
         let nodes = self.list(outputs.iter().map(|output| output.node));
         let value = if let [only] = nodes { *only } else { self.step(Step::Computed, nodes, run) };
         self.step(Step::Given, &[value, rows], run)

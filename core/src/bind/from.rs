@@ -3,7 +3,7 @@
 use std::{cell::Cell, ops::Range};
 
 use super::{
-    Binder, Columns, NodeId, Output, Presence, Problem, Relation, Role, Spelling, Starred, Step, TableUse,
+    Binder, Columns, NodeId, Output, Place, Presence, Problem, Relation, Role, Spelling, Starred, Step, TableUse,
     columns::{Supply, Value},
     queries::Setting,
     scope::Joined,
@@ -59,6 +59,7 @@ impl<'a> Binder<'_, 'a> {
             FromItem::Query { query, alias, lateral } => {
                 let first = if lateral { 0 } else { self.relation_count() };
                 let result = self.seeing_from(first, |binder| binder.query(query, Setting::default()));
+                let result = self.reorderable(query, Place::Table, result);
                 self.influences.push(result.rows);
                 (alias.name.unwrap_or(""), Columns::Query(self.renamed(result.outputs, alias.columns, &query.run)))
             }
@@ -175,7 +176,14 @@ impl<'a> Binder<'_, 'a> {
         }
         let is_common =
             |name: &&str| right.iter().filter_map(|column| column.output.name).any(|own| self.quirks.same(own, name));
-        self.list(left.iter().filter_map(|column| column.output.name).filter(is_common))
+        // SQLite takes `a, b NATURAL JOIN c` although both `a` and `b` have the column.
+        let mut common: Vec<&str> = Vec::new();
+        for name in left.iter().filter_map(|column| column.output.name).filter(is_common) {
+            if self.can_afford(common.len() / 8) && !common.iter().any(|known| self.quirks.same(known, name)) {
+                common.push(name);
+            }
+        }
+        self.list(common)
     }
 
     /// Compares the columns of one name on both sides, which become one.

@@ -42,8 +42,12 @@ pub(crate) enum Step<'a> {
     Given,
     /// Several things that decide rows.
     All,
-    /// Its inputs are counted, grouped, made distinct or tested for NULL.
+    /// Its inputs are counted or tested for NULL.
     Counted,
+    /// Its inputs are grouped or made distinct, which an engine may do by sorting them.
+    Grouped,
+    /// The rows that its input decides, without the order that they had.
+    Reordered,
     /// Its two inputs are tested for equality.
     Equated,
     /// Its input is tested for equality with these literals. `is_folded` if it passes through `lower` or `upper`.

@@ -47,6 +47,9 @@ pub(crate) trait Lookup<'a> {
 
     fn has_column_rules(&self) -> bool;
 
+    /// Whether a connection masks some columns for this caller.
+    fn has_masks(&self) -> bool;
+
     /// Whether `alias.name` could hand a whole row to a function.
     fn takes_row(&self, name: &str) -> bool;
 }
@@ -69,6 +72,8 @@ struct Binder<'b, 'a> {
     strays: Option<(usize, Vec<&'a Name<'a>>)>,
     /// Stars leave out what is closed. They do not in a definition, which must mean what it says.
     narrows: bool,
+    /// The rewrite can change the order of rows, and masks may need it to.
+    can_reorder: bool,
     is_write: bool,
     /// How much more work the statement may take. Stars over stars can grow without end.
     steps_left: usize,
@@ -94,16 +99,21 @@ pub(crate) fn bind<'a>(
         reads: 0,
         strays: None,
         narrows: false,
+        can_reorder: false,
         is_write: false,
         steps_left: 4_000_000 + 64 * tokens.list.len(),
     };
     for effect in &statement.effects {
         let Effect::Query(query, purpose) = *effect else { continue };
         binder.narrows = purpose == Purpose::Returned && !is_stored;
+        binder.can_reorder =
+            purpose == Purpose::Returned && !is_stored && statement.explain.is_none() && lookup.has_masks();
         binder.is_write = holds_change(query);
         let known_problems = binder.bound.problems.len();
         let result = binder.query(query, Setting { is_top: true, ..Setting::default() });
-        if purpose == Purpose::Defines {
+        if purpose == Purpose::Returned {
+            binder.reorderable(query, Place::Value, result);
+        } else if purpose == Purpose::Defines {
             // A definition can name the columns that its own statement adds.
             binder.bound.problems.truncate(known_problems);
         }

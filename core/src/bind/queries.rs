@@ -1,8 +1,13 @@
 //! Binds queries: their clauses, in the order in which each can see the others.
 
-use super::{Binder, BoundSelect, Columns, NodeId, Output, Presence, Role, Step, Yield, ctes::CteState, scope::Scope};
+use std::ops::Range;
+
+use super::{
+    Binder, BoundSelect, Columns, NodeId, Output, Phases, Place, Presence, Problem, Reorderable, Role, Step, Yield,
+    ctes::CteState, scope::Scope,
+};
 use crate::{
-    parse::tree::{Body, Expr, ExprKind, Item, Query, Row, Select},
+    parse::tree::{Body, Expr, ExprKind, Item, Name, Query, Row, Select},
     text::{Run, deeper},
 };
 
@@ -41,8 +46,19 @@ impl<'a> Binder<'_, 'a> {
             };
             query.paging.iter().for_each(|expr| self.condition(expr));
             self.sight = sight;
-            Yield { outputs, rows: self.rows_since(mark, &query.run) }
+            let result = Yield { outputs, rows: self.rows_since(mark, &query.run) };
+            let is_paged = !query.paging.is_empty() && !setting.is_existence_test;
+            if is_paged { self.reorderable(query, Place::Value, result) } else { result }
         })
+    }
+
+    /// Notes a query whose rows the rewrite can put in another order, if theirs follows masked values.
+    pub(super) fn reorderable(&mut self, query: &'a Query<'a>, place: Place, result: Yield<'a>) -> Yield<'a> {
+        if !self.can_reorder || matches!(query.body, Body::Change(_)) {
+            return result;
+        }
+        self.bound.reorderable.push(Reorderable { query, place, result });
+        Yield { rows: self.step(Step::Reordered, &[result.rows], &query.run), ..result }
     }
 
     fn nested(&mut self, inner: &'a Query<'a>, setting: Setting<'a>) -> &'a [Output<'a>] {
@@ -120,7 +136,7 @@ impl<'a> Binder<'_, 'a> {
         };
         if compares_rows {
             let nodes = self.as_a_whole(&outputs, run);
-            self.influence(Step::Counted, &nodes, run);
+            self.influence(Step::Grouped, &nodes, run);
         }
         self.list(outputs)
     }
@@ -152,8 +168,11 @@ impl<'a> Binder<'_, 'a> {
     fn select(&mut self, select: &'a Select<'a>, setting: Setting<'a>) -> &'a [Output<'a>] {
         let quirks = self.quirks;
         self.scopes.push(Scope::of_select(select));
+        let mark = self.influences.len();
         self.from(select.from, false);
+        let before_items = self.influences.len();
         let has_no_keys = select.groups.is_empty() && select.distinct_on.is_empty() && setting.outer_order.is_empty();
+        let known_problems = self.bound.problems.len();
         let outputs = self.items(
             select.items,
             setting.is_existence_test
@@ -161,24 +180,48 @@ impl<'a> Binder<'_, 'a> {
                 && !select.distinct
                 && has_no_keys,
         );
+        if setting.is_existence_test && quirks.exists_ignores_stars {
+            let is_own_star =
+                |name: &Name<'_>| name.name.is_empty() && select.items.iter().any(|item| item.value.run == name.run);
+            let is_ignored =
+                |problem: &mut Problem<'_>| matches!(problem, Problem::UnknownColumn(name, _) if is_own_star(name));
+            self.bound.problems.extract_if(known_problems.., is_ignored).for_each(drop);
+        }
         self.show_aliases(if quirks.where_sees_aliases { outputs } else { &[] });
+        let after_items = self.influences.len();
         self.close_from();
         select.filter.iter().for_each(|filter| self.condition(filter));
+        let after_filter = self.influences.len();
 
         if let Some(scope) = self.scopes.last_mut() {
             scope.may_be_skipped = quirks.having_can_skip_tables;
         }
         self.show_aliases(if quirks.expressions_see_aliases { outputs } else { &[] });
         select.groups.iter().for_each(|key| self.group_by(key, outputs));
-        select.having.iter().chain(select.windows).for_each(|expr| self.condition(expr));
-        let keys = select.distinct_on.iter().map(|key| (key, Step::Counted));
+        select.having.iter().for_each(|expr| self.condition(expr));
+        let after_groups = self.influences.len();
+        select.windows.iter().for_each(|expr| self.condition(expr));
+        let keys = select.distinct_on.iter().map(|key| (key, Step::Grouped));
         for (key, step) in keys.chain(setting.outer_order.iter().map(|key| (*key, Step::Computed))) {
             let nodes = self.outputs_meant(key, outputs, true).unwrap_or_else(|| vec![self.expr(key).node]);
             self.influence(step, &nodes, &key.run);
         }
+        if self.lookup.has_masks() {
+            let among = |first, second| {
+                let runs = [first, second].map(|run: Range<usize>| self.influences.get(run).unwrap_or(&[]));
+                self.list(runs.into_iter().flatten().copied())
+            };
+            self.bound.phases.push(Phases {
+                select,
+                order: setting.outer_order,
+                source: among(mark..before_items, after_items..after_filter),
+                groups: among(after_filter..after_groups, 0..0),
+                windows: among(before_items..after_items, after_groups..self.influences.len()),
+            });
+        }
         if select.distinct {
             let nodes = self.as_a_whole(outputs, &select.run);
-            self.influence(Step::Counted, &nodes, &select.run);
+            self.influence(Step::Grouped, &nodes, &select.run);
         }
         if let Some(scope) = self.scopes.pop() {
             let (relations, equated) = (self.list(scope.relations), self.list(scope.equated));
@@ -254,7 +297,21 @@ impl<'a> Binder<'_, 'a> {
             ExprKind::Number(_) | ExprKind::Text(_) | ExprKind::Null | ExprKind::Compare(..) => Some("?column?"),
             ExprKind::Operation(name @ ("coalesce" | "nullif" | "array"), _) => Some(name),
             ExprKind::Operation("+" | "-" | "*" | "/" | "||" | "->" | "->>", _) => Some("?column?"),
+            ExprKind::Exists(_) => Some("exists"),
+            ExprKind::Subquery(query) => deeper(|| self.first_output_name(query)),
             _ => None,
+        }
+    }
+
+    fn first_output_name(&self, mut query: &'a Query<'a>) -> Option<&'a str> {
+        loop {
+            query = match query.body {
+                Body::Nested(first) | Body::SetOperation { branches: [first, ..], .. } => first,
+                Body::Select(Select { items: [item, ..], .. }) => {
+                    return item.alias.or_else(|| self.output_name(&item.value));
+                }
+                _ => return None,
+            };
         }
     }
 
@@ -270,7 +327,7 @@ impl<'a> Binder<'_, 'a> {
             self.show_aliases(aliases);
             vec![node]
         });
-        self.influence(Step::Counted, &nodes, &key.run);
+        self.influence(Step::Grouped, &nodes, &key.run);
     }
 
     /// The outputs that a key of ORDER BY or GROUP BY may stand for: by its number, or with `by_name` by its name.

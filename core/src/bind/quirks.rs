@@ -39,6 +39,8 @@ pub(crate) struct Quirks {
     pub having_can_skip_tables: bool,
     /// `SELECT a FROM t UNION SELECT b FROM u ORDER BY u.b` matches the key with the items of any branch.
     pub union_order_matches_items: bool,
+    /// `EXISTS (SELECT nothing.* FROM t)` runs.
+    pub exists_ignores_stars: bool,
     /// `SELECT "text"` is a string if no column has that name.
     pub unknown_quoted_name_is_text: bool,
     /// An output with no alias is named after its expression, as `count` or `?column?`. Elsewhere it takes its text.
@@ -88,6 +90,7 @@ const POSTGRES: Quirks = Quirks {
     aliases_rival_columns: false,
     having_can_skip_tables: false,
     union_order_matches_items: false,
+    exists_ignores_stars: false,
     unknown_quoted_name_is_text: false,
     names_outputs_itself: true,
     writes_through_joins: false,
@@ -111,6 +114,7 @@ const MYSQL: Quirks = Quirks {
     expressions_see_aliases: true,
     aliases_rival_columns: true,
     having_can_skip_tables: true,
+    exists_ignores_stars: true,
     names_outputs_itself: false,
     writes_through_joins: true,
     returning_sees_joined_tables: false,

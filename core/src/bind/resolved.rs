@@ -9,7 +9,7 @@ use crate::{
     catalog::{Column, Table},
     parse::{
         Purpose,
-        tree::{Assignment, Change, Cte, Expr, ExprKind, Name, NamedTable, Select},
+        tree::{Assignment, Change, Cte, Expr, ExprKind, Name, NamedTable, Query, Select},
     },
     text::Run,
 };
@@ -26,6 +26,10 @@ pub(crate) struct Bound<'a> {
     pub stars: Vec<Star<'a>>,
     pub selects: Vec<BoundSelect<'a>>,
     pub changes: Vec<BoundChange<'a>>,
+    /// Under masks, the queries whose rows can be put in another order.
+    pub reorderable: Vec<Reorderable<'a>>,
+    /// Under masks, an entry for each SELECT.
+    pub phases: Vec<Phases<'a>>,
     /// Every CTE, and whether its WITH says RECURSIVE.
     pub ctes: Vec<(&'a Cte<'a>, bool)>,
     /// The token of each name that means a CTE, and that CTE's position, in the order of the text.
@@ -205,6 +209,30 @@ pub(crate) struct BoundSelect<'a> {
     pub equated: &'a [(Origin<'a>, Origin<'a>)],
     /// Its rows are the statement's own, and no other query filters them.
     pub is_top: bool,
+}
+
+/// What decides the rows of a SELECT, and so their order, at each phase of its work.
+pub(crate) struct Phases<'a> {
+    pub select: &'a Select<'a>,
+    pub order: &'a [&'a Expr<'a>],
+    /// FROM and WHERE.
+    pub source: &'a [NodeId],
+    pub groups: &'a [NodeId],
+    pub windows: &'a [NodeId],
+}
+
+pub(crate) struct Reorderable<'a> {
+    pub query: &'a Query<'a>,
+    pub place: Place,
+    pub result: Yield<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// In FROM or WITH, where MySQL and SQLite drop an ORDER BY that has no LIMIT.
+    Table,
+    /// Anywhere else.
+    Value,
 }
 
 pub(crate) struct BoundChange<'a> {

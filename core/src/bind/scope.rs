@@ -197,7 +197,9 @@ impl<'a> Binder<'_, 'a> {
     /// Whether a relation goes by the qualifier of a name.
     pub(super) fn answers_to(&self, relation: &Relation<'_>, qualifier: &str, schema: Option<&str>) -> bool {
         let same = |alias: &str| self.quirks.same(alias, qualifier);
+        let own_schema = relation.table().and_then(|table| table.entry?.name.schema.as_deref());
         match relation.join_alias.get() {
+            _ if schema.zip(own_schema).is_some_and(|(written, own)| !self.quirks.same(written, own)) => false,
             // `public.users.id` passes over a subquery that is called `users`.
             _ if schema.is_some() && relation.table().is_none() && !self.quirks.qualified_names_look_further => false,
             Some(join_alias) => same(join_alias) || self.quirks.join_alias_keeps_inner_names && same(relation.alias),

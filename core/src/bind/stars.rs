@@ -83,20 +83,33 @@ impl<'a> Binder<'_, 'a> {
         if merged.is_empty() || !self.can_afford((into.len() - start) * merged.len() / 8) {
             return;
         }
-        let merged_as = |column: &Starred<'a>| {
-            let name = column.output.name?;
-            merged.iter().find(|merged| merged.output.name.is_some_and(|own| quirks.same(own, name))).copied()
-        };
+        let is_alike =
+            |a: &Starred<'a>, b: &Starred<'a>| a.output.name.zip(b.output.name).is_some_and(|(a, b)| quirks.same(a, b));
+        let merged_as = |column: &Starred<'a>| merged.iter().find(|merged| is_alike(merged, column)).copied();
         let columns = into.split_off(start);
         let (first, second) = columns.split_at(first_width);
         let unmerged = |column: &&Starred<'a>| merged_as(column).is_none();
         let is_known = first.iter().filter_map(merged_as).count() == merged.len();
         match quirks.merged_columns {
-            MergedColumns::InPlace if is_known => {
-                into.extend(first.iter().map(|column| merged_as(column).unwrap_or(*column)))
+            // Of several columns with one name on a side, only the first is merged.
+            MergedColumns::InPlace => {
+                let merging = |side| {
+                    let mut unseen = merged.to_vec();
+                    <[_]>::iter(side).map(move |column: &Starred<'a>| {
+                        let position = unseen.iter().position(|merged| is_alike(merged, column));
+                        (*column, position.map(|position| unseen.swap_remove(position)))
+                    })
+                };
+                into.extend(merging(first).map(|(column, merged)| merged.unwrap_or(column)));
+                return into.extend(merging(second).filter(|(_, merged)| merged.is_none()).map(|(column, _)| column));
             }
             MergedColumns::FirstAsKept if is_known => {
                 into.extend(first.iter().filter_map(merged_as).chain(first.iter().filter(unmerged).copied()));
+            }
+            // Nobody knows in which order the merged columns come.
+            MergedColumns::FirstAsKept if merged.len() > 1 => {
+                into.push(Starred { output: Output::unknown(NodeId::CONSTANT), spelling: Spelling::Impossible });
+                into.extend(merged.iter().chain(first.iter().filter(unmerged)));
             }
             _ => into.extend(merged.iter().chain(first.iter().filter(unmerged))),
         }

@@ -109,7 +109,12 @@ pub enum TableKind {
 #[serde(rename_all = "snake_case")]
 pub enum Shows {
     /// Its columns are those of the same name there, as with `fts5(body, content = 'notes')`.
-    ColumnsOf(TableName),
+    ColumnsOf {
+        /// That table.
+        table: TableName,
+        /// The column there that its rowid is, or `rowid`.
+        rowid: String,
+    },
     /// Any value may come from any column there, as in a shadow or vocabulary table of a full-text index.
     AnythingOf(TableName),
 }

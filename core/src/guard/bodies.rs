@@ -72,6 +72,7 @@ impl<'r> Definitions<'r> {
                 other => other.or((is_opaque && self.rules.policy.restricts_data()).then_some(Refusal::Opaque)),
             };
         }
+        protection.follows_mask = judged.follows_mask;
         judged.outputs
     }
 
@@ -95,6 +96,7 @@ impl<'r> Definitions<'r> {
                 };
             };
             let is_closed = !judged.rows.is_open()
+                || judged.follows_mask
                 || judged.outputs.iter().any(|label| !label.is_open())
                 || judged.protections.iter().any(|protection| protection.refusal.is_some())
                 || report

@@ -102,15 +102,31 @@ impl<'r> Definitions<'r> {
         protection
     }
 
-    /// A foreign key holds the values of the columns that it points at, and so takes their rules.
-    fn follow_keys(&self, table: &Table, protection: &mut Protection) {
-        for key in &table.foreign_keys {
-            let mut parent = Protection::default();
-            parent.add_patterns(self.rules, self.masks, key.parent.schema.as_deref(), &key.parent.name);
-            for (column, target) in key.columns.iter().zip(&key.references) {
-                let governing = parent.patterns.iter().filter(|(pattern, _)| glob(pattern, target, true));
-                protection.patterns.extend(governing.map(|(_, mask)| (column.clone(), *mask)));
+    /// A foreign key holds the values of the columns that it points at, and so takes their rules, to any depth.
+    fn follow_keys(&self, table: &'r Table, protection: &mut Protection) {
+        let (rules, access) = (self.rules, &self.rules.policy.access);
+        if access.masks.is_empty() && access.deny_columns.is_empty() {
+            return;
+        }
+        let targets = |table: &'r Table| {
+            let keys = table.foreign_keys.iter();
+            keys.flat_map(|key| key.columns.iter().zip(&key.references).map(|(own, target)| (own, &key.parent, target)))
+        };
+        let (mut unread, mut seen) = (Vec::from_iter(targets(table)), FxHashSet::default());
+        while let Some((column, parent, target)) = unread.pop() {
+            if !seen.insert((column, parent, target)) {
+                continue;
             }
+            let (schema, mut there) = (parent.schema.as_deref(), Protection::default());
+            there.add_patterns(rules, self.masks, schema, &parent.name);
+            let governing = there.patterns.iter().filter(|(pattern, _)| glob(pattern, target, true));
+            protection.patterns.extend(governing.map(|(_, mask)| (column.clone(), *mask)));
+            if *parent != table.name && !protection.key_parents.contains(parent) {
+                protection.key_parents.push(parent.clone());
+            }
+            let further = rules.table(schema, &parent.name).into_iter().flat_map(targets);
+            let further = further.filter(|(own, ..)| own.eq_ignore_ascii_case(target));
+            unread.extend(further.map(|(_, parent, target)| (column, parent, target)));
         }
     }
 
@@ -159,7 +175,7 @@ impl<'r> Definitions<'r> {
 
     /// The labels that a table's columns take from the table whose data it shows.
     fn shown(&self, table: &Table, shows: &Shows, protection: &mut Protection) -> Vec<Label> {
-        let (Shows::ColumnsOf(other) | Shows::AnythingOf(other)) = shows;
+        let (Shows::ColumnsOf { table: other, .. } | Shows::AnythingOf(other)) = shows;
         let (behind, entry) = (
             self.protection(other.schema.as_deref(), &other.name),
             self.rules.table(other.schema.as_deref(), &other.name),
@@ -173,6 +189,17 @@ impl<'r> Definitions<'r> {
                 _ = protection.refusal.get_or_insert(Refusal::Unlisted(Rule::DeniedTable))
             }
             _ => {}
+        }
+        if let Shows::ColumnsOf { rowid, .. } = shows {
+            let key = match entry.map(|entry| entry.primary_key.as_slice()) {
+                Some([key]) if rowid == "rowid" => key,
+                _ => rowid,
+            };
+            match behind.label(entry, &other.name, key) {
+                Label::Open | Label::Null => {}
+                Label::Masked(masking) => protection.patterns.push(("rowid".to_owned(), Some(masking.mask))),
+                Label::Closed(_) => protection.patterns.push(("rowid".to_owned(), None)),
+            }
         }
         table.columns.iter().map(|column| behind.label(entry, &other.name, &column.name)).collect()
     }
@@ -285,6 +312,10 @@ impl<'r: 'a, 'a> Lookup<'a> for Definitions<'r> {
 
     fn has_column_rules(&self) -> bool {
         self.rules.policy.restricts_data()
+    }
+
+    fn has_masks(&self) -> bool {
+        self.masks == Masks::Applied && !self.rules.policy.access.masks.is_empty()
     }
 
     fn takes_row(&self, name: &str) -> bool {

@@ -42,6 +42,12 @@ impl Guard {
         !self.protection(table).row(entry, &table.name, None).is_open()
     }
 
+    /// The tables that a guard must also know, to tell what the rules make of a table's columns.
+    pub fn tables_behind(&self, table: &TableName) -> Vec<TableName> {
+        let protection = self.protection(table);
+        protection.behind.iter().chain(&protection.key_parents).cloned().collect()
+    }
+
     /// Whether `access.write_tables` lets a table be written.
     pub fn can_write(&self, table: &TableName) -> bool {
         self.rules.access.lets_write(table.schema.as_deref(), &table.name)

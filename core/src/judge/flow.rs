@@ -32,6 +32,7 @@ impl<'a> Judge<'_, 'a, '_> {
         for (purpose, result) in &self.bound.results {
             self.result(*purpose, result, &labels);
         }
+        self.callers_order(&labels);
         let top = self.bound.results.iter().flat_map(|(_, result)| result.outputs);
         let left_out = top
             .filter(|output| !output.is_present())
@@ -45,11 +46,10 @@ impl<'a> Judge<'_, 'a, '_> {
         }
         // MySQL reads the rows that a key finds while it plans, and prints their values in the plan.
         let is_planned = self.statement.explain.is_some() && self.rules.dialect == Dialect::Mysql;
-        let compared = self
-            .bound
-            .lineage
-            .iter()
-            .filter(|node| matches!(node.step, Step::Equated | Step::LookedUp { .. } | Step::Counted));
+        let compared =
+            self.bound.lineage.iter().filter(|node| {
+                matches!(node.step, Step::Equated | Step::LookedUp { .. } | Step::Counted | Step::Grouped)
+            });
         let mut inputs = compared.flat_map(|node| node.inputs).map(|input| label_of(&labels, *input));
         if is_planned && let Some(Label::Masked(masking)) = inputs.find(|label| matches!(label, Label::Masked(_))) {
             let hint = "its plan can quote the value: explain the query without that column";
@@ -59,6 +59,7 @@ impl<'a> Judge<'_, 'a, '_> {
 
     pub(super) fn stored_flow(&mut self) {
         let labels = self.labels(Misuse::ClosesResult);
+        self.stored_order(&labels);
         for (_, result) in &self.bound.results {
             self.judged.rows = std::mem::take(&mut self.judged.rows).and(label_of(&labels, result.rows).clone());
             self.judged.outputs = result.outputs.iter().map(|output| label_of(&labels, output.node).clone()).collect();
@@ -143,7 +144,7 @@ impl<'a> Judge<'_, 'a, '_> {
             (Step::Named, Some(closure), _) if closure.rule != Rule::ExposesColumn => Err(placed(closure)),
             (Step::Named, Some(closure), _) => Err(closure.clone()),
             (_, Some(closure), _) => Err(exposing(closure)),
-            (_, None, None) | (Step::Counted | Step::Exposed, ..) => Ok(Label::Open),
+            (_, None, None) | (Step::Counted | Step::Grouped | Step::Exposed, ..) => Ok(Label::Open),
             (Step::Named | Step::Given, _, Some(masking)) => Ok(Label::Masked(masking.clone())),
             (Step::Either | Step::Alike, _, Some(masking)) if all_alike(masking, true) => {
                 Ok(Label::Masked(masking.clone()))
@@ -236,7 +237,7 @@ impl<'a> Judge<'_, 'a, '_> {
     }
 }
 
-fn label_of(labels: &[Label], node: NodeId) -> &Label {
+pub(super) fn label_of(labels: &[Label], node: NodeId) -> &Label {
     labels.get(node.0).unwrap_or(&Label::Open)
 }
 

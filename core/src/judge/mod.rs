@@ -5,6 +5,7 @@ mod conditions;
 mod effects;
 mod flow;
 pub(crate) mod names;
+mod order;
 mod protection;
 pub(crate) mod rule_check;
 pub(crate) mod screen;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use self::tenancy::Owner;
 pub(crate) use self::{
     calls::Routine,
+    order::{Reordering, SortKey},
     protection::{Closure, Label, Masks, Protection, Refusal},
     tenant_writes::tenant_position,
     types::TypeClass,
@@ -54,6 +56,12 @@ pub(crate) struct Judged<'r> {
     pub protections: Vec<Arc<Protection>>,
     /// Under tenancy, how each of them finds its tenant.
     pub owners: Vec<Owner<'r>>,
+    /// Under tenancy, the uses of tables that share their name with a table of another schema, in order.
+    pub namesakes: Vec<usize>,
+    /// The queries whose rows would come in the order of masked values.
+    pub reorderings: Vec<Reordering>,
+    /// A definition's rows come in such an order.
+    pub follows_mask: bool,
     /// The tokens of the calls that are not harmless, in order.
     pub impure: Vec<usize>,
     /// The tokens of the calls whose value differs each time, in order.
@@ -171,11 +179,13 @@ fn consult_behind(protection: &Protection, stored: &dyn Stored, report: &mut Rep
     if !report.applies_masks() {
         return;
     }
-    let mut next = report.behind.len();
+    let (mut next, mut key_parents) = (report.behind.len(), protection.key_parents.clone());
     protection.behind.iter().for_each(|table| report.consult(table.clone()));
     while let Some(table) = report.behind.get(next) {
         next += 1;
         let further = stored.protection(table.schema.as_deref(), &table.name);
         further.behind.iter().for_each(|table| report.consult(table.clone()));
+        key_parents.extend(further.key_parents.iter().cloned());
     }
+    key_parents.into_iter().for_each(|table| report.consult(table));
 }

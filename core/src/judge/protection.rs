@@ -70,6 +70,10 @@ pub(crate) struct Protection {
     pub danger: Option<(Rule, String)>,
     /// The tables whose catalog entries this depends on.
     pub behind: Vec<TableName>,
+    /// The tables whose foreign keys this depends on, and nothing else of them.
+    pub key_parents: Vec<TableName>,
+    /// It is a view whose rows come in the order of masked values.
+    pub follows_mask: bool,
 }
 
 impl Label {
@@ -112,6 +116,8 @@ impl Protection {
         patterns: Vec::new(),
         danger: None,
         behind: Vec::new(),
+        key_parents: Vec::new(),
+        follows_mask: false,
     };
 
     /// What the rules say of a table by its name alone.
@@ -186,6 +192,6 @@ impl Protection {
 
     /// Whether no rule bears on any column that it has, or could come to have.
     pub fn is_plain(&self) -> bool {
-        self.columns.is_empty() && self.patterns.is_empty()
+        self.columns.is_empty() && self.patterns.is_empty() && !self.follows_mask
     }
 }

@@ -44,12 +44,15 @@ pub(crate) fn is_plain_read(tokens: &Tokens<'_>, stored: &dyn Stored, report: &m
                     .all(|(column, label)| label.is_open() || rules.access.watches(&column.name))
             })
         };
-        if protection.refusal.is_some() || protection.danger.is_some() || !protection.columns.is_empty() && !is_named()
+        if protection.refusal.is_some()
+            || protection.danger.is_some()
+            || protection.follows_mask
+            || !protection.columns.is_empty() && !is_named()
         {
             return false;
         }
         is_governed |= !protection.is_plain();
-        protections.extend((!protection.behind.is_empty()).then_some(protection));
+        protections.extend((!protection.behind.is_empty() || !protection.key_parents.is_empty()).then_some(protection));
     }
     let holds_mask = || {
         statement.clone().any(|at| {

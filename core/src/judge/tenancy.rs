@@ -1,10 +1,15 @@
 //! Tenants: how each table finds the tenant of a row, and what cannot run for one tenant at all.
 
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+
 use super::{Judge, TypeClass};
 use crate::{
     Dialect, Finding, Rule, TableName, TenantRule,
-    bind::Quirks,
-    catalog::{Column, ForeignKey, Table, TableKind},
+    bind::{Quirks, TableUse},
+    catalog::{Column, ForeignKey, Shows, Table, TableKind},
+    name::folded,
     rules::Rules,
 };
 
@@ -15,7 +20,7 @@ pub(crate) enum Owner<'r> {
     Shared,
     Column(&'r Column),
     Via {
-        key: &'r ForeignKey,
+        key: Cow<'r, ForeignKey>,
         parent: &'r Table,
         owner: Box<Owner<'r>>,
     },
@@ -86,15 +91,33 @@ fn owner_through<'r>(rules: &'r Rules, table: &'r Table, path: &mut Vec<&'r Tabl
                     "`{}.{via}` leads to `{}`, whose rows have no tenant",
                     name.name, parent.name.name
                 ))),
-                owner => Ok(Owner::Via { key, parent, owner: Box::new(owner?) }),
+                owner => Ok(Owner::Via { key: Cow::Borrowed(key), parent, owner: Box::new(owner?) }),
             }
         }
         None if tenancy.shared.iter().any(|pattern| is_named(pattern)) => Ok(Owner::Shared),
         None if table.kind == TableKind::View && table.definition.is_some() => Ok(Owner::View(table)),
-        None if table.is_view() || table.shows.is_some() => Err(NoOwner::NoRule),
-        None => {
-            tenancy.column.as_ref().and_then(|column| table.column(column)).map(Owner::Column).ok_or(NoOwner::NoRule)
-        }
+        None if table.is_view() => Err(NoOwner::NoRule),
+        None => match &table.shows {
+            // A full-text index has the rows of its content.
+            Some(Shows::ColumnsOf { table: content, rowid }) => {
+                let missing = || NoOwner::Missing(content.clone());
+                let parent = rules.table(content.schema.as_deref(), &content.name).ok_or_else(missing)?;
+                let (columns, references) = (vec!["rowid".to_owned()], vec![rowid.clone()]);
+                let key = Cow::Owned(ForeignKey { columns, references, ..ForeignKey::default() });
+                match owner_through(rules, parent, path)? {
+                    Owner::Shared => Ok(Owner::Shared),
+                    Owner::View(_) => Err(NoOwner::NoRule),
+                    owner => Ok(Owner::Via { key, parent, owner: Box::new(owner) }),
+                }
+            }
+            Some(Shows::AnythingOf(_)) => Err(NoOwner::NoRule),
+            None => tenancy
+                .column
+                .as_ref()
+                .and_then(|column| table.column(column))
+                .map(Owner::Column)
+                .ok_or(NoOwner::NoRule),
+        },
     }
 }
 
@@ -177,6 +200,12 @@ impl<'r> Judge<'_, '_, 'r> {
             let hint = "ask for the plan with the explain tool or command; PostgreSQL also takes `EXPLAIN (COSTS OFF)`";
             self.report.refuse(finding.hinting(hint));
         }
+        let expands = |at: usize| self.tokens.are(at, &["with", "query", "expansion"]);
+        if self.rules.dialect == Dialect::Mysql && self.tokens.statement().any(expands) {
+            let finding =
+                Finding::new(Rule::NoTenantRule, "a query expansion takes words from every tenant's rows", None);
+            self.report.refuse(finding.hinting("search without `WITH QUERY EXPANSION`"));
+        }
         self.owners(self.knows_every_table());
         if self.report.refusals() == 0 {
             self.tenant_writes();
@@ -205,6 +234,7 @@ impl<'r> Judge<'_, '_, 'r> {
             };
             self.judged.owners.push(owner);
         }
+        self.judged.namesakes = namesakes(&self.bound.tables);
     }
 
     fn owner_of(&mut self, schema: Option<&str>, name: &str) -> Result<Owner<'r>, Box<Finding>> {
@@ -248,4 +278,23 @@ impl<'r> Judge<'_, '_, 'r> {
             _ => Ok(owner),
         }
     }
+}
+
+/// The tables that only their schema tells from another, as in `FROM a.t, b.t`. A subquery in their place has none.
+fn namesakes(tables: &[&TableUse<'_>]) -> Vec<usize> {
+    if tables.len() < 2 || tables.iter().all(|table| table.name().qualifier.is_none()) {
+        return Vec::new();
+    }
+    let mut by_alias = FxHashMap::<_, Vec<&TableUse<'_>>>::default();
+    tables.iter().for_each(|table| by_alias.entry(folded(table.alias())).or_default().push(table));
+    let is_mixed = |alike: &Vec<&TableUse<'_>>| {
+        let mut entries = alike.iter().map(|table| table.entry.map(|entry| &entry.name));
+        let first = entries.next();
+        entries.any(|entry| Some(entry) != first) && alike.iter().any(|table| table.name().qualifier.is_some())
+    };
+    let mixed = by_alias.into_values().filter(is_mixed).flatten();
+    let renamable = mixed.filter(|table| table.written.alias.name.is_none() && table.select.is_some());
+    let mut indexes: Vec<_> = renamable.map(|table| table.index).collect();
+    indexes.sort_unstable();
+    indexes
 }

@@ -54,6 +54,13 @@ impl<'a> Judge<'_, 'a, '_> {
     fn tenant_write(&mut self, bound: &'_ BoundChange<'a>, target: &Target<'a>) {
         let (name, quirks) = (target.table.name(), Quirks::of(self.rules.dialect));
         let (table, column) = match (self.judged.owners.get(target.table.index), target.table.entry) {
+            (Some(Owner::Via { .. }), Some(table)) if table.shows.is_some() => {
+                return self.other_tenant(
+                    "it writes an index that all tenants share",
+                    "write its content table",
+                    &name.run,
+                );
+            }
             (Some(Owner::Column(column)), Some(table)) => (table, Some(*column)),
             (Some(Owner::Via { .. }), Some(table)) => (table, None),
             (Some(Owner::View(_)), _) => {

@@ -361,10 +361,12 @@ impl Walker<'_, '_> {
             return self.strip_all();
         }
         let hint = match field.path.spelling() {
-            Some(path) => format!(
-                "name the fields that you need, or first project this one away with `{{\"{}\": 0}}`",
-                excerpt(&path)
-            ),
+            Some(path) => {
+                format!(
+                    "name the fields that you need, or in a pipeline start with `{{$unset: \"{}\"}}`",
+                    excerpt(&path)
+                )
+            }
             None => "name the fields that you need".to_owned(),
         };
         self.refuse(Finding::new(Rule::ExposesColumn, &field.name(), self.span(word)).hinting(hint));

@@ -1,6 +1,6 @@
 //! Says what each pipeline stage does, at any depth.
 
-use bson::{Bson, Document};
+use bson::{Bson, Document, bson};
 
 use super::{
     Walker,
@@ -54,6 +54,11 @@ pub(super) fn asked(stages: &[Bson]) -> Asked {
     rows.and_then(whole).and_then(|rows| u64::try_from(rows).ok()).map_or(Asked::Open, Asked::Rows)
 }
 
+/// A stage that gives all its documents, in an order of chance.
+pub(super) fn shuffle() -> Bson {
+    bson!({ "$sample": { "size": i64::MAX } })
+}
+
 pub(super) fn options<'d>(name: &str, body: &'d mut Bson) -> Result<&'d mut Document, Stop> {
     body.as_document_mut().ok_or_else(|| malformed(&format!("`{name}` takes a document")))
 }
@@ -74,6 +79,7 @@ impl Walker<'_, '_> {
             if !KEEPS_SHAPE.contains(&name.as_str()) {
                 self.sample = None;
             }
+            let after = self.shuffle_after(name);
             let mut ours = self.take_strip();
             if at > 0 || !ours.is_empty() {
                 ours.extend(self.barrier_before(stage));
@@ -83,12 +89,24 @@ impl Walker<'_, '_> {
                 insertions.push((at, ours));
             }
             at += 1;
+            insertions.extend((!after.is_empty()).then_some((at, after)));
         }
         for (at, ours) in insertions.into_iter().rev() {
             stages.splice(at..at, ours);
         }
         self.to_strip = outer;
         Ok(())
+    }
+
+    /// The server may make groups in the order of their keys, which must not show if those are masked.
+    fn shuffle_after(&self, stage: &str) -> Vec<Bson> {
+        let is_masked_key = |field: &Governed| field.mask().is_some() && !field.path.from("_id").is_apart();
+        match stage {
+            _ if !self.fields.iter().any(is_masked_key) => Vec::new(),
+            "$group" => vec![shuffle()],
+            "$sortByCount" => vec![shuffle(), bson!({ "$sort": { "count": -1 } })],
+            _ => Vec::new(),
+        }
     }
 
     pub fn sub_pipeline(&mut self, stages: &mut Bson) -> Result<(), Stop> {

@@ -98,6 +98,10 @@ impl Walker<'_, '_> {
     fn returned(&mut self, projection: Option<&mut Bson>) -> Result<Projection, Stop> {
         let projection = projection.map(|fields| self.project(fields, true)).transpose()?.unwrap_or_default();
         let mut denied: Fields = projection.excluded.iter().flat_map(|path| self.remove(path)).collect();
+        if !self.report.applies_masks() {
+            // An exclusion misses other letter cases, and no adapter will drop those.
+            self.add_fields(std::mem::take(&mut denied));
+        }
         denied.extend(self.fields.iter().filter(|field| field.is_denied()).cloned());
         if !denied.is_empty() {
             self.report.plan().withheld = denied.into_iter().map(|field| field.path).collect();
@@ -297,7 +301,7 @@ fn distinct_stages(path: &str, is_sorted: bool) -> Vec<Bson> {
     let mut stages: Vec<_> = ends.map(unwind).collect();
     stages.push(bson!({ "$match": { path: { "$exists": true } } }));
     stages.push(bson!({ "$group": { "_id": format!("${path}") } }));
-    stages.extend(is_sorted.then(|| bson!({ "$sort": { "_id": 1 } })));
+    stages.push(if is_sorted { bson!({ "$sort": { "_id": 1 } }) } else { pipeline::shuffle() });
     stages.push(bson!({ "$project": { "_id": 0, "value": "$_id" } }));
     stages
 }

@@ -88,7 +88,7 @@ pub(super) fn probe(marks: &[(Mark, Range<usize>)]) -> Probe {
 }
 
 /// Where a query starts, after its WITH clause.
-fn body(tokens: &Tokens<'_>, query: Run) -> usize {
+pub(super) fn body(tokens: &Tokens<'_>, query: Run) -> usize {
     let starts = |at: &usize| {
         let after_cte = tokens.kind(*at) == Kind::Open && tokens.kind(at.wrapping_sub(1)) == Kind::Close;
         // SEARCH and CYCLE clauses end in `SET name` and `USING name`.

@@ -5,15 +5,19 @@ mod edits;
 mod fallible;
 mod join_counts;
 mod limit;
+mod order;
 mod outputs;
 mod qualifiers;
 mod reads;
+mod searches;
 mod selection;
 mod stars;
 mod tenant_inserts;
 pub(crate) mod tenant_sql;
 mod tenants;
 mod writes;
+
+use std::borrow::Cow;
 
 pub(crate) use self::{edits::amend, tenants::InlinedView};
 use self::{
@@ -22,6 +26,7 @@ use self::{
 };
 use crate::{
     Limits, Write,
+    bind::TableUse,
     finding::Stop,
     judge::{Judged, Subject, tenancy::Owner},
     plan::Places,
@@ -73,6 +78,7 @@ impl<'r, 'a> Rewriter<'r, 'a> {
         if tenants.is_some() {
             outputs::keep_names(self, &mut edits);
         }
+        order::reorder(self, &mut edits)?;
         let (writes, dry_run) = writes::plan(self, tenants.as_ref(), &edits);
         writes::finish(self, tenants.as_ref(), &mut edits);
         let row_limit = limits.map(|limits| limit::add(&mut edits, limits));
@@ -106,11 +112,21 @@ impl<'r, 'a> Rewriter<'r, 'a> {
             qualifiers::require_distinct(self)?;
         }
         if let Some(tenants) = tenants {
-            tenants.filter_reads(&mut edits);
+            qualifiers::rename_namesakes(self, &mut edits);
+            tenants.filter_reads(&mut edits)?;
             tenants.fill_inserts(&mut edits)?;
         }
         stars::close_short_forms(&spelled, &mut edits);
         Ok(edits)
+    }
+
+    /// The name that qualifies a table's columns, once it is edited.
+    fn alias<'t>(self, table: &TableUse<'t>) -> Cow<'t, str> {
+        if self.is_renamed(table) { format!("sandal_table_{}", table.index).into() } else { table.alias().into() }
+    }
+
+    fn is_renamed(self, table: &TableUse<'_>) -> bool {
+        self.judged.namesakes.binary_search(&table.index).is_ok()
     }
 
     /// A name in quotes, as the caller's driver must be given it.

@@ -15,7 +15,7 @@ use crate::{
 
 /// The select list of the subquery that stands for a table. A login may be granted only the open columns.
 pub(super) fn of_subquery(rewriter: Rewriter<'_, '_>, table: &TableUse<'_>, references: &[&Reference<'_>]) -> String {
-    let (alias, quirks) = (rewriter.quote(table.alias()), Quirks::of(rewriter.rules.dialect));
+    let (alias, quirks) = (rewriter.quote(&rewriter.alias(table)), Quirks::of(rewriter.rules.dialect));
     let is_closed = |position| {
         let protection = rewriter.judged.protections.get(table.index);
         protection.is_some_and(|own| matches!(own.at(position), Label::Closed(_)))

@@ -77,7 +77,11 @@ fn spell(rewriter: Rewriter<'_, '_>, spelling: &Spelling<'_>, is_bare: bool) -> 
 }
 
 fn qualifier(rewriter: Rewriter<'_, '_>, relation: &crate::bind::Relation<'_>) -> String {
-    // `FROM a.t, b.t` needs the schemas. Under tenancy a table may have become a subquery, which has none.
+    if let Some(table) = relation.table().filter(|table| rewriter.is_renamed(table) && !table.is_in_aliased_join.get())
+    {
+        return rewriter.alias(table).into_owned();
+    }
+    // `FROM a.t, b.t` needs the schemas.
     let name = relation
         .table()
         .filter(|table| table.written.alias.name.is_none() && !table.is_in_aliased_join.get())

@@ -14,6 +14,7 @@ use crate::{
     Dialect, TableName,
     bind::{BoundChange, Reference, TableUse},
     catalog::Column,
+    finding::Stop,
     judge::tenancy::Owner,
     parse::{
         clauses::SelectClauses,
@@ -37,8 +38,8 @@ pub(super) struct Tenants<'r, 'a> {
     pub rewriter: Rewriter<'r, 'a>,
     tenant: &'r str,
     written: Vec<&'r TableName>,
-    fallible: Fallible<'r, 'a>,
-    needs_barrier: bool,
+    pub fallible: Fallible<'r, 'a>,
+    pub needs_barrier: bool,
 }
 
 /// What goes before and after a caller's condition, so that it sees only the tenant's rows.
@@ -69,10 +70,10 @@ impl<'r, 'a> Tenants<'r, 'a> {
     pub fn condition(&self, table: &TableUse<'a>) -> Option<String> {
         let dialect = self.rewriter.rules.dialect;
         let qualifier = match (table.written.alias.name, table.name().qualifier) {
-            (None, Some(schema)) if table.select.is_some() => {
+            (None, Some(schema)) if table.select.is_some() && !self.rewriter.is_renamed(table) => {
                 format!("{}.{}", dialect.quote(schema), dialect.quote(table.alias()))
             }
-            _ => dialect.quote(table.alias()),
+            _ => dialect.quote(&self.rewriter.alias(table)),
         };
         let column = |name: &str| {
             let found = table
@@ -89,7 +90,7 @@ impl<'r, 'a> Tenants<'r, 'a> {
     }
 
     /// Filters every table that the statement reads. A write's targets are filtered with its other clauses.
-    pub fn filter_reads(&self, edits: &mut Edits<'_>) {
+    pub fn filter_reads(&self, edits: &mut Edits<'_>) -> Result<(), Stop> {
         let (tokens, bound) = (self.rewriter.subject.tokens, self.rewriter.subject.bound);
         let mut references = FxHashMap::<usize, Vec<&Reference<'_>>>::default();
         for reference in &bound.references {
@@ -106,7 +107,8 @@ impl<'r, 'a> Tenants<'r, 'a> {
         };
         let mut in_filters: Vec<(&Select<'_>, Option<SelectClauses>, Vec<String>)> = Vec::new();
         let mut places = FxHashMap::default();
-        let mut wrapped = Vec::new();
+        let (mut wrapped, mut guarded) = (Vec::new(), Vec::new());
+        let searched = self.searched_tables();
         for table in
             bound.tables.iter().filter(|table| !is_target(table) && !matches!(self.owner(table), Owner::Shared))
         {
@@ -119,9 +121,15 @@ impl<'r, 'a> Tenants<'r, 'a> {
                 );
                 in_filters.get_mut(place)
             });
-            let can_join_filter = !self.needs_barrier && !table.is_optional.get() && !table.is_in_aliased_join.get();
+            let is_searched = searched.contains(&table.index);
+            let can_join_filter =
+                (!self.needs_barrier || is_searched) && !table.is_optional.get() && !table.is_in_aliased_join.get();
             match (condition, own_query) {
-                (Some(condition), Some((_, Some(_), conditions))) if can_join_filter => conditions.push(condition),
+                (Some(condition), Some((_, Some(_), conditions))) if can_join_filter => {
+                    conditions.push(condition);
+                    guarded.extend(self.needs_barrier.then_some(*table));
+                }
+                _ if is_searched => return Err(self.cannot_search(table)),
                 (condition, _) => {
                     self.as_subquery(table, condition, references, edits);
                     wrapped.push((table, references));
@@ -130,6 +138,8 @@ impl<'r, 'a> Tenants<'r, 'a> {
         }
         for (select, clauses, conditions) in in_filters {
             let Some(clauses) = clauses else { continue };
+            let is_own = |table: &TableUse<'_>| table.select.is_some_and(|own| std::ptr::addr_eq(own, select));
+            let searched: Vec<_> = guarded.iter().copied().filter(|table| is_own(table)).collect();
             match conditions.join(" AND ") {
                 none if none.is_empty() => {}
                 conditions if clauses.filter.is_empty() => {
@@ -137,16 +147,17 @@ impl<'r, 'a> Tenants<'r, 'a> {
                 }
                 conditions => {
                     edits.before(clauses.filter.start, format!("{conditions} AND ("));
+                    self.guard_filter(select, &searched, clauses.filter.clone(), edits);
                     edits.after(clauses.filter.end, ")");
                 }
             }
             if self.rewriter.rules.dialect == Dialect::Postgres && !select.groups.is_empty() {
-                let own =
-                    wrapped.iter().filter(|(table, _)| table.select.is_some_and(|own| std::ptr::addr_eq(own, select)));
+                let own = wrapped.iter().filter(|(table, _)| is_own(table));
                 own.flat_map(|(table, references)| self.dependent_columns(table, select, references))
                     .for_each(|key| edits.after(clauses.after_groups, format!(", {key}")));
             }
         }
+        self.fence_searches(&guarded, edits)
     }
 
     /// Puts a subquery of the tenant's rows in the place of a table or a view.
@@ -158,8 +169,8 @@ impl<'r, 'a> Tenants<'r, 'a> {
         edits: &mut Edits<'_>,
     ) {
         let (rewriter, run) = (self.rewriter, table.written.run.clone());
-        let alias = rewriter.quote(table.alias());
-        for reference in references.iter().filter(|reference| reference.name.schema.is_some()) {
+        let alias = rewriter.quote(&rewriter.alias(table));
+        for reference in references.iter().filter(|it| it.name.schema.is_some() && !rewriter.is_renamed(table)) {
             edits.replace(reference.name.run.start..reference.name.run.end - 3, "");
         }
         if let Some(Some(view)) = rewriter.views.get(table.index) {
@@ -250,7 +261,7 @@ impl<'r, 'a> Tenants<'r, 'a> {
             .map(|origin| {
                 format!(
                     "{}.{}",
-                    self.rewriter.quote(table.alias()),
+                    self.rewriter.quote(&self.rewriter.alias(table)),
                     self.rewriter.quote(table.column_name(origin.position, origin.column))
                 )
             })

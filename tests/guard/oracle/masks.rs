@@ -6,7 +6,7 @@ use sandal_tests::Engine;
 use super::{holds, tables};
 use crate::same;
 
-/// No limit cuts a result, since an engine may order groups by their masked values.
+/// No limit cuts a result, since two servers may read the same rows by different plans.
 const POLICY: &str = "limits = { default_rows = 99999, max_rows = 99999 }
     access = { deny_tables = ['hidden'], masks = { 't.secret' = 'hidden' } }";
 

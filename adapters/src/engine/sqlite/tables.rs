@@ -261,9 +261,12 @@ impl<'a> Schema<'a> {
         let is_another_column = |column: &String| {
             !column.eq_ignore_ascii_case("rowid") && !matches!(&key[..], [key] if key.eq_ignore_ascii_case(column))
         };
-        let renames =
-            module.options.iter().any(|(key, column)| key.starts_with("content_") && is_another_column(column));
-        Ok(Some(if renames { Shows::AnythingOf(self.name(content)) } else { Shows::ColumnsOf(self.name(content)) }))
+        let rowid = module.options.iter().find(|(key, _)| key.starts_with("content_")).map(|(_, column)| column);
+        let table = self.name(content);
+        Ok(Some(match rowid {
+            Some(column) if is_another_column(column) => Shows::AnythingOf(table),
+            _ => Shows::ColumnsOf { table, rowid: rowid.map_or("rowid", |column| column).to_owned() },
+        }))
     }
 
     /// The virtual table that keeps its data in this one. A module that we lack may use any suffix.

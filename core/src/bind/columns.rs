@@ -304,8 +304,13 @@ impl<'a> Binder<'_, 'a> {
     }
 
     /// Whether a name could be that of an output whose name we do not know. Outside PostgreSQL that is its text.
-    fn can_name_unnamed(&self, relation: &Relation<'_>, name: &Name<'_>) -> bool {
-        let is_quoted = self.tokens.kind(name.run.end.wrapping_sub(1)) == Kind::Quoted;
+    pub(super) fn can_name_unnamed(&self, relation: &Relation<'_>, name: &Name<'_>) -> bool {
+        // A name in USING has the run of its join, which ends in a bracket.
+        let last = name.run.end.wrapping_sub(1);
+        let is_quoted = match self.tokens.kind(last) {
+            Kind::Close => (self.tokens.get(last).link as usize..last).any(|at| self.tokens.kind(at) == Kind::Quoted),
+            kind => kind == Kind::Quoted,
+        };
         let is_numbered = name.name.starts_with("column_") || name.name.starts_with("Name_exp_");
         matches!(relation.columns, Columns::Function(..))
             || self.quirks.names_outputs_itself

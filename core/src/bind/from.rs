@@ -215,7 +215,12 @@ impl<'a> Binder<'_, 'a> {
             .iter()
             .filter(|relation| !relation.merged_away.get().iter().any(|own| quirks.same(own, name.name)))
         {
-            match self.supply(relation, name, is_watched) {
+            let supply = self.supply(relation, name, is_watched);
+            is_possible |= match supply {
+                Supply::Hardly(_) => self.can_name_unnamed(relation, name),
+                _ => !matches!(supply, Supply::No),
+            };
+            match supply {
                 Supply::Surely(value) => {
                     feeds.push(value.node);
                     found.get_or_insert(Side { value, spelling: self.spelling_in(relation, name.name) });
@@ -223,7 +228,6 @@ impl<'a> Binder<'_, 'a> {
                 Supply::Maybe(node) | Supply::Hardly(node) => feeds.extend((!node.is_constant()).then_some(node)),
                 Supply::No => continue,
             }
-            is_possible = true;
             relation.merged_away.set(self.list(relation.merged_away.get().iter().copied().chain([name.name])));
         }
         if found.is_none() && quirks.joins_may_regroup {

@@ -39,6 +39,8 @@ pub(crate) struct Quirks {
     pub having_can_skip_tables: bool,
     /// `SELECT a FROM t UNION SELECT b FROM u ORDER BY u.b` matches the key with the items of any branch.
     pub union_order_matches_items: bool,
+    /// `SELECT (SELECT t.* FROM u) FROM t`
+    pub stars_see_outer_tables: bool,
     /// `EXISTS (SELECT nothing.* FROM t)` runs.
     pub exists_ignores_stars: bool,
     /// `SELECT "text"` is a string if no column has that name.
@@ -90,6 +92,7 @@ const POSTGRES: Quirks = Quirks {
     aliases_rival_columns: false,
     having_can_skip_tables: false,
     union_order_matches_items: false,
+    stars_see_outer_tables: true,
     exists_ignores_stars: false,
     unknown_quoted_name_is_text: false,
     names_outputs_itself: true,
@@ -114,6 +117,7 @@ const MYSQL: Quirks = Quirks {
     expressions_see_aliases: true,
     aliases_rival_columns: true,
     having_can_skip_tables: true,
+    stars_see_outer_tables: false,
     exists_ignores_stars: true,
     names_outputs_itself: false,
     writes_through_joins: true,
@@ -121,7 +125,8 @@ const MYSQL: Quirks = Quirks {
     compares_enum_labels_strictly: false,
     values_are_numbered: false,
     key_aliases: &["_rowid"],
-    system_columns: &[],
+    // Those of MariaDB's tables WITH SYSTEM VERSIONING.
+    system_columns: &["row_start", "row_end", "ROW_START", "ROW_END"],
     ..POSTGRES
 };
 
@@ -138,6 +143,7 @@ const SQLITE: Quirks = Quirks {
     where_sees_aliases: true,
     expressions_see_aliases: true,
     union_order_matches_items: true,
+    stars_see_outer_tables: false,
     unknown_quoted_name_is_text: true,
     names_outputs_itself: false,
     returning_sees_joined_tables: false,

@@ -289,6 +289,12 @@ impl<'a> Bound<'a> {
         self.references_in(run).iter().fold(0, |all, reference| all | reference.reads)
     }
 
+    /// Whether a write changes the table through this mention of it.
+    pub fn is_target(&self, table: &TableUse<'_>) -> bool {
+        let mut targets = self.changes.iter().flat_map(|change| &change.targets);
+        table.select.is_none() && targets.any(|target| target.table.index == table.index)
+    }
+
     pub fn select(&self, select: &Select<'_>) -> Option<&BoundSelect<'a>> {
         self.selects.iter().find(|bound| std::ptr::addr_eq(bound.select, select))
     }

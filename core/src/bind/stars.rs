@@ -56,8 +56,12 @@ impl<'a> Binder<'_, 'a> {
     pub(super) fn relations_of_star(&mut self, name: &'a Name<'a>) -> Vec<&'a Relation<'a>> {
         let mut relations =
             name.qualifier.map_or_else(Vec::new, |qualifier| self.relations_named(qualifier, name.schema));
-        if relations.is_empty() {
+        let own = self.scopes.last().map_or(&[][..], |scope| &scope.relations);
+        let is_own = |relation: &&Relation<'_>| own.iter().any(|own| std::ptr::addr_eq(*own, *relation));
+        if relations.is_empty() || !self.quirks.stars_see_outer_tables && !relations.iter().any(is_own) {
             self.bound.problems.push(Problem::UnknownColumn(name, self.in_sight()));
+        }
+        if relations.is_empty() {
             relations = self.relations_in(0..self.relation_count());
             relations.retain(|relation| relation.role == Role::Entry);
         }

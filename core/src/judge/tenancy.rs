@@ -7,11 +7,14 @@ use rustc_hash::FxHashMap;
 use super::{Judge, TypeClass};
 use crate::{
     Dialect, Finding, Rule, TableName, TenantRule,
-    bind::{Quirks, TableUse},
+    bind::{Bound, Quirks, TableUse},
     catalog::{Column, ForeignKey, Shows, Table, TableKind},
     name::folded,
     rules::Rules,
 };
+
+/// The functions that count the rows of a session's earlier statements. Tenants take turns with a session.
+const COUNT_EARLIER_ROWS: &[&str] = &["found_rows", "row_count", "changes", "total_changes"];
 
 /// How a table's rows are told apart by tenant.
 #[derive(Clone)]
@@ -200,15 +203,29 @@ impl<'r> Judge<'_, '_, 'r> {
             let hint = "ask for the plan with the explain tool or command; PostgreSQL also takes `EXPLAIN (COSTS OFF)`";
             self.report.refuse(finding.hinting(hint));
         }
+        self.shared_state();
+        self.owners(self.knows_every_table());
+        if self.report.refusals() == 0 {
+            self.tenant_writes();
+        }
+    }
+
+    /// Refuses what draws on other tenants' rows or statements without naming a table of theirs.
+    fn shared_state(&mut self) {
         let expands = |at: usize| self.tokens.are(at, &["with", "query", "expansion"]);
         if self.rules.dialect == Dialect::Mysql && self.tokens.statement().any(expands) {
             let finding =
                 Finding::new(Rule::NoTenantRule, "a query expansion takes words from every tenant's rows", None);
             self.report.refuse(finding.hinting("search without `WITH QUERY EXPANSION`"));
         }
-        self.owners(self.knows_every_table());
-        if self.report.refusals() == 0 {
-            self.tenant_writes();
+        for name in self.bound.calls.iter().map(|call| call.name) {
+            if self.rules.dialect != Dialect::Postgres
+                && COUNT_EARLIER_ROWS.iter().any(|own| own.eq_ignore_ascii_case(name.name))
+            {
+                let message = format!("`{}` tells of an earlier statement, which may be another tenant's", name.name);
+                let finding = Finding::new(Rule::NoTenantRule, &message, self.tokens.place(&name.run));
+                self.report.refuse(finding.hinting("count the rows with `count(*)`"));
+            }
         }
     }
 
@@ -234,7 +251,7 @@ impl<'r> Judge<'_, '_, 'r> {
             };
             self.judged.owners.push(owner);
         }
-        self.judged.namesakes = namesakes(&self.bound.tables);
+        self.judged.namesakes = namesakes(self.bound);
     }
 
     fn owner_of(&mut self, schema: Option<&str>, name: &str) -> Result<Owner<'r>, Box<Finding>> {
@@ -281,7 +298,8 @@ impl<'r> Judge<'_, '_, 'r> {
 }
 
 /// The tables that only their schema tells from another, as in `FROM a.t, b.t`. A subquery in their place has none.
-fn namesakes(tables: &[&TableUse<'_>]) -> Vec<usize> {
+fn namesakes(bound: &Bound<'_>) -> Vec<usize> {
+    let tables = &bound.tables;
     if tables.len() < 2 || tables.iter().all(|table| table.name().qualifier.is_none()) {
         return Vec::new();
     }
@@ -293,7 +311,7 @@ fn namesakes(tables: &[&TableUse<'_>]) -> Vec<usize> {
         entries.any(|entry| Some(entry) != first) && alike.iter().any(|table| table.name().qualifier.is_some())
     };
     let mixed = by_alias.into_values().filter(is_mixed).flatten();
-    let renamable = mixed.filter(|table| table.written.alias.name.is_none() && table.select.is_some());
+    let renamable = mixed.filter(|table| table.written.alias.name.is_none() && !bound.is_target(table));
     let mut indexes: Vec<_> = renamable.map(|table| table.index).collect();
     indexes.sort_unstable();
     indexes

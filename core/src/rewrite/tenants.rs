@@ -97,20 +97,12 @@ impl<'r, 'a> Tenants<'r, 'a> {
             let table = reference.relation.and_then(|relation| relation.table());
             table.into_iter().for_each(|table| references.entry(table.index).or_default().push(reference));
         }
-        let is_target = |table: &TableUse<'_>| {
-            table.select.is_none()
-                && bound
-                    .changes
-                    .iter()
-                    .flat_map(|change| &change.targets)
-                    .any(|target| target.table.index == table.index)
-        };
         let mut in_filters: Vec<(&Select<'_>, Option<SelectClauses>, Vec<String>)> = Vec::new();
         let mut places = FxHashMap::default();
         let (mut wrapped, mut guarded) = (Vec::new(), Vec::new());
         let searched = self.searched_tables();
         for table in
-            bound.tables.iter().filter(|table| !is_target(table) && !matches!(self.owner(table), Owner::Shared))
+            bound.tables.iter().filter(|table| !bound.is_target(table) && !matches!(self.owner(table), Owner::Shared))
         {
             let (condition, references) =
                 (self.condition(table), references.get(&table.index).map_or(&[][..], Vec::as_slice));
@@ -129,7 +121,10 @@ impl<'r, 'a> Tenants<'r, 'a> {
                     conditions.push(condition);
                     guarded.extend(self.needs_barrier.then_some(*table));
                 }
-                _ if is_searched => return Err(self.cannot_search(table)),
+                // MySQL merges a subquery that has no barrier, and then finds the index.
+                _ if is_searched && (self.needs_barrier || tokens.dialect != Dialect::Mysql) => {
+                    return Err(self.cannot_search(table));
+                }
                 (condition, _) => {
                     self.as_subquery(table, condition, references, edits);
                     wrapped.push((table, references));

@@ -9,7 +9,7 @@ const POLICY: &str = "mode = 'read-write'\n[access.masks]\n'users.email' = { sho
     'users.cards.number' = 'last4'\n'users.cards.token' = 'token'\n'users.ssn' = 'hidden'";
 
 on!([Mongodb]: two_databases_that_differ_in_masked_values_answer_alike, a_masked_field_stays_useful);
-on!([Mongodb]: what_would_reveal_it_is_refused);
+on!([Mongodb]: what_would_reveal_it_is_refused, groups_come_in_no_order_of_their_masked_keys);
 
 /// The answer with every token alike.
 async fn shape(db: &Database, query: &str) -> Result<Json, ErrorCode> {
@@ -114,5 +114,18 @@ async fn what_would_reveal_it_is_refused(engine: Engine) {
         "db.users.updateOne({_id: 1}, [{$set: {email: 'new', name: {$toUpper: '$name'}}}])",
     ] {
         assert_eq!(db.check(query).await.unwrap().decision, sandal_adapters::Decision::Confirm, "{query}");
+    }
+}
+
+async fn groups_come_in_no_order_of_their_masked_keys(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    let cards: Vec<_> = (1000..1030).map(|number| doc! { "number": format!("secret-{number}") }).collect();
+    fresh.command(doc! { "insert": "cards", "documents": cards }).unwrap();
+    fresh.command(doc! { "createIndexes": "cards", "indexes": [{ "key": { "number": 1 }, "name": "n" }] }).unwrap();
+    let db = open(&fresh, "access.masks = { 'cards.number' = 'last4' }").await;
+    for query in ["db.cards.distinct('number')", "db.cards.aggregate([{$group: {_id: '$number'}}])"] {
+        let rows = json(&db.query(query, &[]).await.unwrap().rows);
+        let shown: Vec<_> = rows.as_array().unwrap().iter().map(Json::to_string).collect();
+        assert!(shown.len() == 30 && !shown.is_sorted(), "{query}: {shown:?}");
     }
 }

@@ -9,6 +9,7 @@ use super::*;
 const POLICY: &str = "mode = 'read-write'\n[access]\ndeny_columns = ['users.ssn', 'users.cards.tok*']";
 
 on!([Mongodb]: reads_equal_those_of_a_copy_without_the_fields, a_view_closes_field_by_field);
+on!([Mongodb]: without_a_connection_an_exclusion_misses_no_letter_case);
 on!([Mongodb]: forms_that_only_find_has_are_narrowed_too, an_index_is_judged_by_its_keys, no_error_quotes_a_document);
 
 fn without_denied(collection: &str, document: &mut Document) -> bool {
@@ -42,6 +43,16 @@ async fn reads_equal_those_of_a_copy_without_the_fields(engine: Engine) {
         }
     }
     assert!(compared > Generator::runs() / 2, "only {compared} reads ran");
+}
+
+async fn without_a_connection_an_exclusion_misses_no_letter_case(engine: Engine) {
+    let (whole, copy) = (shop(engine, |_, _| true), shop(engine, without_denied));
+    let (guard, query) = (Guard::new(Dialect::Mongodb, policy(POLICY)), "db.users.find({}, {ssn: 0, cards: 0})");
+    let narrowed = answer(&open(&whole, "").await, &guard.check(query).query.unwrap()).await;
+    assert_eq!(narrowed, answer(&open(&copy, "").await, query).await);
+    let guard = Guard::new(Dialect::Mongodb, policy("access.deny_columns = ['users.ssn']"));
+    assert!(guard.check("db.users.find({}, {ssn: 0})").query.unwrap().contains("$regexMatch"));
+    assert_eq!(guard.check("db.users.find({}, {ssn: 0}).sort({$natural: -1})").query, None);
 }
 
 async fn a_view_closes_field_by_field(engine: Engine) {

@@ -4,7 +4,7 @@ use bumpalo::collections::Vec as List;
 
 use super::{
     Binder, CallForm, CallUse, Columns, NodeId, Origin, Output, Presence, Problem, Reference, Relation, Role, Sources,
-    Step, TableUse,
+    Step, TableUse, quirks::MergedColumns,
 };
 use crate::{
     catalog::TableKind,
@@ -60,7 +60,7 @@ impl<'a> Binder<'_, 'a> {
                 search.feeds.extend(unqualified.feeds);
                 search.suppliers = unqualified.suppliers;
             }
-        } else if search.is_sure && search.suppliers.len() > 1 {
+        } else if search.is_sure && search.suppliers.len() > 1 && !self.is_merged(name, &search.suppliers) {
             self.bound
                 .problems
                 .push(Problem::AmbiguousColumn(name, self.list(search.suppliers.iter().copied().take(16))));
@@ -70,6 +70,15 @@ impl<'a> Binder<'_, 'a> {
         let is_proposed = relation.is_some_and(|relation| relation.role == Role::Proposed);
         self.refer(Reference { name, relation, origin: search.origin, reads, is_proposed });
         Value { node: self.step(Step::Either, &search.feeds, &name.run), origin: search.origin }
+    }
+
+    /// SQLite takes `t.id` in `t JOIN t USING (id)` for the one merged column.
+    fn is_merged(&self, name: &Name<'_>, suppliers: &[&Relation<'_>]) -> bool {
+        let merges =
+            |relation: &&Relation<'_>| relation.merged_away.get().iter().any(|own| self.quirks.same(own, name.name));
+        name.qualifier.is_some()
+            && self.quirks.merged_columns == MergedColumns::InPlace
+            && suppliers.iter().skip(1).all(merges)
     }
 
     pub(super) fn refer(&mut self, reference: Reference<'a>) {

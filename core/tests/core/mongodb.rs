@@ -87,7 +87,7 @@ fn a_denied_field_is_stripped_until_it_is_really_gone() {
     let guard = Guard::new(Dialect::Mongodb, policy);
     let redact = "{$redact: {$cond: [{$eq: ['$ssn', 1]}, '$$PRUNE', '$$DESCEND']}}";
     for (query, expected) in [
-        ("db.a.find({}, {secret: NumberDecimal('0E-400')})", None),
+        ("db.a.find({}, {secret: NumberDecimal('0E-400')})", Some(Rule::ColumnsLeftOut)),
         ("db.a.find({}, {secret: NumberDecimal('1E-400')})", Some(Rule::DeniedColumn)),
         ("db.b.find({}, {name: 1})", None),
         ("db.b.find({}, {'pass*': 0})", Some(Rule::ColumnsLeftOut)),

@@ -22,6 +22,13 @@ const NAME_ERRORS: &[&str] = &[
 fn the_binder_accepts_what_the_engine_accepts(engine: Engine) {
     let database = tables(engine, 1);
     let guard = guard(engine.dialect(), "").with_catalog(&catalog(&database));
+    let is_name_error =
+        |error: &str| NAME_ERRORS.iter().any(|words| error.contains(words)) && !error.contains("operator");
+    // The dialect has MySQL's names, and MariaDB lets no derived table see the query around it.
+    let mysql = (engine == Engine::Mariadb).then(|| tables(Engine::Mysql, 1));
+    let mysql_takes_names = |statement: &str| {
+        mysql.as_ref().is_some_and(|mysql| !mysql.query(statement, &[]).is_err_and(|error| is_name_error(&error)))
+    };
     holds(engine, "named-read", |statement| {
         let verdict = guard.check(statement);
         let is_about_names = |rule| matches!(rule, Rule::UnknownTable | Rule::UnknownColumn | Rule::AmbiguousColumn);
@@ -31,7 +38,7 @@ fn the_binder_accepts_what_the_engine_accepts(engine: Engine) {
             Ok(_) => Ok(true),
             // SQLite finds ambiguity in stars and in merged columns, where the guard leaves it to the engine.
             Err(error) if error.contains("ambiguous column name") && verdict.query.is_some() => Ok(false),
-            Err(error) if NAME_ERRORS.iter().any(|words| error.contains(words)) && !error.contains("operator") => {
+            Err(error) if is_name_error(&error) && !mysql_takes_names(statement) => {
                 same(&format!("is allowed, despite {error}"), false, verdict.query.is_some()).map(|()| true)
             }
             Err(_) => Ok(false),

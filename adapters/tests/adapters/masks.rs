@@ -166,7 +166,12 @@ async fn groups_come_in_no_order_of_their_masked_values(engine: Engine) {
     match engine.dialect() {
         "mysql" => assert!(is_blocked(&db, "SELECT id FROM cards FORCE INDEX (by_number)").await),
         "sqlite" => assert!(is_blocked(&db, "SELECT id FROM cards INDEXED BY by_number").await),
-        _ => assert!(is_blocked(&db, "SELECT array_agg(id) FROM firsts").await),
+        _ => {
+            for rest in ["FROM firsts", ", count(DISTINCT number) FROM cards", "FROM cards GROUP BY ROLLUP (number)"] {
+                assert!(is_blocked(&db, &format!("SELECT array_agg(id) {rest}")).await, "{rest}");
+            }
+            assert!(!is_blocked(&db, "SELECT array_agg(id), count(number) FROM cards GROUP BY number").await);
+        }
     }
 }
 

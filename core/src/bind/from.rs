@@ -6,6 +6,7 @@ use super::{
     Binder, Columns, NodeId, Output, Place, Presence, Problem, Relation, Role, Spelling, Starred, Step, TableUse,
     columns::{Supply, Value},
     queries::Setting,
+    quirks::MergedColumns,
     scope::Joined,
 };
 use crate::{
@@ -209,7 +210,7 @@ impl<'a> Binder<'_, 'a> {
 
     fn side(&mut self, name: &'a Name<'a>, mut positions: Range<usize>) -> Side<'a> {
         let (quirks, is_watched) = (self.quirks, self.lookup.watches(name.name));
-        let (mut feeds, mut found, mut is_possible) = (Vec::new(), None, false);
+        let (mut feeds, mut found, mut is_possible, mut sure) = (Vec::new(), None, false, Vec::new());
         let relations = self.relations_in(positions.clone());
         for relation in relations
             .iter()
@@ -223,6 +224,7 @@ impl<'a> Binder<'_, 'a> {
             match supply {
                 Supply::Surely(value) => {
                     feeds.push(value.node);
+                    sure.push(*relation);
                     found.get_or_insert(Side { value, spelling: self.spelling_in(relation, name.name) });
                 }
                 Supply::Maybe(node) | Supply::Hardly(node) => feeds.extend((!node.is_constant()).then_some(node)),
@@ -242,6 +244,8 @@ impl<'a> Binder<'_, 'a> {
         }
         if !is_possible {
             self.bound.problems.push(Problem::UnknownColumn(name, self.list(relations.into_iter().take(8))));
+        } else if sure.len() > 1 && quirks.merged_columns != MergedColumns::InPlace {
+            self.bound.problems.push(Problem::AmbiguousColumn(name, self.list(sure.into_iter().take(16))));
         }
         let node = self.step(Step::Either, &feeds, &name.run);
         let found = found.unwrap_or(Side { value: node.into(), spelling: Spelling::Impossible });

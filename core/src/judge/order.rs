@@ -1,9 +1,11 @@
 //! The order of rows. An engine may group by sorting, and its rows then tell which masked value is the smaller.
 
+use rustc_hash::FxHashSet;
+
 use super::{Judge, Label, flow::label_of};
 use crate::{
-    Finding, Rule, Show,
-    bind::{NodeId, Phases, Step},
+    Dialect, Finding, Rule, Show,
+    bind::{Node, NodeId, Phases, Step},
     builtins::{builtin, fold},
     parse::tree::{Call, Expr, ExprKind},
     text::{Kind, deeper},
@@ -68,12 +70,18 @@ impl<'a> Judge<'_, 'a, '_> {
                 self.judged.reorderings.push(Reordering { query: position, outputs });
             }
         }
-        for call in
-            self.bound.phases.iter().filter_map(|phases| self.telling_call(phases, &follows)).collect::<Vec<_>>()
-        {
+        // PostgreSQL sorts the rows for `count(DISTINCT email)`, and gives them to the other aggregates in that order.
+        let sorts = |node: &&Node<'_>| {
+            self.rules.dialect == Dialect::Postgres
+                && matches!(node.step, Step::Counted)
+                && node.inputs.iter().any(|input| matches!(label_of(labels, *input), Label::Masked(_)))
+        };
+        let counts: FxHashSet<_> = self.bound.lineage.iter().filter(sorts).map(|node| node.run.start).collect();
+        for phases in &self.bound.phases {
+            let Some(call) = self.telling_call(phases, &follows, &counts) else { continue };
             let message = format!("`{}` would take its rows in the order of masked values", call.name.name);
             let finding = Finding::worded(Rule::MaskedUse, message, self.tokens.place(&call.name.run));
-            let hint = "select the rows in a subquery in FROM, and apply the function to that; `rank` needs none";
+            let hint = "group or count by the masked column in a subquery, and call the function outside it";
             self.report.refuse(finding.hinting(hint));
         }
     }
@@ -98,11 +106,12 @@ impl<'a> Judge<'_, 'a, '_> {
         follows
     }
 
-    /// A call of a SELECT's whose value depends on an order that the SELECT itself cannot change.
-    fn telling_call(&self, phases: &Phases<'a>, follows: &Follows) -> Option<&'a Call<'a>> {
+    /// A call of a SELECT's whose value depends on an order that the SELECT itself cannot change. `counts` holds
+    /// the first token of each count of a masked column that could sort its rows.
+    fn telling_call(&self, phases: &Phases<'a>, follows: &Follows, counts: &FxHashSet<usize>) -> Option<&'a Call<'a>> {
         let (select, tokens) = (phases.select, self.tokens);
         let (in_source, in_groups) = (follows.any(phases.source), follows.any(phases.groups));
-        if !in_source && !in_groups && !follows.any(phases.windows) {
+        if !in_source && !in_groups && !follows.any(phases.windows) && counts.is_empty() {
             return None;
         }
         let mut calls = Vec::new();
@@ -116,17 +125,25 @@ impl<'a> Judge<'_, 'a, '_> {
         };
         let mut partitions = calls.iter().filter(|call| call.is_window).map(partition);
         let first = partitions.next().flatten();
-        let has_other_window = partitions.any(|other| other.is_none() || other != first);
+        let has_other_window = follows.any(phases.windows) && partitions.any(|other| other.is_none() || other != first);
         let has_frame_of_rows = select
             .run
             .clone()
             .any(|at| tokens.is(at, "rows") && !tokens.is_any(at + 1, &["only", "with", "fetch", "from"]));
+        // A total takes in its groups one after another. `WITH ROLLUP` lies just past the run.
+        let has_totals =
+            (select.run.start..select.run.end + 2).any(|at| tokens.is_any(at, &["rollup", "cube", "sets"]));
+        let in_aggregates = in_source
+            || in_groups && has_totals
+            || calls.iter().any(|call| call.distinct && counts.contains(&call.name.run.start));
         calls.into_iter().find(|call| {
             let (name, dialect) = (fold(self.rules.dialect, call.name.name), self.rules.dialect);
             let ignores_order = IGNORE_ORDER.iter().any(|start| name.starts_with(start));
             match call.is_window {
                 true => (in_source || in_groups || has_other_window) && (!ignores_order || has_frame_of_rows),
-                false => in_source && !ignores_order && builtin(dialect, &name).is_some_and(|known| known.aggregate),
+                false => {
+                    in_aggregates && !ignores_order && builtin(dialect, &name).is_some_and(|known| known.aggregate)
+                }
             }
         })
     }

@@ -13,6 +13,9 @@ use crate::{
     text::{Kind, Run, deeper},
 };
 
+/// Each CASE repeats the conditions of all the searched tables, so their number is bounded.
+pub(super) const MOST_GUARDED: usize = 16;
+
 impl<'a> Tenants<'_, 'a> {
     /// The indexes of the table uses that a MATCH may search.
     pub fn searched_tables(&self) -> FxHashSet<usize> {

@@ -8,6 +8,7 @@ use super::{
     edits::{Content, Edits},
     fallible::Fallible,
     outputs,
+    searches::MOST_GUARDED,
     tenant_sql::{TenantSql, barrier},
 };
 use crate::{
@@ -114,8 +115,9 @@ impl<'r, 'a> Tenants<'r, 'a> {
                 in_filters.get_mut(place)
             });
             let is_searched = searched.contains(&table.index);
-            let can_join_filter =
-                (!self.needs_barrier || is_searched) && !table.is_optional.get() && !table.is_in_aliased_join.get();
+            let can_join_filter = (!self.needs_barrier || is_searched && guarded.len() < MOST_GUARDED)
+                && !table.is_optional.get()
+                && !table.is_in_aliased_join.get();
             match (condition, own_query) {
                 (Some(condition), Some((_, Some(_), conditions))) if can_join_filter => {
                     conditions.push(condition);

@@ -47,17 +47,11 @@ fn the_binder_accepts_what_the_engine_accepts(engine: Engine) {
 }
 on_every_sql_engine!(the_binder_accepts_what_the_engine_accepts);
 
-/// SQLite takes these as an alias without AS, or as a table before JOIN, where the guard reads them as keywords.
-const NEED_AS_OR_QUOTES: &[&str] = &["CROSS", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "WITH"];
-
 fn keywords(database: &Database) -> Vec<String> {
     let listed = match database.engine().dialect().parse().unwrap() {
         Dialect::Postgres => database.rows("SELECT word FROM pg_get_keywords()"),
         Dialect::Mysql => database.rows("SELECT word FROM information_schema.keywords"),
-        _ => {
-            let words = include_str!("sqlite-keywords.txt").split_whitespace();
-            return words.filter(|word| !NEED_AS_OR_QUOTES.contains(word)).map(str::to_owned).collect();
-        }
+        _ => return include_str!("sqlite-keywords.txt").split_whitespace().map(str::to_owned).collect(),
     };
     let words = listed.into_iter().filter_map(|mut row| row.remove(0));
     words.filter(|word| word.starts_with(char::is_alphabetic)).collect()

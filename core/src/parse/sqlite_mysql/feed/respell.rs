@@ -119,9 +119,8 @@ impl Feed<'_, '_> {
                 }
                 self.words(at..tokens.dotted(at + 3).end)
             }
-            b"CURRENT_DATE" | b"CURRENT_TIME" | b"CURRENT_TIMESTAMP" if !is_call => self.words(at..at + 1),
-            b"CURRENT_USER" | b"CURRENT_ROLE" | b"LOCALTIME" | b"LOCALTIMESTAMP" | b"UTC_DATE" | b"UTC_TIME"
-            | b"UTC_TIMESTAMP"
+            b"CURRENT_DATE" | b"CURRENT_TIME" | b"CURRENT_TIMESTAMP" | b"CURRENT_USER" | b"CURRENT_ROLE"
+            | b"LOCALTIME" | b"LOCALTIMESTAMP" | b"UTC_DATE" | b"UTC_TIME" | b"UTC_TIMESTAMP"
                 if is_mysql && !is_call =>
             {
                 self.words(at..at + 1)
@@ -162,7 +161,7 @@ impl Feed<'_, '_> {
                 self.keyword(Keyword::JOIN);
                 at + 1
             }
-            b"CROSS" if tokens.is(at + 1, "join") => at + 1,
+            b"CROSS" if tokens.is(at + 1, "join") && is_infix => at + 1,
             b"ROWS"
                 if is_mysql
                     && tokens.is(at + 1, "examined")
@@ -229,6 +228,7 @@ impl Feed<'_, '_> {
             }
             K::END => K::NoKeyword,
             K::XOR | K::LATERAL | K::ANY | K::SOME | K::SEPARATOR if tokens.dialect == Dialect::Sqlite => K::NoKeyword,
+            K::WITH if tokens.dialect == Dialect::Sqlite && self.follows_value(at) => K::NoKeyword,
             K::LIKE | K::BY if tokens.dialect == Dialect::Sqlite && stands_alone() => K::NoKeyword,
             K::OFFSET
             | K::FETCH

@@ -40,14 +40,14 @@ GROWING_SQL = [
     ("IN list", 5000, chain("#", ",", "DELETE FROM t WHERE id IN (", ")")),
     ("UNION branches", 50, chain("SELECT id FROM users WHERE id = #", " UNION ")),
     ("concatenation", 50, chain("a#", " || ", "UPDATE t SET a = ", " WHERE id = 1")),
-    ("OR terms", 50, chain("(a = # AND b <> #)", " OR ", "DELETE FROM t WHERE ")),
-    ("select list", 2000, chain("lower(a#) AS b#", ",", "SELECT ", " FROM users")),
+    ("OR terms", 500, chain("(a = # AND b <> #)", " OR ", "DELETE FROM t WHERE ")),
+    ("select list", 700, chain("lower(a#) AS b#", ",", "SELECT ", " FROM users")),
     ("inserted rows", 2000, chain("(#, 'a')", ",", "INSERT INTO t VALUES ")),
-    ("CASE arms", 2000, chain("WHEN # THEN a#", " ", "UPDATE t SET a = CASE id ", " END WHERE id > 0")),
-    ("CTEs", 1000, chain("c# AS (SELECT id FROM users)", ",", "WITH ", " SELECT 1")),
+    ("CASE arms", 1500, chain("WHEN # THEN a#", " ", "UPDATE t SET a = CASE id ", " END WHERE id > 0")),
+    ("CTEs", 500, chain("c# AS (SELECT id FROM users)", ",", "WITH ", " SELECT 1")),
     ("tables", 1200, chain("t# a#", ",", "SELECT * FROM ")),
-    ("denied columns", 2000, chain("password_hash AS a#", ",", "SELECT ", " FROM users")),
-    ("unknown functions", 2000, chain("f#()", ",", "SELECT ")),
+    ("denied columns", 1500, chain("password_hash AS a#", ",", "SELECT ", " FROM users")),
+    ("unknown functions", 1400, chain("f#()", ",", "SELECT ")),
     ("statements", 2000, chain("SELECT #", ";")),
     ("comments", 5000, chain("/* # */", " ", "SELECT 1 ")),
     ("nested subqueries", 2, nest("DELETE FROM t WHERE id IN ", "(SELECT id FROM t WHERE id IN ", "(1)", ")")),
@@ -69,6 +69,20 @@ LARGEST_SQL = [
     ("1 MiB of rows", 250_000, chain("(1)", ",", "INSERT INTO t VALUES ")),
     ("1 MiB of columns", 500_000, chain("a", ",", "SELECT * FROM users WHERE id IN (", ")")),
     ("1 MiB of terms", 50_000, chain("id = # OR", " ", "DELETE FROM users WHERE ", " id = 0")),
+    ("1 MiB of wide rows", 52_000, chain("(1,1,1,1,1,1,1,1,1)", ",", "INSERT INTO t VALUES ")),
+    ("1 MiB of calls", 45_000, chain("(#, lower('name'))", ",", "INSERT INTO t VALUES ")),
+    ("1 MiB of sums", 52_000, chain("a+a+a+a+a+a+a+a+a+a", ",", "SELECT ")),
+    ("1 MiB of subqueries", 95_000, chain("(SELECT 1)", ",", "SELECT ")),
+]
+# The largest of each that gets a verdict of its own must stay under `MOST_MEBIBYTES` too.
+DENSE_SQL = [
+    ("most names", chain("a", ",", "SELECT * FROM users WHERE id IN (", ")")),
+    ("most terms", chain("id = #", " OR ", "DELETE FROM users WHERE ")),
+    ("most sort keys", chain("1", ",", "SELECT * FROM users ORDER BY ")),
+    ("most tables", chain("t", ",", "SELECT * FROM users, ")),
+    ("most table functions", chain("f()", ",", "SELECT * FROM users, ")),
+    ("most subqueries", chain("(VALUES (1))", ",", "DELETE FROM users WHERE id IN (", ")")),
+    ("most plain sums", chain("a+a+a+a+a+a+a+a+a+a", ",", "SELECT ")),
 ]
 EXCESSIVE_SQL = [
     ("2 MiB of text", 2 << 20, nest("SELECT '", "a", "", "", "'")),
@@ -141,6 +155,18 @@ def measure(command: list[str], query: str) -> Cost:
     return Cost(costs[0].tier, min(cost.seconds for cost in costs), costs[0].kibibytes - idle)
 
 
+def largest_accepted(command: list[str], shape: Shape) -> int:
+    """About the largest size that is not too long. The refusal points at the token where the room ran out."""
+    size = 1 << 19
+    while len(query := shape(size)) > 1 << 20:
+        size = size * 9 // 10
+    answer = subprocess.run(command, input=json.dumps({"query": query}) + "\n", capture_output=True, text=True, env={})
+    ends = [it["span"]["start"] for it in json.loads(answer.stdout)["findings"] if it["rule"] == "query-too-long"]
+    while ends and len(shape(size)) > ends[0]:
+        size = size * 49 // 50
+    return size
+
+
 def report(command: list[str], is_sql: bool) -> Iterator[tuple[bool, str]]:
     """Whether each shape of input is in order, and its figures."""
     for name, size, shape in GROWING_SQL if is_sql else GROWING_MONGODB:
@@ -150,6 +176,10 @@ def report(command: list[str], is_sql: bool) -> Iterator[tuple[bool, str]]:
         holds = large.tier == small.tier != "killed" and max(slower, larger) <= MOST_GROWTH
         yield holds, f"{name:20}{size * 10:8} {large}  time x{slower:<5.1f} memory x{larger:.1f}"
     for name, size, shape in LARGEST_SQL if is_sql else []:
+        cost = measure(command, shape(size))
+        yield cost.kibibytes < MOST_MEBIBYTES << 10, f"{name:20}{size:8} {cost}"
+    for name, shape in DENSE_SQL if is_sql else []:
+        size = largest_accepted(command, shape)
         cost = measure(command, shape(size))
         yield cost.kibibytes < MOST_MEBIBYTES << 10, f"{name:20}{size:8} {cost}"
     for name, size, shape in EXCESSIVE_SQL if is_sql else EXCESSIVE_MONGODB:

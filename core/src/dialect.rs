@@ -1,6 +1,6 @@
 //! The query languages that the guard reads.
 
-use std::{fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,11 +35,10 @@ impl Dialect {
 
     /// Quotes a table or column name for this dialect's SQL.
     pub fn quote(self, name: &str) -> String {
-        match self {
-            // SQLite reads an unknown name in double quotes as a string.
-            Self::Mysql | Self::Sqlite => format!("`{}`", name.replace('`', "``")),
-            Self::Postgres | Self::Mongodb => format!("\"{}\"", name.replace('"', "\"\"")),
-        }
+        // SQLite reads an unknown name in double quotes as a string.
+        let (mark, doubled) = if matches!(self, Self::Mysql | Self::Sqlite) { ("`", "``") } else { ("\"", "\"\"") };
+        let name: Cow<'_, str> = if name.contains(mark) { name.replace(mark, doubled).into() } else { name.into() };
+        [mark, &name, mark].concat()
     }
 }
 

@@ -32,7 +32,13 @@ pub(crate) type Stop = Box<Finding>;
 impl Finding {
     /// Fills the rule's message with `subject`, which may be the user's text.
     pub(crate) fn new(rule: Rule, subject: &str, span: Option<Span>) -> Self {
-        Self::worded(rule, rule.template().replacen("{}", &excerpt(subject), 1), span)
+        let message = match rule.template().split_once('{') {
+            Some((before, rest)) if let Some(after) = rest.strip_prefix('}') => {
+                [before, &excerpt(subject), after].concat()
+            }
+            _ => rule.template().to_owned(),
+        };
+        Self::worded(rule, message, span)
     }
 
     pub(crate) fn worded(rule: Rule, message: String, span: Option<Span>) -> Self {
@@ -78,6 +84,9 @@ impl Span {
     }
 
     fn measured(self, query: &str, width: fn(char) -> usize) -> Self {
+        if query.get(..self.end).is_some_and(str::is_ascii) {
+            return self;
+        }
         let before = |offset| query.char_indices().take_while(|(at, _)| *at < offset).map(|(_, c)| width(c)).sum();
         Self { start: before(self.start), end: before(self.end) }
     }
@@ -86,6 +95,9 @@ impl Span {
 /// Makes the user's text fit a one-line message.
 pub(crate) fn excerpt(text: &str) -> String {
     const MOST: usize = 120;
+    if text.len() < MOST && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let mut line = String::with_capacity(text.len().min(MOST));
     for (count, c) in text.chars().enumerate() {
         match c {

@@ -77,6 +77,8 @@ struct Binder<'b, 'a> {
     is_write: bool,
     /// How much more work the statement may take. Stars over stars can grow without end.
     steps_left: usize,
+    /// How far the arena and the lineage may grow.
+    most_bytes: usize,
 }
 
 /// Binds every query of a statement. `is_stored` says that it is the definition of a view or a function.
@@ -102,6 +104,7 @@ pub(crate) fn bind<'a>(
         can_reorder: false,
         is_write: false,
         steps_left: 4_000_000 + 64 * tokens.list.len(),
+        most_bytes: bytes_in(arena) + (40 << 20).max(40 * tokens.text.len()),
     };
     for effect in &statement.effects {
         let Effect::Query(query, purpose) = *effect else { continue };
@@ -128,6 +131,10 @@ pub(crate) fn bind<'a>(
     Ok(binder.bound)
 }
 
+fn bytes_in(arena: &Bump) -> usize {
+    arena.allocated_bytes() - arena.chunk_capacity()
+}
+
 fn holds_change(query: &Query<'_>) -> bool {
     let is_change = |query: &Query<'_>| matches!(query.body, Body::Change(_));
     is_change(query) || query.ctes.iter().any(|cte| is_change(&cte.query))
@@ -136,7 +143,8 @@ fn holds_change(query: &Query<'_>) -> bool {
 impl<'a> Binder<'_, 'a> {
     /// Charges for some work, and says whether it may be done.
     fn can_afford(&mut self, steps: usize) -> bool {
-        self.steps_left = self.steps_left.saturating_sub(steps);
+        let is_full = bytes_in(self.arena) + size_of_val(self.bound.lineage.as_slice()) > self.most_bytes;
+        self.steps_left = if is_full { 0 } else { self.steps_left.saturating_sub(steps) };
         self.steps_left > 0
     }
 

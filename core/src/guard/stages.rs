@@ -36,6 +36,7 @@ pub(super) fn check<'r>(
     }
     let limits = (!report.caller.all_rows).then_some(&rules.policy.limits);
     let outcome = if screen == Screen::Use && screen::is_plain_read(&tokens, definitions, report) {
+        parse::check_size(&tokens, &rules.policy.limits, false)?;
         parse::check_grammar(&tokens).map(|()| Some(rewrite::plain_read(&tokens, limits)))
     } else {
         analyse(&tokens, false, definitions, |subject| judge_and_rewrite(subject, limits, definitions, report))
@@ -52,6 +53,7 @@ pub(super) fn analyse<T>(
 ) -> Result<T, Stop> {
     /// Enough for most statements to need no second block.
     const BYTES_PER_TOKEN: usize = 160;
+    parse::check_size(tokens, &definitions.rules.policy.limits, true)?;
     parse::with_stack(tokens, || {
         let arena = Bump::with_capacity((tokens.list.len() * BYTES_PER_TOKEN).min(1 << 16));
         let statement = parse::statement(tokens, &arena)?;

@@ -141,12 +141,14 @@ impl<'t> TenantValue<'t> {
         let type_name = column.base_type.as_deref().unwrap_or(&column.type_name).to_ascii_lowercase();
         let integer = tenant.parse::<i128>().ok().filter(|number| number.to_string() == tenant);
         let is_uuid = tenant.len() == 36 && bson::Uuid::parse_str(tenant).is_ok();
-        let length = type_name.split(['(', ')']).nth(1).and_then(|length| length.parse::<usize>().ok());
-        let fits_text = !tenant.contains('\0')
-            && (dialect == Dialect::Sqlite || length.is_none_or(|most| tenant.chars().count() <= most))
+        let length = || type_name.split(['(', ')']).nth(1).and_then(|length| length.parse::<usize>().ok());
+        let fits_text = || {
+            !tenant.contains('\0')
+            && (dialect == Dialect::Sqlite || length().is_none_or(|most| tenant.chars().count() <= most))
             && (column.labels.is_empty() || column.labels.iter().any(|label| label == tenant))
             // CHAR pads with spaces, and so cannot tell `a` from `a `.
-            && !(tenant.ends_with(' ') && (type_name.starts_with("char(") || type_name.starts_with("character(")));
+            && !(tenant.ends_with(' ') && (type_name.starts_with("char(") || type_name.starts_with("character(")))
+        };
         let is_within =
             |type_name: &str| integer.is_some_and(|number| integer_range(dialect, type_name).contains(&number));
         match TypeClass::of(dialect, column) {
@@ -156,8 +158,8 @@ impl<'t> TenantValue<'t> {
             TypeClass::Untyped if is_within("") => Some(Self::IntegerOrText(tenant)),
             // Under a type such as UUID, SQLite would read `1e1` or `010` as the number 10.
             TypeClass::Untyped if !type_name.is_empty() && tenant.trim().parse::<f64>().is_ok() => None,
-            TypeClass::Text | TypeClass::Untyped if fits_text => Some(Self::Text(tenant)),
-            TypeClass::Bytes if fits_text && type_name.starts_with("varbinary") => Some(Self::Text(tenant)),
+            TypeClass::Text | TypeClass::Untyped if fits_text() => Some(Self::Text(tenant)),
+            TypeClass::Bytes if fits_text() && type_name.starts_with("varbinary") => Some(Self::Text(tenant)),
             _ => None,
         }
     }

@@ -15,7 +15,7 @@ pub(super) type List<'a, T> = collections::Vec<'a, T>;
 pub(super) struct Builder<'a> {
     pub tokens: &'a Tokens<'a>,
     pub arena: &'a Bump,
-    /// All but the first item of each long list of literals. The parsers are spared these, in order.
+    /// All but the first item of each long list. The parsers are spared these, in order.
     pub tails: &'a [literals::Tail],
 }
 
@@ -98,16 +98,11 @@ impl<'a> Builder<'a> {
         self.expr(ExprKind::In(parts.into_bump_slice()), close)
     }
 
-    /// VALUES from the rows that the parser saw.
-    pub fn values(self, mut rows: List<'a, Row<'a>>) -> Body<'a> {
-        if let Some(tail) = rows.first().and_then(|first| self.tail_after(first.run.start.wrapping_sub(1))) {
-            let brackets = self.tokens.level(tail).filter(|at| self.tokens.kind(*at) == Kind::Open);
-            rows.extend(brackets.map(|open| {
-                let run = self.tokens.inside(open);
-                Row { values: self.list(literals::list(self, run.clone())), run }
-            }));
-        }
-        Body::Values(rows.into_bump_slice())
+    /// What the brackets hold of each row of a VALUES that the parser was spared, from the rows that it saw.
+    pub fn spared_rows(self, seen: &[Row<'a>]) -> impl Iterator<Item = Run> + use<'a> {
+        let tail = seen.first().and_then(|first| self.tail_after(first.run.start.wrapping_sub(1)));
+        let brackets = self.tokens.level(tail.unwrap_or(0..0)).filter(move |at| self.tokens.kind(*at) == Kind::Open);
+        brackets.map(move |open| self.tokens.inside(open))
     }
 
     /// A row whose brackets hold `run`. Its commas show exactly where each value ends.
@@ -119,7 +114,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The rest of the list whose first item starts at this token, if the parser was spared it.
-    pub fn tail_after(self, first: usize) -> Option<Run> {
+    fn tail_after(self, first: usize) -> Option<Run> {
         let position = self.tails.binary_search_by_key(&first, |tail| tail.first_item).ok()?;
         Some(self.tails.get(position)?.run.clone())
     }

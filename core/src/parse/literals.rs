@@ -1,4 +1,5 @@
-//! Reads long lists of plain literals straight from the tokens. Both parsers take hundreds of bytes for each one.
+//! Finds the long lists that are read an item at a time, and reads plain literals straight from the tokens. Both
+//! parsers take hundreds of bytes for each one.
 
 use std::borrow::Cow;
 
@@ -17,25 +18,33 @@ pub(super) struct Tail {
     pub run: Run,
 }
 
-/// The tail of each long `IN (1, 2, …)` and `VALUES (1, 2), (3, 4), …` that holds only plain literals.
+/// The tail of each long `IN (1, 2, …)` and `VALUES (1, 2), (3, 4), …` that holds only plain literals. The rows of an
+/// INSERT can also hold short expressions.
 pub(super) fn long_tails(tokens: &Tokens<'_>) -> Vec<Tail> {
-    let mut tails = Vec::new();
-    for at in 0..tokens.list.len().saturating_sub(LONG) {
-        if !tokens.is_any(at, &["in", "values"]) || tokens.word(at + 1) != "(" || !is_plain_list(tokens, at + 1) {
+    let mut tails: Vec<Tail> = Vec::new();
+    let Some(last) = tokens.list.len().checked_sub(LONG) else { return tails };
+    let inserted = inserted_values(tokens);
+    for at in 0..last {
+        // The list of `PARTITION OF … VALUES IN (…)` is no expression.
+        let starts_list = tokens.is_any(at, &["in", "values"]) && !tokens.follows(at, &["values"]);
+        let can_spare = |open: usize| {
+            tokens.word(open) == "("
+                && (is_plain_list(tokens, open) || inserted == Some(at) && is_short_row(tokens, open))
+        };
+        if !starts_list || tails.last().is_some_and(|tail| at < tail.run.end) || !can_spare(at + 1) {
             continue;
         }
         let tail = if tokens.is(at, "in") {
             Tail { first_item: at + 2, run: end_of(tokens, at + 2).unwrap_or(at)..tokens.inside(at + 1).end }
         } else {
             let mut end = tokens.after(at + 1);
-            while tokens.kind(end) == Kind::Comma && tokens.word(end + 1) == "(" && is_plain_list(tokens, end + 1) {
+            while tokens.kind(end) == Kind::Comma && can_spare(end + 1) {
                 end = tokens.after(end + 1);
             }
             let is_whole = tokens.kind(end) != Kind::Comma;
             Tail { first_item: at + 1, run: if is_whole { tokens.after(at + 1)..end } else { 0..0 } }
         };
-        // The list of `PARTITION OF … VALUES IN (…)` is no expression.
-        if tail.run.len() > LONG && !tokens.follows(at, &["values"]) {
+        if tail.run.len() > LONG {
             tails.push(tail);
         }
     }
@@ -73,7 +82,22 @@ pub(super) fn literal<'a>(build: Builder<'a>, at: usize) -> Option<Expr<'a>> {
     Some(Expr { kind, run: at..end })
 }
 
-fn is_plain_list(tokens: &Tokens<'_>, open: usize) -> bool {
+/// Where VALUES can only start an INSERT's rows. Elsewhere it can be a function, or a name.
+fn inserted_values(tokens: &Tokens<'_>) -> Option<usize> {
+    let start = tokens.statement().start;
+    let into = tokens.find(start..start + 4, &["into"]).filter(|_| tokens.is_any(start, &["insert", "replace"]))?;
+    let end = tokens.dotted(into + 1).end;
+    let end = if tokens.is(end, "as") { end + 2 } else { end };
+    let at = if tokens.kind(end) == Kind::Open { tokens.after(end) } else { end };
+    tokens.is(at, "values").then_some(at)
+}
+
+fn is_short_row(tokens: &Tokens<'_>, open: usize) -> bool {
+    let mut row = tokens.inside(open);
+    (1..16 * LONG).contains(&row.len()) && !row.any(|at| tokens.is_any(at, &["values", "select", "table"]))
+}
+
+pub(super) fn is_plain_list(tokens: &Tokens<'_>, open: usize) -> bool {
     let mut at = open;
     while let Some(end) = end_of(tokens, at + 1) {
         if tokens.kind(end) != Kind::Comma {

@@ -4,6 +4,7 @@ mod builder;
 pub(crate) mod clauses;
 mod literals;
 mod postgres;
+mod size;
 mod sqlite_mysql;
 mod statement;
 pub(crate) mod tree;
@@ -11,7 +12,10 @@ pub(crate) mod tree;
 use bumpalo::Bump;
 
 use self::builder::Builder;
-pub(crate) use self::statement::{Effect, Purpose, Shown, Statement};
+pub(crate) use self::{
+    size::check_size,
+    statement::{Effect, Purpose, Shown, Statement},
+};
 use crate::{Dialect, finding::Stop, text::Tokens};
 
 /// Parses the one statement that the tokens hold. The stack must be large enough: see [`with_stack`].

@@ -123,7 +123,10 @@ impl<'r, 'a> Reads<'r, 'a> {
     fn write(&self, parts: &[Part], inner_with: &[Part], sql: &mut Sql) {
         let push = |sql: &mut Sql, text: &str| match sql.0.last_mut() {
             Some(Piece::Text(last)) => join(last, text),
-            _ => sql.0.extend((!text.is_empty()).then(|| Piece::Text(text.to_owned()))),
+            _ if text.is_empty() => {}
+            // Most are one piece, and an insert has one for each value.
+            None => sql.0 = vec![Piece::Text(text.to_owned())],
+            _ => sql.0.push(Piece::Text(text.to_owned())),
         };
         for part in parts {
             match part {

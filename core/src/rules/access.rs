@@ -328,6 +328,12 @@ pub(crate) fn relate(path: &str, denied: &str) -> Overlap {
 
 /// Matches `text` against a pattern in which `*` stands for any run of characters.
 pub(crate) fn glob(pattern: &str, text: &str, any_case: bool) -> bool {
+    // Most names differ from the first letter on.
+    if let ([wanted @ b'a'..=b'z', ..], [found @ b'a'..=b'z', ..]) = (pattern.as_bytes(), text.as_bytes())
+        && wanted != found
+    {
+        return false;
+    }
     if any_case && !(pattern.is_ascii() && text.is_ascii()) {
         return glob(&folded(pattern), &folded(text), false);
     }

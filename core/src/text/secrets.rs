@@ -25,14 +25,15 @@ const SECRET_WORDS: &[&str] = &[
 pub(crate) fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric());
-    SECRET_PARTS.iter().any(|part| name.contains(part)) || words.any(|word| SECRET_WORDS.contains(&word))
+    let holds = |part: &&str| name.as_bytes().windows(part.len()).any(|window| window.iter().eq(part.as_bytes()));
+    SECRET_PARTS.iter().any(holds) || words.any(|word| SECRET_WORDS.contains(&word))
 }
 
 /// Whether a column holds a secret itself, unlike `token_count` or `password_changed_at`.
 pub(crate) fn is_secret_column(name: &str) -> bool {
     let last = name.rsplit('_').next().unwrap_or(name);
     names_a_secret(last)
-        || names_a_secret(name) && ["key", "hash", "digest"].iter().any(|word| word.eq_ignore_ascii_case(last))
+        || ["key", "hash", "digest"].iter().any(|word| word.eq_ignore_ascii_case(last)) && names_a_secret(name)
 }
 
 /// Whether a string's own text holds a password, as a connection string does.

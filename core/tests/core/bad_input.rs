@@ -1,4 +1,4 @@
-use sandal_core::{Decision, Dialect, Rule, Tier};
+use sandal_core::{Decision, Dialect, Insertion, NewRows, Piece, Rows, Rule, Tier};
 
 use crate::{SQL, guard, rules, writer};
 
@@ -120,6 +120,56 @@ fn long_ordinary_statements_are_understood() {
             }
         }
     });
+}
+
+#[test]
+fn a_statement_whose_tree_would_be_too_large_is_refused_until_the_limit_is_raised() {
+    let dense = [
+        format!("DELETE FROM t WHERE id IN ({})", chain(500_000, "a", ",")),
+        format!("DELETE FROM t WHERE {}", chain(100_000, "a = 1", " OR ")),
+        format!("INSERT INTO t VALUES {}", chain(50_000, "(a+a+a+a+a+a+a+a)", ",")),
+        format!("SELECT {}", chain(50_000, "a+a+a+a+a+a+a+a+a+a", ",")),
+    ];
+    for dialect in SQL {
+        for query in &dense {
+            let verdict = writer(dialect).check(query);
+            assert_eq!(rules(&verdict), [Rule::QueryTooLong], "{dialect}: {}", &query[..40]);
+            assert!(verdict.findings[0].message.contains("too many names"), "{verdict}");
+        }
+    }
+    let query = format!("SELECT 1 FROM {}", chain(7500, "(SELECT 1) AS t", ","));
+    assert_eq!(rules(&writer(Dialect::Sqlite).check(&query)), [Rule::QueryTooLong]);
+    assert_eq!(guard(Dialect::Sqlite, "limits.max_query_bytes = 2097152").check(&query).decision, Decision::Allow);
+}
+
+#[test]
+fn names_over_many_tables_cannot_fill_the_memory() {
+    let query = format!("SELECT {} FROM {}", chain(1200, "hash", ","), chain(1200, "t", ","));
+    let verdict = guard(Dialect::Sqlite, "access.deny_columns = ['users.hash']").check(&query);
+    assert_eq!(rules(&verdict), [Rule::QueryTooLong]);
+}
+
+#[test]
+fn every_row_of_a_long_insert_is_judged() {
+    let rows = chain(200, "(1, lower('a'))", ", ");
+    for dialect in SQL {
+        let check = |last: &str| writer(dialect).check(&format!("INSERT INTO t (a, b) VALUES {rows}, (2, {last})"));
+        let verdict = check("upper('b')");
+        let Rows::Inserted(Insertion { rows: NewRows::Values(values), .. }) = &verdict.plan().writes[0].rows else {
+            panic!("{dialect}: {verdict}")
+        };
+        assert_eq!(values.len(), 201);
+        assert_eq!(values[200][1].as_ref().unwrap().0, [Piece::Text("upper('b')".to_owned())]);
+
+        let verdict = check("1 + unheard_of(1)");
+        let unknown = verdict.findings.iter().find(|finding| finding.rule == Rule::UnknownFunction).unwrap();
+        assert_eq!(unknown.span.unwrap().start, "INSERT INTO t (a, b) VALUES , (2, 1 + ".len() + rows.len());
+        assert_eq!(check("(SELECT b FROM other)").tables(), ["t", "other"]);
+        assert_eq!(rules(&check("1 +")), [Rule::SyntaxError], "{dialect}");
+    }
+    // Here VALUES is a function, and the brackets after it are no rows.
+    let query = format!("INSERT INTO t SET a = 1 RETURNING VALUES(a), {}, (sleep(1))", chain(100, "(a)", ", "));
+    assert_eq!(writer(Dialect::Mysql).check(&query).tier, Tier::Forbidden);
 }
 
 #[test]

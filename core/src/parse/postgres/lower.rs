@@ -16,6 +16,8 @@ pub(super) struct Lowering<'a> {
     pub tokens: &'a Tokens<'a>,
     pub build: Builder<'a>,
     pub statement: Statement<'a>,
+    /// What the parser's locations lack, while it is given only one row.
+    pub shift: usize,
 }
 
 impl<'a> Lowering<'a> {
@@ -59,7 +61,7 @@ impl<'a> Lowering<'a> {
 
     /// The token at a location. A location of -1 is unknown, and gives an index past the last token.
     pub fn token(&self, location: i32) -> usize {
-        self.tokens.at_offset(usize::try_from(location).unwrap_or(usize::MAX))
+        self.tokens.at_offset(usize::try_from(location).map_or(usize::MAX, |offset| offset + self.shift))
     }
 
     /// The token at a location, with the bracket that it opens.

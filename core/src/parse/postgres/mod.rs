@@ -33,7 +33,7 @@ pub(super) fn statement(build: Builder<'_>) -> Result<Statement<'_>, Stop> {
     }
     let tree = pg_query::parse(&text, 0).map_err(|error| syntax::parse_error(&error, tokens, &text))?;
     let [statement] = &*tree.protobuf.stmts else { return Err(Finding::new(Rule::SeveralStatements, "", None).into()) };
-    let mut lowering = Lowering { tokens, build, statement: Statement::default() };
+    let mut lowering = Lowering { tokens, build, statement: Statement::default(), shift: 0 };
     lowering.top_level(statement.stmt.as_deref());
     Ok(lowering.statement)
 }

@@ -6,18 +6,20 @@ use pg_query::{
 };
 
 use super::{
-    expressions::parts,
+    expressions::{Parts, parts},
     lower::{Lowering, each},
 };
 use crate::{
     Rule,
     parse::{
         clauses::cte_run,
+        literals,
         tree::{
-            Alias, Body, Call, Cte, ExprKind, FromItem, Item, Join, JoinKind, NamedTable, Query, Select, SelectForm,
+            Alias, Body, Call, Cte, ExprKind, FromItem, Item, Join, JoinKind, NamedTable, Query, Row, Select,
+            SelectForm,
         },
     },
-    text::{Kind, deeper},
+    text::{Kind, Run, deeper},
 };
 
 impl<'a> Lowering<'a> {
@@ -127,7 +129,35 @@ impl<'a> Lowering<'a> {
             rows.push(self.build.row(values, if tokens.kind(at) == Kind::Open { tokens.inside(at) } else { 0..0 }));
             open = Some(tokens.after(at) + 1);
         }
-        self.build.values(rows)
+        // A first row with no place would hide the rows that the parser was spared.
+        if !self.build.tails.is_empty() && rows.first().is_none_or(|first| first.run.is_empty()) {
+            self.unknown(None);
+        }
+        for run in self.build.spared_rows(&rows) {
+            rows.push(self.spared_row(run));
+        }
+        Body::Values(rows.into_bump_slice())
+    }
+
+    /// The row whose brackets hold `run`, read by itself. The grammar has taken the whole statement already.
+    fn spared_row(&mut self, run: Run) -> Row<'a> {
+        const HEAD: &str = "VALUES(";
+        let (tokens, build) = (self.tokens, self.build);
+        if literals::is_plain_list(tokens, run.start - 1) {
+            return Row { values: build.list(literals::list(build, run.clone())), run };
+        }
+        let span = tokens.span(run.start..run.end + 1);
+        let tree = pg_query::parse(&[HEAD, tokens.masked.get(span.start..span.end).unwrap_or("")].concat(), 0);
+        let mut values = build.empty();
+        self.shift = span.start - HEAD.len();
+        match tree.as_ref().ok().and_then(|tree| tree.protobuf.stmts.first()?.stmt.as_ref()?.node.as_ref()) {
+            Some(NodeEnum::SelectStmt(select)) => {
+                each!(List in select.values_lists).for_each(|list| list.lower(self, &mut values))
+            }
+            other => self.unknown(other),
+        }
+        self.shift = 0;
+        build.row(values, run)
     }
 
     pub fn with(&mut self, with: Option<&pg::WithClause>, query: Query<'a>) -> Query<'a> {

@@ -190,11 +190,13 @@ impl<'a> Reader<'a> {
         };
         let rows: Option<Vec<Run>> = tokens.split(run.start + 1..run.end).into_iter().map(brackets).collect();
         let (true, Some(rows)) = (is_values, rows) else { return self.read_query(run) };
-        let rows = build.try_list(rows.into_iter().map(|run| {
-            let values = if run.is_empty() && self.is_mysql() { Vec::new() } else { tokens.split(run.clone()) };
-            Ok::<_, Stop>(Row { values: build.try_list(values.into_iter().map(|value| self.read_value(value)))?, run })
-        }))?;
-        Ok(build.query(Body::Values(rows)))
+        Ok(build.query(Body::Values(build.try_list(rows.into_iter().map(|run| self.read_row(run)))?)))
+    }
+
+    /// The row whose brackets hold `run`.
+    pub fn read_row(&mut self, run: Run) -> Result<Row<'a>, Stop> {
+        let values = if run.is_empty() && self.is_mysql() { Vec::new() } else { self.tokens.split(run.clone()) };
+        Ok(Row { values: self.build.try_list(values.into_iter().map(|value| self.read_value(value)))?, run })
     }
 
     /// ON DUPLICATE KEY UPDATE, or any number of ON CONFLICT clauses.

@@ -55,7 +55,8 @@ impl<'a> Reader<'a> {
         };
         let run = name.run.clone();
         // SQLite takes these for names, except where a value stands.
-        let is_now = run.len() == 1 && self.tokens.is_any(run.start, &["current_date", "current_time", "current_timestamp"]);
+        let is_now =
+            run.len() == 1 && self.tokens.is_any(run.start, &["current_date", "current_time", "current_timestamp"]);
         Ok(Expr { kind: if is_now { ExprKind::Words(name.name) } else { ExprKind::Column(build.one(name)) }, run })
     }
 

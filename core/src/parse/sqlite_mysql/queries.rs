@@ -146,7 +146,10 @@ impl<'a> Reader<'a> {
                     let inside = self.tokens.inside(run_of(row.opening_token.0.span).start);
                     rows.push(build.row(self.exprs(&row.content)?, inside));
                 }
-                build.values(rows)
+                for run in build.spared_rows(&rows) {
+                    rows.push(self.read_row(run)?);
+                }
+                Body::Values(rows.into_bump_slice())
             }
             SetExpr::SetOperation { .. } => {
                 let (mut branches, mut compares_rows) = (Vec::new(), false);

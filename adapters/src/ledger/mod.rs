@@ -3,6 +3,7 @@
 mod entry;
 #[cfg(feature = "sqlite")]
 mod file;
+mod revoked;
 mod seal;
 mod store;
 mod tables;

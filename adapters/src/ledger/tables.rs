@@ -9,7 +9,7 @@ const VERSION: u64 = 1;
 
 /// Times are milliseconds since 1970. `summary`, `question`, `samples` and `provenance` are JSON, and `parked` is the
 /// stored preview. `tables` has each changed table's name in lower case on a line of its own.
-const TABLES: [&str; 9] = [
+const TABLES: [&str; 10] = [
     "CREATE TABLE IF NOT EXISTS sandal_ledger_writes (
          id text PRIMARY KEY, state text NOT NULL, target text NOT NULL, requester text, tenant text, approver text,
          answer text, replaced_by text, created bigint NOT NULL, answered bigint, expires bigint NOT NULL,
@@ -26,10 +26,13 @@ const TABLES: [&str; 9] = [
          id text PRIMARY KEY, spender text NOT NULL, spent bigint NOT NULL, spent_at bigint NOT NULL,
          kept_until bigint NOT NULL)",
     "CREATE INDEX IF NOT EXISTS sandal_ledger_by_spender ON sandal_ledger_spent (spender, spent_at)",
+    "CREATE TABLE IF NOT EXISTS sandal_ledger_revoked (id text PRIMARY KEY, kept_until bigint NOT NULL)",
     "CREATE TABLE IF NOT EXISTS sandal_ledger_version (version bigint PRIMARY KEY)",
 ];
 
-const READ_VERSION: &str = "SELECT max(version) FROM sandal_ledger_version";
+/// It names the table that was added last, so that it fails on a ledger that lacks that one.
+const READ_VERSION: &str =
+    "SELECT max(version), (SELECT max(id) FROM sandal_ledger_revoked) FROM sandal_ledger_version";
 
 /// A ledger in memory keeps this many writes, and about this many bytes besides the undo data of one.
 const MAX_WRITES_IN_MEMORY: u64 = 2000;
@@ -60,6 +63,7 @@ pub(super) fn tidy(now: u64) -> Vec<Query> {
         "UPDATE sandal_ledger_writes SET samples = NULL, provenance = NULL, kept_until = NULL WHERE kept_until < $1",
         "DELETE FROM sandal_ledger_undo WHERE kept_until < $1",
         "DELETE FROM sandal_ledger_spent WHERE kept_until < $1",
+        "DELETE FROM sandal_ledger_revoked WHERE kept_until < $1",
     ];
     statements.map(|text| (text.to_owned(), vec![number(now)])).into()
 }

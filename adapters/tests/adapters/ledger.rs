@@ -125,6 +125,10 @@ async fn an_approval_runs_under_both_policies(engine: Engine) {
 async fn a_ledger_that_cannot_be_used_is_named(engine: Engine) {
     let (shop, home) = (family(engine), Fresh::empty(engine));
     process(&shop, &home, "").await.ledger().open().await.unwrap();
+    home.execute("DROP TABLE sandal_ledger_revoked");
+    let ledger = Ledger::at(home.url()).unwrap();
+    ledger.revoke("one", Duration::from_secs(60)).await.expect("a table that is missing is made");
+    assert!(ledger.is_revoked("one").await.unwrap() && !ledger.is_revoked("two").await.unwrap());
     home.execute("UPDATE sandal_ledger_version SET version = 2");
     let error = approved(&process(&shop, &home, "").await, "DELETE FROM toys WHERE id = 1").await.unwrap_err();
     assert!(error.code() == ErrorCode::Config && error.message().contains("format version 2"), "{error}");

@@ -85,7 +85,7 @@ fn only_a_known_caller_from_our_own_site_gets_in() {
 }
 
 #[test]
-fn a_session_needs_its_token_on_every_form() {
+fn a_session_needs_its_token_on_every_form_and_ends_at_sign_out() {
     let (home, database) = notes();
     let server = home.serve(TEAM);
     let cookie =
@@ -114,6 +114,10 @@ fn a_session_needs_its_token_on_every_form() {
     let approved =
         server.send(&format!("POST /writes/{id}/approve"), &[posted, &session], &format!("csrf={}", csrf(&page.body)));
     assert_eq!((approved.status, database.count("SELECT count(*) FROM notes")), (303, 2));
+
+    let other = cookie(&sign_in("ana", &csrf(&form.body)).headers);
+    assert_eq!(server.send("POST /signout", &[posted, &session], &format!("csrf={}", csrf(&page.body))).status, 303);
+    assert_eq!([&session, &other].map(|kept| server.send("GET /", &[kept], "").status), [401, 200]);
 }
 
 #[test]

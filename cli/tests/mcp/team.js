@@ -78,10 +78,11 @@ export async function identityProvider(t) {
   await once(server.listen(0, '127.0.0.1'), 'listening')
   t.after(() => server.close().closeAllConnections())
   const issuer = `http://127.0.0.1:${server.address().port}`
-  const use = (key, url) => {
-    const secret = { client_secret: 'made-up secret' }
+  const use = (key, url, method = 'client_secret_basic') => {
+    const secret = { client_secret: 'made-up secret', token_endpoint_auth_method: method }
     provider = new Provider(issuer, {
       jwks: { keys: [key.jwk] },
+      clientAuthMethods: [method],
       cookies: { keys: ['made-up'] },
       clients: [
         { client_id: 'page', ...secret, redirect_uris: [`${url}/signin/callback`] },

@@ -33,6 +33,10 @@ fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
 
+fn wants_a_page(headers: &HeaderMap) -> bool {
+    text(headers, header::ACCEPT).is_some_and(|accepted| accepted.contains("text/html"))
+}
+
 /// Refuses a request that another site made a browser send.
 pub async fn check_site(State(team): State<Arc<Team>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
@@ -91,6 +95,9 @@ pub async fn admit(State(team): State<Arc<Team>>, request: Request, next: Next) 
         let in_form = || form_urlencoded::parse(&body).find(|(name, _)| name == "csrf").map(|(_, value)| value);
         let sent = text(request.headers(), "x-csrf-token").map(Into::into).or_else(in_form);
         if !request.method().is_safe() && !sent.is_some_and(|sent| are_equal(&sent, &session.csrf)) {
+            if wants_a_page(request.headers()) {
+                return page::dead_end(StatusCode::FORBIDDEN, "That form is from another session, so nothing was done");
+            }
             return refuse(StatusCode::FORBIDDEN, "forbidden", "the form is not from this session; reload the page");
         }
         request.extensions_mut().insert(session);
@@ -114,6 +121,10 @@ async fn identify(
         return Err(None);
     }
     let session: Session = team.sessions.read(Purpose::Session, headers).ok_or(None)?;
+    let has_ended = session.has_ended(&team.ledger).await.inspect_err(|error| tracing::warn!(%error));
+    if has_ended.map_err(|_| Denial::LedgerAway)? {
+        return Err(None);
+    }
     Ok((team.directory.caller(&session.proof).ok_or(None)?, Some(session)))
 }
 
@@ -123,18 +134,23 @@ fn challenge(team: &Team, headers: &HeaderMap, path: &str, denial: Option<Denial
     if team.directory.provider.is_some() {
         parts.push(format!(r#"resource_metadata="{}""#, team.site.link("/.well-known/oauth-protected-resource/mcp")));
     }
+    let is_browser = wants_a_page(headers);
     let response = match denial {
         Some(Denial::ProviderAway) => {
             return refuse(StatusCode::SERVICE_UNAVAILABLE, "connection", "the identity provider cannot be reached");
+        }
+        Some(Denial::LedgerAway) if is_browser => {
+            return page::dead_end(StatusCode::SERVICE_UNAVAILABLE, "The ledger cannot be reached");
+        }
+        Some(Denial::LedgerAway) => {
+            return refuse(StatusCode::SERVICE_UNAVAILABLE, "connection", "the ledger cannot be reached");
         }
         Some(Denial::BadToken(reason)) => {
             tracing::debug!(reason, "a token was refused");
             parts.push(format!(r#"error="invalid_token", error_description="{reason}""#));
             refuse(StatusCode::UNAUTHORIZED, "unauthorized", reason)
         }
-        None if text(headers, header::ACCEPT).is_some_and(|accepted| accepted.contains("text/html")) => {
-            (StatusCode::UNAUTHORIZED, page::sign_in_form(team, headers, path, None)).into_response()
-        }
+        None if is_browser => (StatusCode::UNAUTHORIZED, page::sign_in_form(team, headers, path, None)).into_response(),
         None => refuse(StatusCode::UNAUTHORIZED, "unauthorized", "send a bearer token"),
     };
     ([(header::WWW_AUTHENTICATE, format!("Bearer {}", parts.join(", ")))], response).into_response()

@@ -79,6 +79,8 @@ pub enum Denial {
     /// With the reason, which holds nothing of the token.
     BadToken(&'static str),
     ProviderAway,
+    /// Nobody can tell whether a session has ended.
+    LedgerAway,
 }
 
 #[derive(Clone, Copy)]

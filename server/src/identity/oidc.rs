@@ -49,6 +49,8 @@ struct Discovery {
     authorization_endpoint: Option<String>,
     token_endpoint: Option<String>,
     userinfo_endpoint: Option<String>,
+    #[serde(default)]
+    token_endpoint_auth_methods_supported: Vec<String>,
 }
 
 /// What ties the provider's answer to the browser that set out.
@@ -141,22 +143,34 @@ impl Provider {
         let (published, client_id) = (self.published(|_| true).await?, self.client_id()?);
         let endpoint =
             published.discovery.token_endpoint.as_deref().and_then(private_url).ok_or(Denial::ProviderAway)?;
-        let mut request = self.client.post(endpoint).form(&[
+        let mut form = vec![
             ("grant_type", "authorization_code"),
             ("code", code),
             ("redirect_uri", callback),
             ("client_id", client_id),
             ("code_verifier", &attempt.verifier),
-        ]);
-        if let Some(secret) = &self.client_secret {
-            // RFC 6749 has both parts form-encoded before they are joined.
-            let encoded = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-            request = request.basic_auth(encoded(client_id), Some(encoded(secret)));
+        ];
+        let takes =
+            |method: &str| published.discovery.token_endpoint_auth_methods_supported.iter().any(|it| it == method);
+        let mut request = self.client.post(endpoint);
+        match &self.client_secret {
+            Some(secret) if takes("client_secret_post") && !takes("client_secret_basic") => {
+                form.push(("client_secret", secret));
+            }
+            Some(secret) => {
+                // RFC 6749 has both parts form-encoded before they are joined.
+                let encoded = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+                request = request.basic_auth(encoded(client_id), Some(encoded(secret)));
+            }
+            None => {}
         }
-        let tokens: Tokens = fetch(request).await?;
+        let tokens: Tokens = fetch(request.form(&form)).await?;
         let mut claims = self.verify(&tokens.id_token, client_id).await?;
         if !claims.get("nonce").and_then(Value::as_str).is_some_and(|nonce| are_equal(nonce, &attempt.nonce)) {
             return Err(Denial::BadToken("the token is for another attempt to sign in"));
+        }
+        if claims.get("azp").is_some_and(|party| party != client_id) {
+            return Err(Denial::BadToken("the token was issued to another client"));
         }
         // Many providers give groups and organisations only here.
         if let Some(endpoint) = published.discovery.userinfo_endpoint.as_deref().and_then(private_url) {

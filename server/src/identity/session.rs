@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::http::{HeaderMap, header};
 use cookie::{Cookie, SameSite};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
-use sandal_adapters::Result;
+use sandal_adapters::{Ledger, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +15,20 @@ use crate::config::invalid;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Session {
     pub proof: Proof,
-    /// Every form must send it back.
+    /// Every form must send it back. No two sessions have the same.
     pub csrf: String,
+}
+
+impl Session {
+    /// Ends it in every copy of the server, for whoever else holds its cookie too.
+    pub async fn end(&self, ledger: &Ledger) -> Result<()> {
+        // Twice its lifetime, since the copies' clocks may differ.
+        ledger.revoke(&sha256(&self.csrf), 2 * Purpose::Session.lifetime()).await
+    }
+
+    pub async fn has_ended(&self, ledger: &Ledger) -> Result<bool> {
+        ledger.is_revoked(&sha256(&self.csrf)).await
+    }
 }
 
 /// What was signed for one purpose is worth nothing for another.

@@ -111,8 +111,15 @@ pub fn routes() -> Router<Arc<Team>> {
 }
 
 pub async fn not_found() -> Response {
-    let content = html! { main.narrow { h1 { "No such page" } p { a href="/" { "See the waiting writes" } } } };
-    (StatusCode::NOT_FOUND, layout::document("No such page", content)).into_response()
+    dead_end(StatusCode::NOT_FOUND, "No such page")
+}
+
+/// A page that says what went wrong, and leads back.
+pub fn dead_end(status: StatusCode, title: &str) -> Response {
+    let content = html! {
+        main.narrow { (layout::brand()) div.card { h1 { (title) } a.button href="/" { "See the waiting writes" } } }
+    };
+    (status, layout::document(title, content)).into_response()
 }
 
 async fn waiting(visitor: Visitor) -> Response {

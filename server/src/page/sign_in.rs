@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Form, Query, State};
+use axum::extract::{Extension, Form, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use axum::routing::get;
@@ -26,6 +26,8 @@ struct Fields {
     csrf: String,
     state: String,
     code: Option<String>,
+    /// The provider that the browser has come back from.
+    iss: Option<String>,
 }
 
 pub fn routes() -> Router<Arc<Team>> {
@@ -76,6 +78,7 @@ fn finish(team: &Team, headers: &HeaderMap, next: &str, proof: Result<Proof, Den
     let proof = match proof {
         Ok(proof) => proof,
         Err(Denial::BadToken(reason)) => return again(StatusCode::UNAUTHORIZED, reason),
+        Err(Denial::LedgerAway) => return again(StatusCode::SERVICE_UNAVAILABLE, "the ledger cannot be reached"),
         Err(Denial::ProviderAway) => {
             return again(StatusCode::SERVICE_UNAVAILABLE, "the identity provider did not answer as it should");
         }
@@ -125,6 +128,9 @@ async fn to_provider(State(team): State<Arc<Team>>, headers: HeaderMap, Query(fi
 async fn from_provider(State(team): State<Arc<Team>>, headers: HeaderMap, Query(fields): Query<Fields>) -> Response {
     let attempt: Option<Attempt> = team.sessions.read(Purpose::Attempt, &headers);
     let claims = match (&team.directory.provider, &attempt, &fields.code) {
+        (Some(provider), ..) if fields.iss.as_ref().is_some_and(|issuer| issuer != provider.issuer()) => {
+            Err(Denial::BadToken("the answer is from another provider"))
+        }
         (Some(provider), Some(attempt), Some(code)) => {
             provider.finish_sign_in(attempt, &fields.state, code, &team.site.link(CALLBACK)).await
         }
@@ -134,6 +140,15 @@ async fn from_provider(State(team): State<Arc<Team>>, headers: HeaderMap, Query(
     finish(&team, &headers, attempt.as_ref().map_or("/", |attempt| &attempt.next), claims.map(Proof::Claims))
 }
 
-pub(super) async fn sign_out(State(team): State<Arc<Team>>) -> Response {
+pub(super) async fn sign_out(State(team): State<Arc<Team>>, session: Option<Extension<Session>>) -> Response {
+    if let Some(session) = session
+        && let Err(error) = session.end(&team.ledger).await
+    {
+        tracing::warn!(%error, "a session could not be ended");
+        return super::dead_end(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "You are still signed in: the ledger cannot be reached",
+        );
+    }
     ([(header::SET_COOKIE, team.sessions.removal(Purpose::Session))], Redirect::to("/signin")).into_response()
 }

@@ -32,13 +32,15 @@ async function shows(page, text, name) {
   await page.getByText(text).first().waitFor()
   for (const [width, colorScheme] of [
     [375, 'dark'],
+    [375, 'light'],
+    [1100, 'dark'],
     [1100, 'light'],
   ]) {
     await page.setViewportSize({ width, height: 700 })
     assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} is too wide`)
     if (!process.env.SCREENSHOTS) continue
     await page.emulateMedia({ colorScheme })
-    await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${width}.png`, fullPage: true })
+    await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${width}-${colorScheme}.png`, fullPage: true })
   }
 }
 
@@ -75,7 +77,7 @@ test('a person signs in, approves, declines, meets a stale write, and undoes', a
   await shows(page, 'Needs the phrase', 'phrase')
   await page.getByLabel('Why you decline').fill('We still need them.')
   await press(page, 'Decline')
-  await shows(page, 'Declined by', 'declined')
+  await shows(page, '5 rows not deleted', 'declined')
   assert.equal((await call('db_status', { id })).reason, 'We still need them.')
 
   await page.getByRole('link', { name: 'History' }).click()
@@ -128,6 +130,18 @@ test('an approver signs in through the provider, and nobody else does', async (t
     await shows(page, outcome, `provider-${person}`)
     assert.equal(page.url() === `${url}/history`, person === 'dee')
   }
+})
+
+test('a provider that takes the secret only in the form signs people in, and no other provider does', async (t) => {
+  const provider = await identityProvider(t)
+  const { url } = await serve(t, provider.settings)
+  provider.use(await signingKey('one'), url, 'client_secret_post')
+  const page = await open(t, `${url}/signin/callback?code=made-up&iss=https://other.example.test`)
+  await page.getByText('from another provider').waitFor()
+  await page.getByRole('link', { name: 'single sign-on' }).click()
+  await page.getByText('Nothing is waiting').waitFor()
+  await page.goto(`${url}/nowhere`)
+  await shows(page, 'No such page', 'not-found')
 })
 
 test('the demo needs no set-up', async (t) => {

@@ -70,7 +70,6 @@ fn risk(entry: &LedgerEntry, impact: &Impact) -> Markup {
 
 pub fn render(visitor: &Visitor, entry: &LedgerEntry) -> Markup {
     let link = |id: &str| html! { a href={"/writes/" (id)} { code { (short_id(id)) } } };
-    let has_run = matches!(entry.state, WriteState::Applied | WriteState::Undone);
     let heading = format!("title-{}", entry.id);
     html! {
         article.card data-id=(entry.id) data-state=(entry.state.as_str()) aria-labelledby=(heading) {
@@ -101,10 +100,13 @@ pub fn render(visitor: &Visitor, entry: &LedgerEntry) -> Markup {
                 }
             }
             @if entry.undoes.is_none() { pre.statement { code { (visible(entry.query.trim())) } } }
+            @if entry.undoes.is_none() && entry.state != WriteState::Pending && entry.query.contains('?') {
+                p.params { "The statement’s values are not kept once a write is answered." }
+            }
             @if !entry.params.is_empty() {
                 p.params { "Parameters " code { (visible(&serde_json::Value::from(entry.params.clone()).to_string())) } }
             }
-            @for change in entry.changes.iter().filter(|change| change.rows > 0) { (diff::render(change, has_run)) }
+            @for change in entry.changes.iter().filter(|change| change.rows > 0) { (diff::render(change, entry.state)) }
             @if let Some(impact) = &entry.preview { (cautions(entry, impact)) (answers(visitor, entry, impact)) }
             @else if matches!(entry.state, WriteState::Applied | WriteState::Unknown) {
                 footer {

@@ -1,7 +1,7 @@
 //! One table's change, with its sampled rows before and after.
 
 use maud::{Markup, html};
-use sandal_adapters::{Cause, Change, ChangeAction, Sample};
+use sandal_adapters::{Cause, Change, ChangeAction, Sample, WriteState};
 use serde_json::{Map, Value};
 
 use super::layout::{rows, visible};
@@ -9,7 +9,7 @@ use super::layout::{rows, visible};
 /// In a longer text the part that differs is marked.
 const SHORT_TEXT: usize = 24;
 
-pub fn render(change: &Change, has_run: bool) -> Markup {
+pub fn render(change: &Change, state: WriteState) -> Markup {
     let done = match change.action {
         ChangeAction::Insert => "inserted",
         ChangeAction::Update => "updated",
@@ -22,8 +22,10 @@ pub fn render(change: &Change, has_run: bool) -> Markup {
     };
     let heading = html! {
         @if let Some(step) = change.step { span.muted { "Step " (step) " · " } }
-        code { (visible(&change.table)) } " " span.(done) { (rows(change.rows)) " "
-            @if has_run { (done) } @else { "to " (change.action.as_str()) }
+        code { (visible(&change.table)) } " " @match state {
+            WriteState::Applied | WriteState::Undone => span.(done) { (rows(change.rows)) " " (done) },
+            WriteState::Declined | WriteState::Expired => span.muted { (rows(change.rows)) " not " (done) },
+            _ => span.(done) { (rows(change.rows)) " to " (change.action.as_str()) },
         } span.muted { (cause) }
     };
     let unshown = change.rows.saturating_sub(change.sample.len() as u64);

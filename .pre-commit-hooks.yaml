@@ -3,4 +3,5 @@
   description: Finds statements that would fail, lose data, or block traffic.
   entry: sandal-db review
   language: system
+  require_serial: true
   files: (?i)\.sql$

@@ -7,7 +7,7 @@ use crate::support::*;
 on!(every: a_drop_shows_and_is_held_to_the_rows_that_it_loses, ddl_runs_and_the_schema_follows);
 on!([Postgres, Pgbouncer]: statements_outside_a_transaction_work_and_name_what_they_leave);
 on!([Postgres]: truncate_cascade_loses_every_referring_table);
-on!([Mysql]: a_change_is_held_to_the_algorithm_that_was_shown);
+on!([Mysql, Mariadb]: a_change_is_held_to_the_algorithm_that_was_shown);
 on!([Sqlite]: vacuum_works_and_a_drop_cascades);
 
 const UNLOCKED: &str = "mode = 'read-write'\nstrict = false\n[limits]\nlock_timeout = '10s'";

@@ -43,9 +43,9 @@ pub struct ReviewArgs {
     /// Migration files, folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::AnyPath)]
     pub files: Vec<PathBuf>,
-    /// postgres or mysql [default: the database's or the catalog's, or else postgres]
+    /// postgres, mysql or mariadb [default: the database's or the catalog's, or else postgres]
     #[arg(short, long)]
-    pub dialect: Option<Dialect>,
+    pub dialect: Option<String>,
     /// Judge by the schema of this database, which is only read: a URL, or env:NAME
     #[arg(long, conflicts_with = "catalog")]
     pub url: Option<String>,

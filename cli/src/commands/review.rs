@@ -1,8 +1,9 @@
 //! `sandal-db review`.
 
 use std::path::{Path, PathBuf};
+use std::thread;
 
-use sandal_adapters::{Dialect, Guard, ReviewFinding, Severity};
+use sandal_adapters::{Catalog, Dialect, Guard, ReviewFinding, Rule, Severity};
 use serde::Serialize;
 
 use super::{check, inspect};
@@ -12,8 +13,8 @@ use crate::render::screen::{self, BOLD, DIM, RED, YELLOW, counted, lines, one_li
 use crate::{environment, input};
 
 #[derive(Serialize)]
-struct Found {
-    file: String,
+struct Found<'a> {
+    file: &'a str,
     #[serde(flatten)]
     finding: ReviewFinding,
 }
@@ -25,19 +26,27 @@ pub fn run(args: &ReviewArgs, shared: &Shared) -> Result<Exit> {
         return Err(Failure::usage("there is no `.sql` file to review"));
     }
     let guard = guard(args, shared)?;
-    let mut all = Vec::new();
-    for path in &files {
-        let script =
-            std::io::read_to_string(input::open(Some(path))?).map_err(|error| input::unreadable(path, &error))?;
-        let findings = if args.in_transaction { guard.review_in_transaction(&script) } else { guard.review(&script) };
-        all.extend(findings.into_iter().map(|finding| Found { file: path.display().to_string(), finding }));
-    }
-    let count = |severity| all.iter().filter(|found| found.finding.severity == severity).count() as u64;
+    let annotates = args.github || environment::variable("GITHUB_ACTIONS").is_some_and(|value| value == "true");
+    let render = |found: &Found| match () {
+        () if shared.wants_json() => screen::json(found),
+        () if annotates => Ok(annotation(found)),
+        () => Ok(diagnostic(found)),
+    };
+    let rendered = |paths: &[PathBuf]| -> Result<Vec<(Severity, String)>> {
+        let mut all = Vec::new();
+        for path in paths {
+            let file = path.to_string_lossy();
+            for finding in review(&guard, path, args.in_transaction)? {
+                all.push((finding.severity, render(&Found { file: &file, finding })?));
+            }
+        }
+        Ok(all)
+    };
+    let (severities, mut parts): (Vec<_>, Vec<_>) = in_parallel(&files, rendered)?.into_iter().unzip();
+    let count = |severity| severities.iter().filter(|own| **own == severity).count() as u64;
     if shared.wants_json() {
-        screen::say_json(&all)?;
+        ["[", &parts.join(","), "]\n"].into_iter().try_for_each(screen::put)?;
     } else {
-        let annotates = args.github || environment::variable("GITHUB_ACTIONS").is_some_and(|value| value == "true");
-        let mut parts: Vec<_> = all.iter().map(if annotates { annotation } else { diagnostic }).collect();
         let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note]
             .map(|severity| counted(count(severity), &severity.to_string()));
         parts.push(format!("{errors}, {warnings} and {notes} in {}", counted(files.len() as u64, "file")));
@@ -46,14 +55,62 @@ pub fn run(args: &ReviewArgs, shared: &Shared) -> Result<Exit> {
     Ok(if count(Severity::Error) > 0 { Exit::Blocked } else { Exit::Done })
 }
 
+/// Gives each processor a run of the files, and keeps their order.
+fn in_parallel<T: Send>(files: &[PathBuf], work: impl Fn(&[PathBuf]) -> Result<Vec<T>> + Sync) -> Result<Vec<T>> {
+    /// Fewer are done before a thread has started.
+    const LEAST_FILES: usize = 16;
+    let processors = thread::available_parallelism().map_or(1, usize::from);
+    let mut runs = files.chunks(files.len().div_ceil(processors).max(LEAST_FILES));
+    let first = runs.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let others: Vec<_> = runs.map(|run| scope.spawn(|| work(run))).collect();
+        let mut all = work(first)?;
+        for other in others {
+            all.extend(other.join().map_err(|_| Failure::already_reported(Exit::Failed))??);
+        }
+        Ok(all)
+    })
+}
+
+fn review(guard: &Guard, path: &Path, in_transaction: bool) -> Result<Vec<ReviewFinding>> {
+    let script = std::io::read_to_string(input::open(Some(path))?).map_err(|error| input::unreadable(path, &error))?;
+    let wrapped = in_transaction.then(|| guard.review_in_transaction(&script));
+    Ok(wrapped.filter(|findings| !is_run_bare(guard, path, &script, findings)).unwrap_or_else(|| guard.review(&script)))
+}
+
+/// Whether a tool that opens a transaction for each file opens none for this one. `wrapped` is its review within one.
+fn is_run_bare(guard: &Guard, path: &Path, script: &str, wrapped: &[ReviewFinding]) -> bool {
+    // The marks of goose, dbmate and sqlx.
+    let is_a_mark = |line: &str| {
+        line.starts_with("--")
+            && ["+goose NO TRANSACTION", "transaction:false", "-- no-transaction"]
+                .iter()
+                .any(|mark| line.contains(mark))
+    };
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let unwrappable = wrapped.iter().filter(|found| found.rule == Rule::NeedsNoTransaction).count();
+    let is_flyway = name.starts_with(['V', 'U', 'R', 'B']) && name.contains("__");
+    // Prisma sends a file as one query, which PostgreSQL wraps only if it has several statements.
+    let is_prisma = name == "migration.sql";
+    script.lines().any(is_a_mark)
+        || (is_flyway && unwrappable > 0 || is_prisma && unwrappable == 1) && guard.split(script).len() == unwrappable
+}
+
 fn guard(args: &ReviewArgs, shared: &Shared) -> Result<Guard> {
+    let dialect: Option<Dialect> = args.dialect.as_deref().map(str::parse).transpose().map_err(Failure::usage)?;
+    let names_mariadb = args.dialect.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("mariadb"));
     let guard = match &args.url {
         Some(url) => inspect::inspect(&Target { url: Some(url.clone()) }, shared, "review", async |database| {
             database.guard().await
         })?,
-        None => check::guard(args.dialect, args.catalog.as_deref(), shared)?,
+        None if names_mariadb && args.catalog.is_none() => {
+            let mut catalog = Catalog::new(Dialect::Mysql);
+            catalog.server.version = "MariaDB".into();
+            check::guard(dialect, None, shared)?.with_catalog(&catalog)
+        }
+        None => check::guard(dialect, args.catalog.as_deref(), shared)?,
     };
-    match (guard.dialect(), args.dialect) {
+    match (guard.dialect(), dialect) {
         (own, Some(given)) if own != given => {
             Err(Failure::usage(format_args!("the database is {own}, and the dialect is {given}")))
         }
@@ -86,7 +143,8 @@ fn diagnostic(Found { file, finding }: &Found) -> String {
     let mut text =
         format!("{place} {}[{}]: {}", paint(style, finding.severity), finding.rule, one_line(&finding.message));
     // Nearly every statement takes a lock, and the note on the timeout gives that advice once.
-    if finding.severity > Severity::Note || finding.suggestion.is_some() {
+    let is_routine = matches!(finding.rule, Rule::TableLock | Rule::OnlineChange) && finding.suggestion.is_none();
+    if !is_routine {
         text += &format!("\n     help: {}", one_line(&finding.hint));
     }
     text.extend(

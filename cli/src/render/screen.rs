@@ -85,7 +85,7 @@ pub fn say_json(value: &impl Serialize) -> Result<()> {
 pub fn json(value: &impl Serialize) -> Result<String> {
     let mut line = serde_json::to_string(value).map_err(Failure::usage)?;
     // JSON lets DEL, C1 controls and direction marks stand raw. They can only be inside strings, so escaping is exact.
-    if line.bytes().any(|byte| matches!(byte, 0x7f | 0xc2 | 0xe2)) {
+    if !line.is_ascii() || line.contains('\x7f') {
         line = replace(&line, is_control, |c, out| write!(out, "\\u{:04x}", u32::from(c))).into_owned();
     }
     Ok(line)

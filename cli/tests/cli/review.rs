@@ -36,3 +36,34 @@ fn what_cannot_be_reviewed_is_a_usage_error() {
     home.pipe(&["review", "-", "--dialect", "sqlite"], "").exits(2).says("not sqlite");
     home.pipe(&["review", "-", "--in-transaction"], "VACUUM users").exits(1).says("needs-no-transaction");
 }
+
+#[test]
+fn a_file_that_its_tool_runs_outside_a_transaction_is_judged_so() {
+    let (home, index) = (Home::new(), "CREATE INDEX CONCURRENTLY ON users (name);\n");
+    for (name, script, code) in [
+        ("V2__index.sql", index.repeat(2), 0),
+        ("V3__mixed.sql", format!("{index}ALTER TABLE users ADD n int"), 1),
+        ("migration.sql", index.to_owned(), 0),
+        ("migration.sql", index.repeat(2), 1),
+        ("2_index.sql", index.to_owned(), 1),
+        ("2_index.sql", format!("-- +goose NO TRANSACTION\n{index}"), 0),
+    ] {
+        home.write(name, &script);
+        home.run(&["review", name, "--in-transaction"]).exits(code);
+    }
+}
+
+#[test]
+fn mariadb_has_rules_of_its_own() {
+    let review = |dialect| Home::new().pipe(&["review", "-", "--dialect", dialect], "CREATE INDEX i ON users (name)");
+    review("mysql").exits(0).says("ALGORITHM=INPLACE LOCK=NONE");
+    review("mariadb").exits(0).says("ALGORITHM=NOCOPY LOCK=NONE");
+}
+
+#[test]
+fn many_files_are_reported_in_their_order() {
+    let (home, names) = (Home::new(), (100..170).map(|number| format!("./{number}.sql")));
+    names.clone().for_each(|name| home.write(&name, "DROP VIEW v"));
+    let found = home.run(&["review", ".", "--json"]).exits(0).json();
+    assert!(found.as_array().unwrap().iter().map(|found| found["file"].as_str().unwrap()).eq(names));
+}

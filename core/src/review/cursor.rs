@@ -53,29 +53,42 @@ impl<'t> Cursor<'t> {
         self.at = self.tokens.after(self.at).min(self.end);
     }
 
+    #[inline]
     pub fn eat(&mut self, phrase: &str) -> bool {
-        let mut rest = *self;
-        if !phrase.get(..rest.word().len()).is_some_and(|first| first.eq_ignore_ascii_case(rest.word())) {
-            return false;
-        }
-        for word in phrase.split(' ') {
-            if !rest.word().eq_ignore_ascii_case(word) {
-                return false;
-            }
-            rest.at += 1;
-        }
-        *self = rest;
-        true
+        self.eat_any(&[phrase])
     }
 
+    /// The first letter settles nearly every test, and most of a review's time goes to these tests.
+    #[inline]
     pub fn eat_any(&mut self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.eat(phrase))
+        let start = self.tokens.get(self.at).start as usize;
+        let initial = self.tokens.text.as_bytes().get(start).map(u8::to_ascii_lowercase);
+        phrases.iter().any(|phrase| phrase.as_bytes().first() == initial.as_ref() && self.eat_words(phrase))
     }
 
+    fn eat_words(&mut self, mut phrase: &str) -> bool {
+        let mut rest = *self;
+        while let Some((word, after)) = phrase.split_at_checked(rest.word().len())
+            && !word.is_empty()
+            && word.eq_ignore_ascii_case(rest.word())
+        {
+            rest.at += 1;
+            if after.is_empty() {
+                *self = rest;
+                return true;
+            }
+            let Some(after) = after.strip_prefix(' ') else { break };
+            phrase = after;
+        }
+        false
+    }
+
+    #[inline]
     pub fn is(mut self, phrase: &str) -> bool {
         self.eat(phrase)
     }
 
+    #[inline]
     pub fn is_any(mut self, phrases: &[&str]) -> bool {
         self.eat_any(phrases)
     }

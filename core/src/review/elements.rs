@@ -145,6 +145,7 @@ impl<'t> Constraint<'t> {
             () => return None,
         };
         rest.eat_any(&["index", "key"]);
+        rest.eat("if not exists");
         if is_mysql && name.is_empty() && !rest.is_any(&["(", "using", "references"]) {
             name = rest.name();
         }

@@ -3,8 +3,10 @@
 //! A migration file and a single checked statement go through the same [`Reviewer`](reviewer::Reviewer). It reads
 //! tokens that the grammar has accepted, which is several times quicker than building their tree.
 
+mod compatibility;
 mod cursor;
 mod elements;
+mod keys;
 mod locks;
 mod mysql;
 mod postgres;

@@ -142,6 +142,7 @@ impl<'s, 'r, 't> Reviewer<'s, 'r, 't> {
     pub fn finish(mut self) -> Vec<Remark> {
         self.part = self.statement;
         self.note_held_locks();
+        self.note_second_pass();
         let locks = std::mem::take(&mut self.locks);
         for (table, mode) in &locks {
             self.note_lock(table, *mode);
@@ -179,6 +180,21 @@ impl<'s, 'r, 't> Reviewer<'s, 'r, 't> {
         (remark.finding.span, remark.finding.lock, remark.table) = (None, Some(mode.into()), Some(table.clone()));
     }
 
+    /// One ALTER TABLE goes through the rows once, however many of its actions need that.
+    fn note_second_pass(&mut self) {
+        const PASSES: [Rule; 4] = [Rule::RewritesTable, Rule::VolatileDefault, Rule::SetNotNull, Rule::CopiesTable];
+        let remark = self.remarks.iter().find(|remark| PASSES.contains(&remark.finding.rule));
+        let Some(name) = remark.and_then(|remark| remark.table.clone()) else { return };
+        let table = self.session.schema.resolve(&name);
+        match self.session.passes.iter().find(|(own, _)| *own == table) {
+            Some((_, line)) => {
+                let message = format!("goes through all of `{}` again, as line {line} did", shown(&name));
+                self.say(Severity::Note, Rule::RepeatedAlter, &message);
+            }
+            None => self.session.passes.push((table, self.session.line)),
+        }
+    }
+
     /// A slow statement makes a brief lock long, be it an earlier statement's or another action's.
     fn note_held_locks(&mut self) {
         if !self.is_slow {
@@ -195,7 +211,7 @@ impl<'s, 'r, 't> Reviewer<'s, 'r, 't> {
         if let Some((table, mode, line)) = untold.min_by_key(|(_, mode, _)| std::cmp::Reverse(*mode)) {
             let (lock, name, blocked) = (mode.name(), excerpt(&table.name), mode.blocks());
             let message = format!(
-                "goes through a table's rows while the {lock} lock of line {line} blocks {blocked} of `{name}`"
+                "goes through a table's rows while the {lock} lock of line {line} blocks {blocked} on `{name}`"
             );
             self.say(Severity::Error, Rule::LockHeld, &message);
         }

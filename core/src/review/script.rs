@@ -20,7 +20,7 @@ use crate::{
 
 /// `is_wrapped` says that a migration tool runs the script in one transaction.
 pub(crate) fn review_script(script: &str, rules: &Rules, is_wrapped: bool) -> Vec<ReviewFinding> {
-    let script = as_sent(script, rules.dialect);
+    let (script, includes) = as_sent(script, rules.dialect);
     let mut review =
         Review { script: &script, session: Session::new(rules), findings: Vec::new(), silenced: Vec::new() };
     if !matches!(rules.dialect, Dialect::Postgres | Dialect::Mysql) {
@@ -31,6 +31,10 @@ pub(crate) fn review_script(script: &str, rules: &Rules, is_wrapped: bool) -> Ve
     if is_wrapped && rules.dialect == Dialect::Postgres {
         review.session.transaction = Some(Transaction::default());
     }
+    for (line, command) in includes {
+        let finding = Finding::new(Rule::OpaqueCode, command, None).hinting("review that file too");
+        review.report(line, Severity::Warning, finding);
+    }
     review.statements();
     review.loose_ends();
     let Review { mut findings, silenced, .. } = review;
@@ -40,13 +44,30 @@ pub(crate) fn review_script(script: &str, rules: &Rules, is_wrapped: bool) -> Ve
     findings
 }
 
-/// The script without what only an editor, psql or Flyway reads. Each statement stays on its line.
-fn as_sent(script: &str, dialect: Dialect) -> String {
+/// Whether a line tells psql or mysql to run another file.
+fn is_include(line: &str, dialect: Dialect) -> bool {
+    let (command, file) = line.split_once(' ').unwrap_or_default();
+    match dialect {
+        Dialect::Postgres => ["\\i", "\\ir", "\\include", "\\include_relative"].contains(&command),
+        _ => command.eq_ignore_ascii_case("source") && file.trim_end_matches([';', ' ']).ends_with(".sql"),
+    }
+}
+
+/// The script without what only an editor, a client or Flyway reads, and the lines that run other files. Each
+/// statement stays on its line.
+fn as_sent(script: &str, dialect: Dialect) -> (Cow<'_, str>, Vec<(usize, &str)>) {
+    let mut includes = Vec::new();
+    let is_plain = memchr::memchr2(b'\\', b'\r', script.as_bytes()).is_none() && !script.starts_with('\u{feff}');
+    if is_plain && !script.contains("${") && !script.contains(".sql") {
+        return (script.into(), includes);
+    }
     let mut sent = String::with_capacity(script.len());
     let mut is_data = false;
-    for line in script.trim_start_matches('\u{feff}').lines() {
+    for (line, number) in script.trim_start_matches('\u{feff}').lines().zip(1..) {
         let is_command = dialect == Dialect::Postgres && line.starts_with('\\');
-        if !is_data && !is_command {
+        if is_include(line, dialect) {
+            includes.push((number, line));
+        } else if !is_data && !is_command {
             let mut rest = line;
             while let Some((before, (name, after))) =
                 rest.split_once("${").and_then(|(a, b)| Some((a, b.split_once('}')?)))
@@ -61,11 +82,14 @@ fn as_sent(script: &str, dialect: Dialect) -> String {
         is_data = if is_data { line != "\\." } else { line.starts_with("COPY ") && line.ends_with("FROM stdin;") };
         sent.push('\n');
     }
-    sent
+    (sent.into(), includes)
 }
 
 /// The rules that comments such as `-- sandal: ignore drops-object` name.
 fn ignored(text: &str, directive: &str) -> Vec<Rule> {
+    if memchr::memchr(b':', text.as_bytes()).is_none() {
+        return Vec::new();
+    }
     let comments = text.match_indices("sandal:").filter_map(|(at, mark)| {
         let is_comment = ["--", "/*", "#"]
             .iter()
@@ -89,8 +113,7 @@ impl Review<'_, '_> {
         let script = self.script;
         let slice = |start: usize, end: usize| script.get(start..end).unwrap_or("");
         let (mut line, mut counted, mut comments_start) = (1, 0, 0);
-        for statement in text::script::split(script, self.session.rules.syntax) {
-            let Span { start, end } = statement.span;
+        for Span { start, end } in self.spans() {
             line += breaks(slice(counted, start));
             counted = start;
             if let Err(finding) = self.statement(slice(start, end), line) {
@@ -104,6 +127,22 @@ impl Review<'_, '_> {
             }
             comments_start = line_end;
         }
+    }
+
+    fn spans(&self) -> Vec<Span> {
+        let syntax = self.session.rules.syntax;
+        let mut spans = Vec::new();
+        for Span { start, end } in text::script::split(self.script, syntax).into_iter().map(|part| part.span) {
+            // MySQL's client sends all up to its DELIMITER at once, and the server splits that again.
+            match self.script.get(start..end).filter(|text| syntax.dialect == Dialect::Mysql && text.contains(';')) {
+                Some(text) => {
+                    let parts = text::script::split(text, syntax).into_iter();
+                    spans.extend(parts.map(|part| Span::new(start + part.span.start, start + part.span.end)));
+                }
+                None => spans.push(Span::new(start, end)),
+            }
+        }
+        spans
     }
 
     fn statement(&mut self, text: &str, line: usize) -> Result<(), Stop> {
@@ -221,6 +260,9 @@ impl Review<'_, '_> {
         if let Some(Transaction { line: Some(line), .. }) = self.session.transaction {
             let message = "this transaction is never committed, so all its work is rolled back";
             self.report(line, Severity::Error, Finding::new(Rule::TransactionMisuse, message, None));
+        }
+        for removal in self.session.removals.iter().filter(|removal| removal.is_restored) {
+            self.findings.retain(|found| found.line != removal.line || found.message != removal.message);
         }
         for (line, name, columns) in std::mem::take(&mut self.session.new_keys) {
             let relation = self.session.schema.get(&name);

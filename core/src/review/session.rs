@@ -2,8 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Severity, cursor::Cursor, locks::Mode, reviewer::Reviewer, schema::Schema};
-use crate::{Rule, TableName, catalog::Domain, rules::Rules};
+use super::{Severity, compatibility::Removal, cursor::Cursor, locks::Mode, reviewer::Reviewer, schema::Schema};
+use crate::{
+    Rule, TableName,
+    catalog::{Domain, Server},
+    rules::Rules,
+};
 
 pub(super) struct Session<'r> {
     pub rules: &'r Rules,
@@ -15,6 +19,11 @@ pub(super) struct Session<'r> {
     pub new_columns: Vec<(TableName, String)>,
     /// The foreign keys that the script added, each with its line, its table and its columns.
     pub new_keys: Vec<(usize, TableName, Vec<String>)>,
+    /// The tables whose rows an ALTER TABLE went through, each with its line.
+    pub passes: Vec<(TableName, usize)>,
+    pub removals: Vec<Removal>,
+    /// The views, functions and such that the script made, each as its kind and its name.
+    pub new_objects: Vec<String>,
     pub transaction: Option<Transaction>,
     settings: FxHashMap<String, String>,
     /// The line of the present statement.
@@ -43,6 +52,9 @@ impl<'r> Session<'r> {
             functions: FxHashMap::default(),
             new_columns: Vec::new(),
             new_keys: Vec::new(),
+            passes: Vec::new(),
+            removals: Vec::new(),
+            new_objects: Vec::new(),
             transaction: None,
             settings: FxHashMap::default(),
             line: 1,
@@ -55,12 +67,28 @@ impl<'r> Session<'r> {
         local.or(self.settings.get(name)).map(String::as_str)
     }
 
+    /// Whether MySQL is known to bend a value that does not fit its column.
+    pub fn is_lenient(&self) -> bool {
+        let server = &self.schema.known.server;
+        let own = (version(server) > [0; 3]).then_some(server.sql_mode.as_str());
+        // A mode that the script computes, or takes from a variable, is unknown.
+        let is_plain = |mode: &str| !mode.starts_with(['@', '(']) && !["concat", "replace", "default"].contains(&mode);
+        let mode = self.setting("sql_mode").or(own).map(str::to_lowercase);
+        mode.is_some_and(|mode| is_plain(&mode) && !mode.contains("strict_") && !mode.contains("traditional"))
+    }
+
     pub fn has_lock_timeout(&self) -> bool {
         let is_set = |value: &str| value.contains(|c| matches!(c, '1'..='9'));
         ["lock_timeout", "statement_timeout", "lock_wait_timeout"]
             .iter()
             .any(|name| self.setting(name).is_some_and(is_set))
     }
+}
+
+/// The first three numbers of a server's version, or zeros if it is unknown.
+pub(super) fn version(server: &Server) -> [u32; 3] {
+    let mut numbers = server.version.split([' ', '.', '-']).skip(1).map_while(|part| part.parse().ok()).fuse();
+    std::array::from_fn(|_| numbers.next().unwrap_or(0))
 }
 
 impl Reviewer<'_, '_, '_> {

@@ -40,6 +40,7 @@ impl<'t> Reviewer<'_, '_, 't> {
             self.rows_statement(rest);
         } else if !self.create(rest) && !self.table_statement() {
             self.drop_object();
+            self.check_compatibility();
             match self.is_postgres() {
                 true => self.postgres_object(),
                 false => self.mysql_maintenance(),
@@ -123,6 +124,7 @@ impl<'t> Reviewer<'_, '_, 't> {
         if !self.is_new(table) {
             self.session.new_columns.push((self.session.schema.resolve(table), definition.name.clone()));
         }
+        self.check_counter(table, definition);
         self.session.schema.get(table).table.columns.push(definition.column());
         definition.constraints().iter().for_each(|constraint| self.record_constraint(table, constraint));
     }
@@ -132,6 +134,7 @@ impl<'t> Reviewer<'_, '_, 't> {
         // MySQL makes the index by itself.
         if constraint.parent.is_some() && self.is_postgres() {
             self.session.new_keys.push((self.session.line, table.clone(), constraint.columns.clone()));
+            self.check_reference(table, constraint);
         }
         self.session.schema.add_constraint(table, constraint);
     }
@@ -180,7 +183,8 @@ impl<'t> Reviewer<'_, '_, 't> {
         }
         let (kind, cascades) = (rest.name().to_lowercase(), rest.has("cascade"));
         rest.eat("if exists");
-        let object = format!("the {kind} `{}`", rest.table());
+        let name = rest.table();
+        let object = format!("the {kind} `{name}`");
         match kind.as_str() {
             "database" => _ = self.say(Severity::Error, Rule::DropsDatabase, &object),
             "schema" if cascades || !self.is_postgres() => _ = self.say(Severity::Error, Rule::DropsDatabase, &object),
@@ -189,8 +193,12 @@ impl<'t> Reviewer<'_, '_, 't> {
             "type" | "domain" | "extension" | "collation" if cascades => {
                 _ = self.say(Severity::Error, Rule::Cascades, &object)
             }
-            "view" | "function" | "procedure" | "sequence" => {
-                _ = self.say(Severity::Warning, Rule::DropsObject, &object)
+            "view" | "function" | "procedure" | "sequence" if cascades => {
+                _ = self.say(Severity::Warning, Rule::Cascades, &object)
+            }
+            "trigger" | "policy" if rest.after("on").is_some_and(|mut rest| self.is_new(&rest.table())) => {}
+            "view" | "function" | "procedure" | "sequence" | "trigger" | "policy" => {
+                self.warn_unless_restored(Rule::DropsObject, &object, format!("{kind} {}", name.name));
             }
             _ => {}
         }

@@ -100,15 +100,20 @@ fn the_advice_for_partitions_can_be_followed() {
 }
 
 /// The server refuses an ALGORITHM or LOCK that it cannot keep to, so the first that it takes is its best.
-#[test]
-fn mysql_uses_the_algorithm_that_the_review_names() {
-    const CLAUSES: [&str; 4] = [
+fn uses_the_algorithm_that_the_review_names(engine: Engine, product: &str) {
+    let mut clauses = vec![
         "ALGORITHM=INSTANT",
+        "ALGORITHM=NOCOPY, LOCK=NONE",
         "ALGORITHM=INPLACE, LOCK=NONE",
         "ALGORITHM=INPLACE, LOCK=SHARED",
         "ALGORITHM=COPY, LOCK=SHARED",
     ];
-    let (database, (schema, cases)) = (Database::empty(Engine::Mysql), read(include_str!("mysql.sql")));
+    clauses.retain(|clause| engine == Engine::Mariadb || !clause.contains("NOCOPY"));
+    // A line that ends in `-- MySQL` or `-- MariaDB` is for that server alone.
+    let file = include_str!("mysql.sql").replace(&format!(" -- {product}"), "");
+    let file = if engine == Engine::Mariadb { file.replace(", KEY ((lower(s)))", "") } else { file };
+    let (database, (schema, mut cases)) = (Database::empty(engine), read(&file));
+    cases.retain(|case| !case.query.contains(" -- "));
     assert!(cases.len() >= 60);
     let tables: Vec<_> = schema.split_terminator(";\n").collect();
     tables.iter().for_each(|table| database.execute(table));
@@ -120,23 +125,33 @@ fn mysql_uses_the_algorithm_that_the_review_names() {
             true => format!("{change}, {clause}"),
             false => format!("{change} {}", clause.replace(',', "")),
         };
-        let best = CLAUSES.into_iter().find(|clause| database.try_execute(&with(clause)).is_ok());
+        let best = clauses.iter().copied().find(|clause| database.try_execute(&with(clause)).is_ok());
         let name = ["p", "bare", "words", "calc", "old"]
             .into_iter()
             .find(|name| change.contains(&format!("TABLE {name} ")))
             .unwrap_or("t");
         let changed = if name == "p" { vec!["p", "t"] } else { vec![name] };
-        database.execute(&format!("DROP TABLE IF EXISTS x, {}", changed.join(", ")));
+        changed.iter().chain(&["x"]).rev().for_each(|name| database.execute(&format!("DROP TABLE IF EXISTS {name}")));
         for name in changed {
             database.execute(tables.iter().find(|table| table.contains(&format!("TABLE {name} "))).unwrap());
         }
 
-        let claim = guard.review(&case.query).into_iter().find_map(|found| found.lock);
+        let claim = guard.review(&case.query).into_iter().rev().find_map(|found| found.lock);
         same("algorithm", best, claim.as_ref().map(|lock| lock.mode.as_str()))?;
-        for clause in CLAUSES.into_iter().take_while(|clause| best != Some(clause)) {
+        for clause in clauses.iter().copied().take_while(|clause| best != Some(clause)) {
             let findings = guard.review(&format!("{setting}; {}", with(clause)));
             same(clause, true, findings.iter().any(|found| found.rule == Rule::WouldFail))?;
         }
         Ok(true)
     });
+}
+
+#[test]
+fn mysql_uses_the_algorithm_that_the_review_names() {
+    uses_the_algorithm_that_the_review_names(Engine::Mysql, "MySQL");
+}
+
+#[test]
+fn mariadb_uses_the_algorithm_that_the_review_names() {
+    uses_the_algorithm_that_the_review_names(Engine::Mariadb, "MariaDB");
 }

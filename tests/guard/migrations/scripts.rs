@@ -1,6 +1,6 @@
 //! What the review makes of a file as a whole, with no catalog.
 
-use sandal_core::{Rule, Severity};
+use sandal_core::{Catalog, Dialect, Guard, Policy, Rule, Severity};
 
 use crate::{guard, tiered_cases};
 
@@ -48,6 +48,25 @@ const POSTGRES: &[(&str, &str)] = &[
         "4 drops-object",
     ),
     ("-- sandal: ignore truncates\nDROP TABLE a;\nTRUNCATE b", "2 drops-object, 3 truncates"),
+    (
+        "DROP VIEW v;\nDROP VIEW w;\nDROP TRIGGER g ON a;\nCREATE OR REPLACE VIEW public.v AS SELECT 1",
+        "2 drops-object, 3 drops-object",
+    ),
+    ("SELECT 1;\n\\ir other.sql", "2 opaque-code"),
+    ("DROP VIEW v CASCADE;\nCREATE VIEW v AS SELECT 1", "1 cascades"),
+    (
+        "ALTER TABLE a DISABLE TRIGGER ALL;\nALTER TABLE b DISABLE TRIGGER ALL;\nALTER TABLE a ENABLE TRIGGER ALL",
+        "2 loses-guarantee",
+    ),
+    ("REVOKE ALL ON a FROM app;\nREVOKE ALL ON TABLE b FROM app;\nGRANT SELECT ON b TO app", "1 loses-guarantee"),
+    (
+        "ALTER FUNCTION f(int) RENAME TO g;\nALTER SEQUENCE s RESTART;\nALTER TABLE a ENABLE ROW LEVEL SECURITY",
+        "1 breaks-clients, 2 sets-sequence, 3 breaks-clients",
+    ),
+    (
+        "CREATE TABLE p (id bigserial PRIMARY KEY);\nCREATE TABLE c (p int REFERENCES p);\nCREATE TABLE d (p int8 REFERENCES p (id))",
+        "2 narrow-key",
+    ),
     ("DROP TABLE a;\n/* sandal: ignore-file truncates, drops-object */\nTRUNCATE b", ""),
 ];
 
@@ -63,6 +82,11 @@ const MYSQL: &[(&str, &str)] = &[
     (
         "/*!40014 SET FOREIGN_KEY_CHECKS=0 */;\nALTER TABLE a ADD FOREIGN KEY (p) REFERENCES p (id);\n/*!50001 DROP TABLE b */",
         "3 drops-object",
+    ),
+    ("ALTER TABLE a ADD x int;\nSET sql_mode = '';\nALTER TABLE a MODIFY x int NOT NULL", "3 loses-guarantee"),
+    (
+        "DELIMITER //\nDROP TABLE a;\nCREATE PROCEDURE p() BEGIN DO 1; END;\n//\nDELIMITER ;\nsource b.sql\nTRUNCATE c;\nDROP PROCEDURE p",
+        "2 drops-object, 6 opaque-code, 7 truncates",
     ),
     ("START TRANSACTION;\nRENAME TABLE a TO b;\nCOMMIT", "2 transaction-misuse, 2 breaks-clients"),
     (
@@ -93,6 +117,37 @@ fn a_timeout_is_asked_for_once_and_a_key_for_its_index() {
         count("CREATE TABLE a (p int REFERENCES p, q int REFERENCES p); CREATE INDEX ON a (q)", Rule::UnindexedKey),
         1
     );
+}
+
+#[test]
+fn a_narrow_counter_and_a_second_pass_are_noted() {
+    let lines = |dialect, script, rule| -> Vec<_> {
+        guard(dialect, "").review(script).iter().filter(|found| found.rule == rule).map(|found| found.line).collect()
+    };
+    let tables = "CREATE TABLE a (id serial);\nCREATE TABLE b (id bigint GENERATED ALWAYS AS IDENTITY, n int)";
+    assert_eq!(lines("postgres", tables, Rule::NarrowKey), [1]);
+    assert_eq!(
+        lines("mysql", "CREATE TABLE a (id serial);\nCREATE TABLE b (id int(11) AUTO_INCREMENT KEY)", Rule::NarrowKey),
+        [2]
+    );
+    let changes = "ALTER TABLE a ALTER x TYPE text;\nALTER TABLE a ADD y int;\nALTER TABLE b ADD z serial;\nALTER TABLE a ADD z serial";
+    assert_eq!(lines("postgres", changes, Rule::RepeatedAlter), [4]);
+}
+
+#[test]
+fn the_server_s_version_bears_on_the_review() {
+    let errors = |dialect, version: &str, script| -> Vec<_> {
+        let mut catalog = Catalog::new(dialect);
+        catalog.server.version = version.into();
+        let findings = Guard::new(dialect, Policy::default()).with_catalog(&catalog).review(script);
+        findings.iter().filter(|found| found.severity == Severity::Error).map(|found| found.rule).collect()
+    };
+    let build = "CREATE INDEX CONCURRENTLY ON a (x)";
+    assert_eq!(errors(Dialect::Postgres, "PostgreSQL 14.3", build), [Rule::InvalidIndex]);
+    assert_eq!(errors(Dialect::Postgres, "PostgreSQL 14.4", build), []);
+    let copy = "ALTER TABLE a ADD CHECK (x > 0), LOCK=NONE";
+    assert_eq!(errors(Dialect::Mysql, "MariaDB 10.11.6", copy), [Rule::WouldFail]);
+    assert_eq!(errors(Dialect::Mysql, "MariaDB 11.4.2", copy), []);
 }
 
 #[test]

@@ -52,6 +52,7 @@ impl<'t> Reviewer<'_, '_, 't> {
             self.part = action;
             self.lock(&target.table, lock_of(action));
             self.action(&target, action);
+            self.check_guarantees(&target.table, action);
         }
     }
 

@@ -84,6 +84,13 @@ impl<'t> Reviewer<'_, '_, 't> {
             self.set_not_null(target, column);
         } else if rest.is("set expression") {
             self.blocks(&target.table, LOCK, Rule::RewritesTable, &[]);
+        } else if rest.is("drop default") {
+            let is_required =
+                self.column(target, column).is_some_and(|column| !column.nullable && column.default.take().is_some());
+            let own = (self.session.schema.resolve(&target.table), column.to_owned());
+            if is_required && !self.session.new_columns.contains(&own) {
+                self.fails_clients(&target.table, &format!("inserts that leave out `{}`", excerpt(column)));
+            }
         } else if rest.is("drop not null") {
             self.about(&target.table, Severity::Warning, Rule::AllowsNull, column);
             self.column(target, column).into_iter().for_each(|column| column.nullable = true);

@@ -10,6 +10,7 @@ use crate::{
         elements::{Constraint, ConstraintKind},
         locks::Mode,
         reviewer::Reviewer,
+        session::version,
     },
 };
 
@@ -48,10 +49,8 @@ impl Reviewer<'_, '_, '_> {
     /// A constraint that every row is checked against.
     fn add_checked(&mut self, target: &Target<'_>, constraint: &Constraint<'_>) {
         let (table, is_key) = (&target.table, constraint.kind == ConstraintKind::Foreign);
-        let version =
-            self.session.schema.known.server.version.split([' ', '.']).find_map(|part| part.parse::<u32>().ok());
-        let must_validate =
-            is_key && self.session.schema.is_partitioned(table) && version.is_some_and(|major| major < 18);
+        let [major, ..] = version(&self.session.schema.known.server);
+        let must_validate = is_key && self.session.schema.is_partitioned(table) && (1..18).contains(&major);
         if !constraint.is_validated() {
             if must_validate {
                 let message = "before PostgreSQL 18, a partitioned table takes no NOT VALID foreign key";

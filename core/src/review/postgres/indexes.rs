@@ -10,6 +10,7 @@ use crate::{
         elements::keys,
         locks::Mode,
         reviewer::{Reviewer, shown},
+        session::version,
     },
 };
 
@@ -53,8 +54,12 @@ impl<'t> Reviewer<'_, '_, 't> {
             self.lock(&table, Mode::ShareUpdateExclusive);
             if is_partitioned {
                 self.fails("a partitioned table cannot be indexed concurrently", BY_PARTITION).suggest(&steps);
+            } else if may_exist {
+                let message =
+                    "if the build fails it leaves an invalid index, which `IF NOT EXISTS` then takes for done";
+                self.about(&table, Severity::Note, Rule::InvalidIndex, message);
             }
-            return;
+            return self.check_concurrent_builds(&table);
         }
         self.lock(&table, Mode::Share);
         let (severity, until) =
@@ -71,6 +76,15 @@ impl<'t> Reviewer<'_, '_, 't> {
             if is_partitioned {
                 remark.hint(BY_PARTITION);
             }
+        }
+    }
+
+    fn check_concurrent_builds(&mut self, table: &TableName) {
+        let message = "on PostgreSQL 14.0 to 14.3, an index that is built concurrently can miss rows";
+        if matches!(version(&self.session.schema.known.server), [14, 0..=3, _])
+            && let Some(remark) = self.about(table, Severity::Error, Rule::InvalidIndex, message)
+        {
+            remark.hint("upgrade the server first");
         }
     }
 
@@ -141,7 +155,9 @@ impl<'t> Reviewer<'_, '_, 't> {
         if is_concurrent || !matches!(&*kind, "index" | "table") || self.session.schema.is_partitioned(&table) {
             self.refuse_in_transaction("this REINDEX");
         }
-        if !is_concurrent && kind != "system" {
+        if is_concurrent {
+            self.check_concurrent_builds(&table);
+        } else if kind != "system" {
             let message = "blocks writes, and reads that plan with the index, until it is rebuilt";
             self.blocks_saying(&table, Mode::Share, Rule::IndexNotConcurrent, message, &steps);
         }

@@ -13,7 +13,7 @@ use super::{
     locks::Mode,
     reviewer::{Reviewer, shown},
 };
-use crate::{Rule, catalog::Domain, finding::excerpt};
+use crate::{Rule, TableName, catalog::Domain, finding::excerpt};
 
 /// Whether an option is on, as in `VACUUM FULL` and `VACUUM (FULL, ANALYZE)`.
 fn is_on(options: Option<Cursor<'_>>, name: &str) -> bool {
@@ -92,6 +92,15 @@ impl<'t> Reviewer<'_, '_, 't> {
             "alter rule",
         ]) {
             self.lock_related(table_after("on"), Mode::AccessExclusive);
+        } else if is_create && rest.eat("view") || rest.eat_any(&["drop view if exists", "drop view"]) {
+            let views = if is_create { vec![rest.table()] } else { rest.tables() };
+            let known = self.session.schema.known;
+            let exists = |view: &TableName| {
+                let view = self.session.schema.resolve(view);
+                known.table(view.schema.as_deref(), &view.name).is_some()
+            };
+            let views: Vec<_> = views.into_iter().filter(exists).collect();
+            self.lock_related(views, Mode::AccessExclusive);
         } else if is_create && rest.is("statistics") {
             self.lock_related(table_after("from"), Mode::ShareUpdateExclusive);
         } else if rest.eat("comment on table") {

@@ -1,42 +1,39 @@
-//! How InnoDB makes each change: at once, in place, or by copying the table. The rules are those of MySQL 8.0.29 on.
+//! How InnoDB makes each change: at once, in place, or by copying the table. The rules are those of MySQL from 8.0.29
+//! on, and of MariaDB from 10.6 on.
 
+mod method;
+mod types;
+
+pub(super) use self::method::follows_these_rules;
+use self::{
+    method::{Method, has_instant_columns},
+    types::retyping,
+};
 use super::{
     Severity,
     cursor::Cursor,
     elements::{ColumnDefinition, Constraint, ConstraintKind, keys},
-    reviewer::{Reviewer, shown},
+    reviewer::Reviewer,
 };
 use crate::{
-    Dialect, Lock, Rule, TableName,
-    catalog::{Column, Index, Server, Table},
+    Rule, TableName,
+    catalog::{Column, Index},
+    finding::excerpt,
 };
 
-/// Cheapest first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Method {
-    Instant,
-    InPlace,
-    /// In place, and it writes every row anew.
-    Rebuild,
-    /// In place, and writes wait.
-    Locked,
-    /// A copy, unless the column's present type, which is unknown, allows better.
-    LikelyCopy,
-    Copy,
-}
-
-impl Method {
-    fn clause(self) -> &'static str {
-        match self {
-            Self::Instant => "ALGORITHM=INSTANT",
-            Self::InPlace | Self::Rebuild => "ALGORITHM=INPLACE, LOCK=NONE",
-            Self::Locked => "ALGORITHM=INPLACE, LOCK=SHARED",
-            Self::LikelyCopy | Self::Copy => "ALGORITHM=COPY, LOCK=SHARED",
-        }
-    }
-}
+/// MariaDB computes a default that calls one of these for each row.
+const VOLATILE: &[&str] = &["uuid", "uuid_v4", "uuid_v7", "uuid_short", "sys_guid", "rand", "nextval", "next value"];
 
 impl<'t> Reviewer<'_, '_, 't> {
+    fn is_mariadb(&self) -> bool {
+        self.session.schema.known.server.is_mariadb()
+    }
+
+    /// For a change that touches no row, which only MariaDB calls instant.
+    fn definition_only(&self) -> Method {
+        if self.is_mariadb() { Method::Instant } else { Method::InPlace }
+    }
+
     pub(super) fn note_implicit_commit(&mut self) {
         let commits = self.statement.is_any(&["create", "alter", "drop", "rename", "truncate"])
             && !self.statement.is_any(&["create temporary", "drop temporary"]);
@@ -119,6 +116,10 @@ impl<'t> Reviewer<'_, '_, 't> {
                 break;
             }
         }
+        // Columns change instantly only where no index is built beside them.
+        if actions.iter().any(|action| adds_index(*action)) && actions.iter().any(|action| moves_columns(*action)) {
+            method = method.max(Method::Rebuild);
+        }
         self.part = self.statement;
         self.report_method(table, method, rest);
         if let Some((new, action)) = renamed {
@@ -135,7 +136,9 @@ impl<'t> Reviewer<'_, '_, 't> {
             if action.has("values") { Method::InPlace } else { Method::Locked }
         } else if action.is_any(&["reorganize", "coalesce", "rebuild"]) {
             Method::Locked
-        } else if action.has("partition by") || action.is_any(&["remove partitioning", "convert to", "order by"]) {
+        } else if action.has("partition by")
+            || action.is_any(&["remove partitioning", "convert to", "order by", "add system versioning"])
+        {
             Method::Copy
         } else if action.eat("add") {
             action.eat_any(&["column if not exists", "column", "if not exists"]);
@@ -145,19 +148,30 @@ impl<'t> Reviewer<'_, '_, 't> {
             let is_replaced = all.list().iter().any(|other| other.is("add") && other.has("primary key"));
             if is_replaced { Method::Rebuild } else { Method::Copy }
         } else if action.eat_any(&["drop index", "drop key", "drop foreign key", "drop check", "drop constraint"]) {
-            let (name, checks) = (action.name(), &self.session.schema.get(table).table.checks);
-            let is_check = self.part.is("drop check") || checks.iter().any(|check| check.name == name);
+            action.eat("if exists");
+            let (name, entry) = (action.name(), &self.session.schema.get(table).table);
+            let is_check = self.part.is("drop check") || entry.checks.iter().any(|check| check.name == name);
+            let is_key = self.part.is("drop foreign")
+                || self.part.is("drop constraint") && entry.foreign_keys.iter().any(|key| key.name == name);
             self.session.schema.drop_constraint(table, &name);
-            if is_check { Method::Instant } else { Method::InPlace }
+            match () {
+                () if is_check => Method::Instant,
+                () if is_key => self.definition_only(),
+                () => Method::InPlace,
+            }
         } else if action.eat_any(&["drop column", "drop"]) {
             action.eat("if exists");
+            let (is_mariadb, definition_only) = (self.is_mariadb(), self.definition_only());
             let (column, entry) = (action.name(), &self.session.schema.get(table).table);
-            let is_indexed = entry.indexes.iter().any(|index| index.keys.contains(&column));
+            let widest =
+                entry.indexes.iter().filter(|index| index.keys.contains(&column)).map(|index| index.keys.len()).max();
             let method = match () {
                 () if entry.primary_key.contains(&column) => Method::Copy,
-                () if is_indexed || !has_instant_columns(entry) => Method::Rebuild,
+                () if !has_instant_columns(entry) => Method::Rebuild,
+                () if is_mariadb && widest == Some(1) => Method::InPlace,
+                () if widest.is_some() => Method::Rebuild,
                 // Only the last virtual column can go instantly, and an index on an expression hides one.
-                () if entry.column(&column).is_some_and(|own| own.generated.is_some()) => Method::InPlace,
+                () if entry.column(&column).is_some_and(|own| own.generated.is_some()) => definition_only,
                 () => Method::Instant,
             };
             self.drop_column(table, &column);
@@ -178,9 +192,9 @@ impl<'t> Reviewer<'_, '_, 't> {
         } else if action.eat_any(&["rename index", "rename key"]) {
             // A query can name an index in a hint.
             self.breaks_clients(table, &action.name(), &[]);
-            Method::InPlace
+            self.definition_only()
         } else if action.is("alter index") {
-            Method::InPlace
+            self.definition_only()
         } else if action.is_any(&["alter", "algorithm", "lock"]) {
             Method::Instant
         } else if action.option("engine").is_some_and(|engine| engine != "innodb") || action.has("encryption") {
@@ -188,42 +202,75 @@ impl<'t> Reviewer<'_, '_, 't> {
         } else if ["engine", "force", "row_format", "key_block_size"].iter().any(|option| action.has(option)) {
             Method::Rebuild
         } else {
-            Method::InPlace
+            self.definition_only()
         }
     }
 
     fn mysql_add(&mut self, table: &TableName, element: Cursor<'t>) -> Method {
-        let is_instant = has_instant_columns(&self.session.schema.get(table).table);
+        let (is_mariadb, definition_only) = (self.is_mariadb(), self.definition_only());
         let checks_keys = !matches!(self.session.setting("foreign_key_checks"), Some("0" | "off"));
+        let entry = &self.session.schema.get(table).table;
+        let is_indexed = |columns: &[String]| {
+            entry
+                .indexes
+                .iter()
+                .map(|index| &index.keys)
+                .chain([&entry.primary_key])
+                .any(|keys| keys.starts_with(columns))
+        };
+        let is_long = |name: &String| {
+            entry
+                .column(name)
+                .is_some_and(|column| column.type_name.ends_with("text") || column.type_name.ends_with("blob"))
+        };
         let of_constraint = |constraint: &Constraint<'_>| match constraint.kind {
             ConstraintKind::Check if !constraint.is_validated() => Method::Instant,
             ConstraintKind::Check => Method::Copy,
             ConstraintKind::Foreign if checks_keys => Method::Copy,
+            ConstraintKind::Foreign if is_indexed(&constraint.columns) => definition_only,
+            // MariaDB adds a hidden column with a hash, unless the key is a prefix such as `(note(20))`.
+            ConstraintKind::Unique
+                if is_mariadb
+                    && constraint.columns.iter().any(is_long)
+                    && constraint.body.all_positions().filter(|at| at.is("(")).count() == 1 =>
+            {
+                Method::Copy
+            }
             ConstraintKind::Fulltext | ConstraintKind::Spatial => Method::Locked,
             ConstraintKind::Primary => Method::Rebuild,
             _ => Method::InPlace,
         };
         if let Some(constraint) = Constraint::read(element) {
+            let method = of_constraint(&constraint);
             self.record_constraint(table, &constraint);
-            return of_constraint(&constraint);
+            return method;
         }
         let column = ColumnDefinition::read(element);
+        let varies = |value: Cursor<'_>| match is_mariadb {
+            true => value
+                .all_positions()
+                .any(|mut at| at.is_any(VOLATILE) || at.tokens.is_name(at.at) && entry.column(&at.name()).is_some()),
+            false => value.is("("),
+        };
         let own = match column.computed() {
             Some(computed) if computed.has("stored") || computed.has("persistent") => Method::Copy,
             Some(_) => Method::Instant,
-            None if column.default().is_some_and(|value| value.is("(")) => Method::Copy,
+            None if column.default().is_some_and(varies) => Method::Copy,
             None if column.is_numbered() => Method::Locked,
-            None if !is_instant => Method::Rebuild,
+            None if !has_instant_columns(entry) || column.has("unique") => Method::Rebuild,
             None => Method::Instant,
         };
+        // MariaDB does not test the rows against a column's own check.
+        let is_tested = |constraint: &&Constraint<'_>| !is_mariadb || constraint.kind != ConstraintKind::Check;
+        let method = column.constraints().iter().filter(is_tested).map(of_constraint).fold(own, Method::max);
         self.record_column(table, &column);
-        column.constraints().iter().map(of_constraint).fold(own, Method::max)
+        method
     }
 
     /// A column that a foreign key refers to cannot be renamed instantly.
     fn renaming(&mut self, table: &TableName, column: &str) -> Method {
         let mut referenced = self.session.schema.get(table).table.referenced_by.iter().flat_map(|key| &key.references);
-        if referenced.any(|name| name.eq_ignore_ascii_case(column)) { Method::InPlace } else { Method::Instant }
+        if referenced.any(|name| name.eq_ignore_ascii_case(column)) { self.definition_only() } else { Method::Instant }
     }
 
     /// MODIFY or CHANGE.
@@ -231,6 +278,7 @@ impl<'t> Reviewer<'_, '_, 't> {
         if !name.eq_ignore_ascii_case(&definition.name) && !self.is_alone {
             self.breaks_clients(table, name, &[]);
         }
+        let (is_mariadb, definition_only) = (self.is_mariadb(), self.definition_only());
         let (mut new, entry) = (definition.column(), &mut self.session.schema.get(table).table);
         new.nullable &= !entry.primary_key.iter().any(|key| key.eq_ignore_ascii_case(name));
         let is_own = |key: &String| key.eq_ignore_ascii_case(name);
@@ -247,160 +295,49 @@ impl<'t> Reviewer<'_, '_, 't> {
         };
         let old = std::mem::replace(slot, new.clone());
         let is_moved = definition.has("first") || definition.has("after");
+        let moves_instantly = is_mariadb && has_instant_columns(entry);
+        let is_key = entry.primary_key.iter().any(is_own);
         let rest = match () {
             () if new.identity.is_some() && old.identity.is_none()
                 || old.generated.is_some() != new.generated.is_some() =>
             {
                 Method::Copy
             }
-            () if definition.has("check") => Method::Copy,
-            () if definition.has("collate") && is_indexed => Method::LikelyCopy,
-            () if is_moved || old.nullable != new.nullable || definition.has("primary") => Method::Rebuild,
-            () if definition.has("unique") || definition.has("collate") => Method::InPlace,
+            () if definition.has("check") && !is_mariadb => Method::Copy,
+            () if definition.has("collate") && is_indexed && (is_key || !is_mariadb) => Method::LikelyCopy,
+            () if is_moved && !moves_instantly || old.nullable != new.nullable || definition.has("primary") => {
+                Method::Rebuild
+            }
+            () if definition.has("unique") || definition.has("collate") && is_indexed => Method::InPlace,
+            () if definition.has("collate") => definition_only,
             () => Method::Instant,
         };
-        retyping(&old, &new).max(rest)
-    }
-
-    /// `options` holds the statement's own ALGORITHM and LOCK, if it has them.
-    fn report_method(&mut self, table: &TableName, mut method: Method, options: Cursor<'_>) {
-        let relation = self.session.schema.get(table);
-        if relation.is_new || options.tokens.dialect != Dialect::Mysql {
-            return;
-        }
-        let is_other_engine = !is_innodb(&relation.table);
-        let has_fulltext = relation.table.indexes.iter().any(|index| index.is_fulltext);
-        if is_other_engine && method > Method::Instant || has_fulltext && method == Method::Rebuild {
-            method = Method::Copy;
-        }
-        let stated = |name| options.option(name).filter(|value| value != "default");
-        let (algorithm, lock) = (stated("algorithm"), stated("lock"));
-        let most = match (algorithm.as_deref(), lock.as_deref()) {
-            (Some("instant"), _) => Method::Instant,
-            (_, Some("none")) => Method::Rebuild,
-            (Some("inplace" | "nocopy"), _) => Method::Locked,
-            _ => Method::Copy,
-        };
-        match method {
-            // The server refuses whatever is worse than what the statement allows.
-            Method::LikelyCopy if most < method => method = most.min(Method::Rebuild),
-            _ if method > most => {
-                let message =
-                    format!("the server refuses this ALGORITHM or LOCK, since the change needs {}", method.clause());
-                self.fails(&message, Rule::CopiesTable.hint());
-                return;
+        let retyping = retyping(&old, &new, is_mariadb);
+        if (retyping == Method::Copy || old.nullable && !new.nullable) && self.session.is_lenient() {
+            let message = format!(
+                "outside strict mode, alters each value of `{}` that does not fit, and does not fail",
+                excerpt(name)
+            );
+            if let Some(remark) = self.about(table, Severity::Warning, Rule::LosesGuarantee, &message) {
+                remark.hint("add `STRICT_ALL_TABLES` to `sql_mode` first");
             }
-            _ => {}
         }
-        method = method.max(match (algorithm.as_deref(), lock.as_deref()) {
-            (Some("copy"), _) => Method::Copy,
-            (_, Some("shared" | "exclusive")) => Method::Locked,
-            (Some("inplace"), _) => Method::InPlace,
-            _ => Method::Instant,
-        });
-        let name = shown(table);
-        let (rule, message) = match method {
-            Method::Instant => (Rule::OnlineChange, format!("changes `{name}` instantly")),
-            Method::InPlace => (Rule::OnlineChange, format!("changes `{name}` in place, while reads and writes go on")),
-            Method::Rebuild => {
-                (Rule::OnlineChange, format!("rebuilds `{name}` in place, while reads and writes go on"))
-            }
-            Method::Locked => {
-                (Rule::BlocksWrites, format!("changes `{name}` in place, and blocks writes until it is done"))
-            }
-            Method::LikelyCopy => (
-                Rule::CopiesTable,
-                format!("copies all of `{name}` and blocks writes, if the column's type or collation changes"),
-            ),
-            Method::Copy => (Rule::CopiesTable, format!("copies all of `{name}`, and blocks writes until it is done")),
-        };
-        let is_online = rule == Rule::OnlineChange;
-        let pinned = match () {
-            () if method >= Method::LikelyCopy || algorithm.is_some() || lock.is_some() => None,
-            // These take no further clause.
-            () if self.statement.is("optimize") => None,
-            () if options.has("partition") || options.has("tablespace") => None,
-            () if self.statement.is("alter") => Some(format!("{}, {}", self.statement.text(), method.clause())),
-            () => Some(format!("{} {}", self.statement.text(), method.clause().replace(',', ""))),
-        };
-        if let Some(remark) =
-            self.about(table, if is_online { Severity::Note } else { Severity::Error }, rule, &message)
-        {
-            let blocks = if is_online { "other schema changes" } else { "writes" };
-            remark.suggest(pinned.as_slice()).finding.lock =
-                Some(Lock { mode: method.clause().into(), blocks: blocks.into() });
-        }
-        self.ask_for_timeout("SET lock_wait_timeout = 2");
+        retyping.max(rest)
     }
 }
 
-/// Whether a server is MySQL 8.0.29 or later.
-pub(super) fn follows_these_rules(server: &Server) -> bool {
-    let Some(version) = server.version.strip_prefix("MySQL ") else { return false };
-    let numbers: Vec<u32> = version.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
-    // Vitess and TiDB borrow MySQL's version, and have rules of their own.
-    numbers >= vec![8, 0, 29] && !["Vitess", "TiDB"].iter().any(|other| version.contains(other))
+fn adds_index(mut action: Cursor<'_>) -> bool {
+    action.eat("add")
+        && Constraint::read(action).is_some_and(|it| matches!(it.kind, ConstraintKind::Index | ConstraintKind::Unique))
 }
 
-fn is_innodb(table: &Table) -> bool {
-    table.storage.as_ref().is_none_or(|engine| engine.eq_ignore_ascii_case("innodb"))
-}
-
-/// Whether a column can be added or dropped without a rebuild.
-fn has_instant_columns(table: &Table) -> bool {
-    is_innodb(table) && !table.indexes.iter().any(|index| index.is_fulltext)
-}
-
-/// A type's name with its attributes, and what its bracket holds.
-fn type_parts(type_name: &str) -> (String, String) {
-    let (name, rest) = type_name.split_once('(').unwrap_or((type_name, ""));
-    let (inside, attributes) = rest.rsplit_once(')').unwrap_or(("", ""));
-    let name = format!("{name} {attributes}").to_lowercase();
-    let words = name.split_whitespace().filter(|word| *word != "signed").map(|word| match word {
-        "integer" => "int",
-        "bool" | "boolean" => "tinyint",
-        "numeric" | "dec" => "decimal",
-        word => word,
-    });
-    let name = words.collect::<Vec<_>>().join(" ");
-    let inside = inside.split(',').map(str::trim).collect::<Vec<_>>().join(",");
-    let inside = match name.split(' ').next() {
-        // The width of an integer is only for display.
-        Some("tinyint" | "smallint" | "mediumint" | "int" | "bigint") => String::new(),
-        Some("decimal") if !inside.contains(',') => format!("{},0", if inside.is_empty() { "10" } else { &inside }),
-        _ => inside,
-    };
-    (name, inside)
-}
-
-fn retyping(old: &Column, new: &Column) -> Method {
-    let ((old_name, old_size), (new_name, new_size)) = (type_parts(&old.type_name), type_parts(&new.type_name));
-    let charset = old.charset.as_deref().unwrap_or("utf8mb4");
-    if old_name != new_name || new.charset.as_deref().unwrap_or("utf8mb4") != charset {
-        return Method::Copy;
+/// Whether an action adds, drops or reorders a column.
+fn moves_columns(mut action: Cursor<'_>) -> bool {
+    if action.eat("add") {
+        return Constraint::read(action).is_none();
     }
-    let width = match charset {
-        _ if old_name == "varbinary" => 1,
-        "utf8mb4" | "utf16" | "utf32" | "gb18030" => 4,
-        "utf8" | "utf8mb3" | "ujis" => 3,
-        "ucs2" | "gbk" | "big5" | "sjis" | "euckr" => 2,
-        _ => 1,
-    };
-    let bytes = |size: &str| size.parse::<u32>().ok().map(|length| length.saturating_mul(width));
-    let stored_bytes = |labels: &str| {
-        let count = labels.split("','").count();
-        if old_name == "set" { count.div_ceil(8).min(5) } else { count.div_ceil(255).min(2) }
-    };
-    match (old_name.as_str(), bytes(&old_size), bytes(&new_size)) {
-        _ if old_size == new_size => Method::Instant,
-        // A length of 256 bytes or more is stored in two bytes.
-        ("varchar" | "varbinary", Some(old), Some(new)) if new > old && (old < 256) == (new < 256) => Method::InPlace,
-        ("enum" | "set", ..)
-            if new_size.starts_with(&(old_size.clone() + ","))
-                && stored_bytes(&old_size) == stored_bytes(&new_size) =>
-        {
-            Method::Instant
-        }
-        _ => Method::Copy,
+    match action.eat("drop") {
+        true => !action.is_any(&["index", "key", "foreign", "primary", "check", "constraint"]),
+        false => action.is_any(&["modify", "change"]) && (action.has("first") || action.has("after")),
     }
 }

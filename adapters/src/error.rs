@@ -145,6 +145,14 @@ struct Details {
     offer: Option<Arc<dyn Any + Send + Sync>>,
 }
 
+fn counted(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn were(number: u64) -> String {
+    format!("{number} {}", if number == 1 { "was" } else { "were" })
+}
+
 impl Error {
     /// An error with this code and message.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
@@ -258,13 +266,18 @@ impl Error {
     }
 
     pub(crate) fn parameter_count(expected: usize, given: usize) -> Self {
-        Self::argument(format!("the statement takes {expected} parameters, but {given} were given"))
-            .with_hint("pass one value for each placeholder, in order")
+        Self::argument(format!(
+            "the statement takes {}, but {} given",
+            counted(expected as u64, "parameter"),
+            were(given as u64)
+        ))
+        .with_hint("pass one value for each placeholder, in order")
     }
 
     pub(crate) fn exceeded(excess: Excess, place: &str) -> Self {
         let Excess { approved, actual } = excess;
-        let message = format!("rolled back: the write would change {actual} rows{place}, but {approved} were approved");
+        let (actual, approved) = (counted(actual, "row"), were(approved));
+        let message = format!("rolled back: the write would change {actual}{place}, but {approved} approved");
         let mut error = Self::new(ErrorCode::Exceeded, message)
             .with_hint("preview it again, or approve a higher ceiling, which counts cascaded rows too");
         error.0.excess = Some(excess);
@@ -274,9 +287,9 @@ impl Error {
     /// A write that cannot be rolled back was stopped short of its ceiling, when it had changed `done` rows.
     pub(crate) fn exceeded_after(excess: Excess, done: u64) -> Self {
         let (mut error, Excess { approved, actual }) = (Self::exceeded(excess, ""), excess);
-        error.0.message = format!(
-            "stopped after {done} rows: the write would change at least {actual}, but {approved} were approved"
-        );
+        let (done, approved) = (counted(done, "row"), were(approved));
+        error.0.message =
+            format!("stopped after {done}: the write would change at least {actual}, but {approved} approved");
         error
     }
 

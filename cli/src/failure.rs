@@ -92,6 +92,11 @@ impl From<Error> for Failure {
             let flag = "`--timeout TIME` sets the limit for one command";
             hint = Some(hint.map_or_else(|| flag.to_owned(), |hint| format!("{hint}; {flag}")));
         }
+        if ["permission denied for", "command denied to user"].iter().any(|words| error.message().contains(words)) {
+            hint.get_or_insert_with(|| {
+                "`sandal-db role`, run as an administrator, prints the grants that reads and writes need".to_owned()
+            });
+        }
         Self { hint, ..Self::new(error.code().class().into(), error) }
     }
 }

@@ -112,7 +112,7 @@ impl Database {
         let writes_fit = login.writable.is_empty() || policy.mode == Mode::ReadWrite || !policy.tools.is_empty();
         let writes = match login.writable.as_slice() {
             [] => "this login cannot write".to_owned(),
-            writable => format!("this login could write to {}", listed(writable)),
+            writable => format!("this login can write to {}", listed(writable)),
         };
         let mut checks = vec![check("writes", writes_fit, writes, hint)];
         if dialect != Dialect::Sqlite {

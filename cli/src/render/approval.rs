@@ -13,6 +13,9 @@ use crate::operation::Operation;
 
 const PLAIN: Style = Style::new();
 
+const TRANSACTIONS: &str = "each statement gets a transaction of its own; to run several as one, give `sandal-db apply` \
+    a file, or paste them into the shell between BEGIN and COMMIT";
+
 /// The statement is shown whole: what is cut from view could be what matters.
 fn opening(title: &str, frame: Style, query: &str, params: &[Value]) -> Panel {
     let mut panel = Panel::new(title, frame);
@@ -41,8 +44,11 @@ pub fn blocked(operation: &Operation, verdict: &Verdict) -> Panel {
             (Rule::BlockedTier, Tier::Admin) => Some("`--allow-admin` or `--allow-full-wipe`"),
             _ => None,
         };
-        let advice =
-            unlock.map_or_else(|| finding.hint.clone(), |flag| format!("to be asked instead, start with {flag}"));
+        let advice = match unlock {
+            Some(flag) => format!("to be asked instead, start with {flag}"),
+            None if finding.rule == Rule::TransactionControl => TRANSACTIONS.to_owned(),
+            None => finding.hint.clone(),
+        };
         panel.bullet(PLAIN, &finding.message).under_bullet(DIM, &advice);
     }
     panel
@@ -130,6 +136,10 @@ pub fn changes(panel: &mut Panel, changes: &[Change]) {
 
 /// What an approval is held to.
 fn promises(preview: &Preview, named_ceiling: Option<u64>) -> Vec<String> {
+    let is_a_mutation = preview.verdict().tier == Tier::Mutation;
+    if is_a_mutation && preview.pinned && preview.affected == Some(0) && named_ceiling.is_none() {
+        return vec!["No row matches, so none will change.".to_owned()];
+    }
     let mut said = Vec::new();
     if preview.rehearsed {
         said.push("These numbers come from a rehearsal.".to_owned());

@@ -35,7 +35,10 @@ fn group<'a>(finding: &'a Finding, decision: Decision, source: &'a str, origin: 
 /// The lock that a finding's statement takes, unless its message already says so.
 pub fn lock_note(finding: &Finding) -> Option<String> {
     let lock = finding.lock.as_ref().filter(|lock| !finding.message.contains(&lock.mode))?;
-    Some(format!("the {} lock blocks {}", lock.mode, lock.blocks))
+    Some(match lock.mode.starts_with("ALGORITHM") {
+        true => format!("it runs as {}, which blocks {}", lock.mode, lock.blocks),
+        false => format!("the {} lock blocks {}", lock.mode, lock.blocks),
+    })
 }
 
 /// The decision, and what there is to run.

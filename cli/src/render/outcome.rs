@@ -60,7 +60,8 @@ pub fn show(report: &Report, layout: Layout) -> Result<()> {
     }
     let style = if report.ran() == Some(Tier::Read) { DIM } else { GREEN };
     screen::say(paint(style, one_line(&summary(report))))?;
-    if let Some(id) = report.answer.id.as_deref().filter(|_| report.answer.undoable && person::is_present()) {
+    let is_worth_undoing = report.answer.undoable && report.answer.affected != Some(0);
+    if let Some(id) = report.answer.id.as_deref().filter(|_| is_worth_undoing && person::is_present()) {
         screen::aside(paint(DIM, format_args!("It can be undone, as write {}.", short_id(id))));
     }
     notice(rows).iter().try_for_each(|notice| screen::say(paint(YELLOW, notice)))?;
@@ -70,11 +71,17 @@ pub fn show(report: &Report, layout: Layout) -> Result<()> {
 
 /// Which limit cut the rows, and how a person raises it.
 fn notice(rows: &Rows) -> Option<String> {
-    let way = match rows.cut()? {
-        Cut::Rows => "`--max-rows N` raises the limit, and `query --all` lifts it",
-        Cut::Bytes => "`query --all` lifts the limit",
-    };
-    Some(format!("{}. {way}.", rows.notice()?))
+    let shown = counted(rows.len() as u64, "row");
+    Some(match rows.cut()? {
+        Cut::Rows => format!(
+            "The result was cut at the row limit after {shown}, and more exist. `--max-rows N` raises the limit, \
+             as do `limits.default_rows` and `limits.max_rows`, and `query --all` lifts it."
+        ),
+        Cut::Bytes => format!(
+            "The result was cut at the size limit after {shown}, and more exist. `limits.max_bytes` raises the limit, \
+             and `query --all` lifts it."
+        ),
+    })
 }
 
 /// What the guard and the server say of a result that may mislead.

@@ -1,8 +1,8 @@
 //! Tables and their columns, for a person.
 
-use sandal_adapters::{Field, Schema, Table, TableKind};
+use sandal_adapters::{Catalog, Field, Schema, Table, TableKind, catalog};
 
-use super::screen::{BOLD, DIM, counted, grouped, one_line, paint};
+use super::screen::{BOLD, DIM, counted, grouped, lines, one_line, paint};
 use super::table;
 use crate::failure::{Failure, Result};
 
@@ -17,24 +17,42 @@ fn kind(table: &Table) -> &'static str {
     }
 }
 
-/// One line for each table, with the engine's estimate of its rows.
-pub fn overview(schema: &Schema) -> String {
-    if schema.tables.is_empty() {
+fn qualified(table: &Table) -> String {
+    format!("{}.{}", table.schema.as_deref().unwrap_or_default(), table.name)
+}
+
+/// Whether a name fits a pattern in which `*` stands for any text.
+fn fits(name: &str, pattern: &str) -> bool {
+    match pattern.split_once('*') {
+        None => name == pattern,
+        Some((start, rest)) => name
+            .strip_prefix(start)
+            .is_some_and(|name| (0..=name.len()).filter_map(|at| name.get(at..)).any(|end| fits(end, rest))),
+    }
+}
+
+/// One line for each table that fits the pattern, if there is one, with the engine's estimate of its rows.
+pub fn overview(schema: &Schema, pattern: &str) -> String {
+    let pattern = pattern.to_lowercase().replace('"', "");
+    let is_wanted = |table: &&Table| {
+        pattern.is_empty() || [&table.name, &qualified(table)].iter().any(|name| fits(&name.to_lowercase(), &pattern))
+    };
+    let tables: Vec<_> = schema.tables.iter().filter(is_wanted).collect();
+    if tables.is_empty() {
         return "No tables.".to_owned();
     }
     let row = |table: &Table| {
         let rows = table.rows.map(grouped).unwrap_or_default();
         vec![table.reference.clone(), kind(table).to_owned(), rows, table.columns.len().to_string()]
     };
-    table::list(&["name", "kind", "rows (estimate)", "columns"], &schema.tables.iter().map(row).collect::<Vec<_>>())
+    table::list(&["name", "kind", "rows (estimate)", "columns"], &tables.into_iter().map(row).collect::<Vec<_>>())
 }
 
 /// The tables with these names, in any letter case, or every table if there are no names.
 pub fn select<'a>(schema: &'a Schema, names: &[&str]) -> Result<Vec<&'a Table>> {
     let find = |name: &&str| {
         let is_named = |table: &&Table| {
-            let qualified = format!("{}.{}", table.schema.as_deref().unwrap_or_default(), table.name);
-            [&table.reference, &table.name, &qualified].iter().any(|known| known.eq_ignore_ascii_case(name))
+            [&table.reference, &table.name, &qualified(table)].iter().any(|known| known.eq_ignore_ascii_case(name))
         };
         schema.table(name).or_else(|| schema.tables.iter().find(is_named)).ok_or_else(|| {
             let failure = Failure::usage(format_args!("there is no table `{name}`"));
@@ -59,6 +77,25 @@ pub fn details(tables: &[&Table]) -> String {
 pub fn functions(schema: &Schema) -> String {
     let functions = schema.functions.iter().map(|function| format!("\nfunction {}", one_line(function)));
     format!("\n{}\n{}", functions.collect::<String>(), paint(DIM, one_line(&schema.server)))
+}
+
+/// The keys that point at a table, and its triggers. Its partitions and its definition can name what a policy closes,
+/// so they are shown only if the policy `hides_nothing`.
+pub fn surroundings(table: &Table, open: &Schema, catalog: &Catalog, hides_nothing: bool) -> String {
+    let mut facts = Vec::new();
+    for other in &open.tables {
+        let keys = other.foreign_keys.iter().filter(|key| key.table == table.reference);
+        facts.extend(keys.map(|key| format!("referenced by {} ({})", other.reference, key.columns.join(", "))));
+    }
+    let is_own = |own: &&catalog::Table| own.name.name == table.name && own.name.schema == table.schema;
+    let own = catalog.tables.iter().find(is_own).cloned().unwrap_or_default();
+    facts.extend(
+        own.triggers.iter().map(|it| format!("trigger {} on {}", it.name, format!("{:?}", it.event).to_lowercase())),
+    );
+    facts.extend(own.has_row_security.then(|| "row-level security is on".to_owned()));
+    facts.extend(own.children.iter().filter(|_| hides_nothing).map(|child| format!("has the rows of {child}")));
+    let definition = own.definition.iter().filter(|_| hides_nothing).map(|text| format!("\n{}", lines(text.trim())));
+    facts.iter().map(|fact| format!("\n{}", one_line(fact))).chain(definition).collect()
 }
 
 fn detail(table: &Table) -> String {

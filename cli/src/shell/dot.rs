@@ -5,7 +5,9 @@ use std::io::{self, IsTerminal};
 use crossterm::cursor::MoveTo;
 use crossterm::terminal::{Clear, ClearType};
 
-use super::Shell;
+use sandal_adapters::Policy;
+
+use super::{Link, Shell};
 use crate::commands::md;
 use crate::failure::{Failure, Result};
 use crate::render::screen::{self, counted};
@@ -28,7 +30,9 @@ const fn command(
 }
 
 static COMMANDS: &[Command] = &[
-    command(&[".tables", ".collections"], "", "List the tables, with their rows", |shell, _| shell.tables()),
+    command(&[".tables", ".collections"], "[pattern]", "List the tables, with their rows", |shell, pattern| {
+        shell.tables(pattern)
+    }),
     command(&[".schema"], "[table]", "Show columns, types and keys", |shell, name| shell.schema(name)),
     command(&[".refresh"], "", "Read the schema again", |shell, _| shell.refresh_aloud()),
     command(&[".undo"], "[id]", "Undo your last write, or another", |shell, id| shell.undo(id)),
@@ -119,7 +123,10 @@ fn find(entry: &str) -> Result<(&'static Command, &str)> {
     };
     let command = COMMANDS.iter().find(|command| command.names.contains(&name.as_str())).ok_or_else(|| {
         let hint = match typed {
-            "\\l" | "\\list" => "`.connect` lists the saved databases",
+            "\\l" | "\\list" | "\\conninfo" => "`.connect` lists the saved databases, and marks the one in use",
+            "\\copy" | "\\o" => "export with `sandal-db query URL QUERY --all --csv`",
+            "\\i" => "run a file with `sandal-db apply URL FILE`",
+            "\\dn" | "\\df" => "`.schema` lists the tables with their schemas, and the functions",
             _ => "`.help` lists the commands",
         };
         Failure::usage(format_args!("unknown command `{typed}`")).hint(hint)
@@ -168,17 +175,23 @@ impl Shell<'_> {
         screen::say(format_args!("Read the schema again: {}.", counted(self.link.schema.tables.len() as u64, "table")))
     }
 
-    fn tables(&mut self) -> Result<()> {
+    fn tables(&mut self, pattern: &str) -> Result<()> {
         self.refresh()?;
-        screen::page(&schema::overview(&self.link.schema))
+        screen::page(&schema::overview(&self.link.schema, pattern))
     }
 
     fn schema(&self, name: &str) -> Result<()> {
         let names: Vec<_> = Some(name.trim_end_matches(';')).filter(|name| !name.is_empty()).into_iter().collect();
-        let mut text = schema::details(&schema::select(&self.link.schema, &names)?);
-        if names.is_empty() {
-            text += &schema::functions(&self.link.schema);
-        }
-        screen::page(&text)
+        let (Link { schema: open, database, .. }, policy) = (&self.link, &self.policy);
+        let tables = schema::select(open, &names)?;
+        let rest = match tables[..] {
+            [table] if !names.is_empty() => {
+                let catalog = self.waiter.on("Reading the schema", database.catalog())??;
+                let hides_nothing = policy.access == Policy::default().access && policy.tenancy.is_none();
+                schema::surroundings(table, open, &catalog, hides_nothing)
+            }
+            _ => schema::functions(open),
+        };
+        screen::page(&(schema::details(&tables) + &rest))
     }
 }

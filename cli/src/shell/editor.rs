@@ -148,6 +148,8 @@ impl Completer for Names {
     fn complete(&mut self, line: &str, position: usize) -> CompletionResult {
         let before = line.get(..position).unwrap_or(line);
         let word = before.rsplit(|c: char| c.is_whitespace() || "(,'{=<>".contains(c)).next().unwrap_or(before);
+        let previous = before.strip_suffix(word).and_then(|rest| rest.split_whitespace().next_back()).unwrap_or("");
+        let wants_a_table = ["from", "join", "update", "into", "table"].contains(&&*previous.to_lowercase());
         let (_, schema) = self.0.get();
         let tables = || schema.tables.iter().map(|table| table.reference.as_str());
         // The columns of the tables that the line names, or of all while it names none.
@@ -168,7 +170,7 @@ impl Completer for Names {
             Some(("", _)) if before == word => (word, dot::names().collect()),
             Some(("db", start)) => (start, tables().collect()),
             Some((_, start)) if !tables().any(|table| begins(&table, word)) => (start, columns().collect()),
-            _ if line.starts_with(['.', '\\']) => (word, tables().collect()),
+            _ if line.starts_with(['.', '\\']) || wants_a_table => (word, tables().collect()),
             _ => (word, tables().chain(columns()).collect()),
         };
         names.retain(|name| begins(name, word));

@@ -188,7 +188,8 @@ impl Shell<'_> {
         }
         if dot::is_more(entry) {
             let Some(operation) = self.more.take() else {
-                return screen::say("There is no more to show. In SQL, add an OFFSET.").map(|()| Exit::Done);
+                let way = if self.link.database.dialect() == Dialect::Mongodb { "" } else { " In SQL, add an OFFSET." };
+                return screen::say(format_args!("There is no more to show.{way}")).map(|()| Exit::Done);
             };
             return self.take_turn(self.view, false, |pipeline| pipeline.typed(operation));
         }
@@ -201,6 +202,12 @@ impl Shell<'_> {
         // The cache keeps this quick, and a database that is away is reported by the query itself.
         if let Ok(schema) = self.waiter.on("Reading the schema", self.link.database.schema())? {
             self.link.schema = schema;
+        }
+        if let [verb, name] = entry.trim_end_matches(';').split_whitespace().collect::<Vec<_>>()[..]
+            && verb == "use"
+            && self.link.schema.table(name).is_none()
+        {
+            return Err(Failure::usage("the shell stays on one database").hint("switch to another with `.connect URL`"));
         }
         if self.reader().is_typed(entry) {
             return self.statements(entry);
@@ -219,7 +226,12 @@ impl Shell<'_> {
         if statements.len() < 2 || statements.iter().any(|statement| statement.ending == Ending::Unfinished) {
             return self.statement(entry);
         }
-        for statement in statements.iter().filter_map(|each| entry.get(each.span.start..each.span.end)) {
+        let texts: Vec<_> = statements.iter().filter_map(|each| entry.get(each.span.start..each.span.end)).collect();
+        let opener = texts.first().map_or("", |first| intent::first_word(first));
+        if ["begin", "start"].iter().any(|word| opener.eq_ignore_ascii_case(word)) {
+            return self.take_turn(self.view, false, |pipeline| pipeline.transaction(entry));
+        }
+        for statement in texts {
             let exit = self.statement(statement)?;
             if exit != Exit::Done {
                 return Ok(exit);

@@ -78,6 +78,11 @@ impl Pipeline<'_> {
         self.conclude(&request, &self.runner.run(operation)?, false)
     }
 
+    /// Runs a typed transaction as one write.
+    pub fn transaction(&self, script: &str) -> Result<Turn> {
+        self.conclude(script, &self.runner.run_steps(self.runner.database.script(script)?)?, false)
+    }
+
     /// Answers a question, with one model call for the query and one for the answer if the query works.
     pub fn question(&self, question: &str) -> Result<Turn> {
         if let Some(reason) = off_topic(question, self.schema) {

@@ -4,7 +4,7 @@ use sandal_adapters::{LedgerEntry, LedgerFilter, WriteState};
 
 use super::Shell;
 use crate::args::Consent;
-use crate::failure::{Failure, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::operation::{Origin, Runner};
 use crate::render::{ledger, outcome, screen};
 use crate::{person, target};
@@ -30,7 +30,7 @@ impl Shell<'_> {
         let runner = Runner { may_ask: person::is_present(), ..Runner::new(database, waiter, &consent, self.shared) };
         let report = runner.settle(waiter.on("Previewing the undo", database.undo(&id))?, Origin::ThisRun)?;
         match outcome::conclude(&report, self.shared)? {
-            crate::failure::Exit::Done => Ok(()),
+            Exit::Done => Ok(()),
             exit => Err(Failure::already_reported(exit)),
         }
     }
@@ -42,8 +42,14 @@ impl Shell<'_> {
             requester,
             ..LedgerFilter::default()
         })?;
-        let last = own.into_iter().find(|entry| entry.undoes.is_none());
-        last.map(|entry| entry.id)
-            .ok_or_else(|| Failure::usage("you have no write to undo").hint("`.writes` lists everyone's"))
+        match own.into_iter().find(|entry| entry.undoes.is_none() && entry.affected != Some(0)) {
+            Some(last) if last.undoable => Ok(last.id),
+            Some(last) => {
+                let statement = screen::shorten(&last.query, 60);
+                Err(Failure::new(Exit::Blocked, format_args!("your last write, `{statement}`, cannot be undone"))
+                    .hint("`.writes` lists the earlier ones, and `.undo ID` undoes one of them"))
+            }
+            None => Err(Failure::usage("you have no write to undo").hint("`.writes` lists everyone's")),
+        }
     }
 }

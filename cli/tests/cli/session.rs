@@ -1,6 +1,6 @@
 //! What the shell keeps: settings, connections, keys and chats.
 
-use sandal_tests::{Engine, unique_name};
+use sandal_tests::{Database, Engine, unique_name};
 use serde_json::{Value, json};
 
 use crate::config::{CONFIG, mode};
@@ -195,4 +195,46 @@ fn long_flags_version_and_help_work() {
     {
         home.run(&[flag]).exits(0).says(text);
     }
+}
+
+#[test]
+fn the_schema_commands_take_a_pattern_and_show_what_surrounds_a_table() {
+    let (database, home) = (Database::empty(Engine::Postgres), Home::new());
+    database.execute(
+        "CREATE TABLE teams (id int PRIMARY KEY, secret text); CREATE SCHEMA hr; CREATE TABLE hr.staff (team int REFERENCES teams);
+         CREATE TRIGGER quiet BEFORE UPDATE ON teams FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+         CREATE VIEW few AS SELECT id FROM teams WHERE id < 3",
+    );
+    home.pipe(&[database.url()], r"\dt hr.*").exits(0).says("hr.staff").never_says("teams");
+    home.pipe(&[database.url()], r"\d teams").says("referenced by hr.staff (team)").says("trigger quiet on update");
+    home.pipe(&[database.url()], r"\d few").says("id < 3");
+    home.write("policy.toml", "access.deny_tables = ['hr.staff']");
+    home.pipe(&[database.url(), "--policy", "policy.toml"], "\\d teams\n\\d few")
+        .exits(0)
+        .never_says("staff")
+        .never_says("id < 3");
+}
+
+#[test]
+fn a_typed_transaction_is_one_write_and_undo_says_why_it_cannot() {
+    let (database, home) = (sqlite(), Home::new());
+    let mut shell = home.shell(&[database.url()]);
+    shell.enter("BEGIN; UPDATE users SET age = 1 WHERE id = 1; UPDATE users SET age = 1 WHERE id = 2; COMMIT;");
+    shell.expect("Step 2").answer("(y/N)", "y").shows("Changed 2 rows.");
+    shell.enter("CREATE TABLE later (id int);").answer("(Y/n)", "y").shows("Done.");
+    shell.enter(".undo").shows("your last write, `CREATE TABLE later (id int)`, cannot be undone");
+    shell.enter("use archive").shows("`.connect URL`");
+    assert_eq!(database.count("SELECT count(*) FROM users WHERE age = 1"), 2);
+}
+
+#[test]
+fn messages_count_in_words_and_name_the_deed() {
+    let (database, home) = (sqlite(), Home::new());
+    let write =
+        |query, flags: &[&str]| home.run(&[&["query", database.url(), query, "--mode", "read-write"], flags].concat());
+    write("DELETE FROM users WHERE id > 3", &["--yes", "--max-affected", "1"])
+        .says("but 1 was approved")
+        .says("deletes rows of `users`");
+    write("DELETE FROM users WHERE id = 0", &["--dry-run"]).says("No row matches").never_says("DANGEROUS");
+    write("SELECT ?", &[]).says("takes 1 parameter,");
 }

@@ -182,7 +182,14 @@ impl<'r> Report<'r> {
             action if filter.is_some_and(|(filter, target)| filter.can_select_all(target)) => {
                 self.grave_fact(Rule::UnboundedMutation, &table, span, every_row_phrase(action));
             }
-            Action::Replace | Action::Update | Action::Delete => self.fact(Rule::ChangesRows, &table, span),
+            Action::Delete => {
+                self.add(Finding::worded(
+                    Rule::ChangesRows,
+                    format!("deletes rows of `{}`", crate::finding::excerpt(&table)),
+                    span,
+                ));
+            }
+            Action::Replace | Action::Update => self.fact(Rule::ChangesRows, &table, span),
         }
     }
 

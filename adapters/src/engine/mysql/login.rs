@@ -45,7 +45,7 @@ pub(super) async fn login(engine: &Mysql) -> Result<Login> {
         ..Login::default()
     };
     for grant in grants.granted {
-        let object = grant.object.join(".").replace('`', "");
+        let object = grant.object.join(".").replace(['`', '\\'], "");
         let privileges: Vec<_> = grant.privileges.iter().chain(&grant.column_privileges).map(String::as_str).collect();
         login.superuser |= object == "*.*" && privileges.iter().any(|privilege| MIGHTY.contains(privilege));
         if privileges == ["PROXY"] {

@@ -13,7 +13,8 @@ test('the manual', (t) => {
   assert.equal(run(t, join(built, 'sandal-db'), ['demo'], { cwd }).status, 0)
   mkdirSync(join(cwd, 'node_modules'))
   symlinkSync(root, join(cwd, 'node_modules/sandal-db'))
-  writeFileSync(join(cwd, 'policy.toml'), manual.match(/```toml\n(.*?)```/s)[1])
+  const tools = readFileSync(join(root, 'docs/domain-tools.md'), 'utf8')
+  writeFileSync(join(cwd, 'shop.toml'), tools.match(/```toml\n(.*?)```/s)[1])
   // The blocks are one program, in which `expression // => value` is an assertion.
   const code = [...manual.matchAll(/```js\n(.*?)```/gs)].map(([, block]) => block).join('\n')
   const program = code.replace(/^(.+?) +\/\/ => (.+)$/gm, 'assert.deepEqual($1, $2)')

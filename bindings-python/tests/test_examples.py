@@ -23,7 +23,8 @@ def test_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     manual = (ROOT / "docs/python.md").read_text(encoding="utf-8")
     assert "```python" not in manual, "only `pycon` blocks are run"
-    (tmp_path / "policy.toml").write_text(re.search(r"```toml\n(.*?)```", manual, re.S)[1])
+    tools = (ROOT / "docs/domain-tools.md").read_text(encoding="utf-8")
+    (tmp_path / "shop.toml").write_text(re.search(r"```toml\n(.*?)```", tools, re.S)[1])
     text = "\n".join([sandal_db.__doc__, *re.findall(r"```pycon\n(.*?)```", manual, re.S)])
     test = doctest.DocTestParser().get_doctest(text, {"Guard": sandal_db.Guard}, "python.md", None, 0)
     result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)

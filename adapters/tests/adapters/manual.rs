@@ -8,8 +8,9 @@ use serde_json::json;
 
 use crate::support::{Engine, Fresh};
 
-const PAGES: [&str; 3] = [
+const PAGES: [&str; 4] = [
     include_str!("../../../docs/rust.md"),
+    include_str!("../../../docs/domain-tools.md"),
     include_str!("../../../docs/execution.md"),
     include_str!("../../../docs/security.md"),
 ];

@@ -120,6 +120,7 @@ fn the_migrations_page() {
 #[test]
 fn the_mcp_page() {
     run_page("mcp.md", Home::new());
+    run_page("domain-tools.md", Home::new());
 }
 
 #[test]

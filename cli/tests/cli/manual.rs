@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::support::Home;
 use crate::support::shop::sqlite;
 
-const PAGES: [&str; 4] = ["cli.md", "shell.md", "mcp.md", "server.md"];
+const PAGES: [&str; 5] = ["cli.md", "shell.md", "mcp.md", "domain-tools.md", "server.md"];
 
 fn manual() -> String {
     PAGES

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use hmac::{Hmac, KeyInit, Mac};
 use sandal_core::{Mask, Masked, Output, Show};
-use sha2::{Digest, Sha256, Sha512};
+use sha2::{Digest, Sha256};
+use siphasher::sip::SipHasher24;
 
 use crate::error::{Error, ErrorCode, Result};
 use crate::key::Key;
@@ -16,16 +16,17 @@ const STARS: &str = "***";
 /// The last four characters of a shorter value would be most of it.
 const LEAST_FOR_LAST4: usize = 8;
 
-/// Makes the text that stands in for a value.
-pub(crate) struct Masker(Hmac<Sha256>);
+/// Makes the text that stands in for a value. A token is its SipHash-2-4, a pseudorandom function made for short input.
+pub(crate) struct Masker(SipHasher24);
 
 impl Masker {
     /// With no key, its tokens are equal only among themselves.
     pub fn new(key: Option<&Key>) -> Self {
         let random = crate::token();
         // The key also seals undo data, so each use has a key of its own.
-        let own = Sha512::new().chain_update(b"sandal tokens").chain_update(key.map_or(random.as_bytes(), Key::bytes));
-        Self(Hmac::new(&own.finalize()))
+        let own = Sha256::new().chain_update(b"sandal tokens").chain_update(key.map_or(random.as_bytes(), Key::bytes));
+        let (half, _) = own.finalize().split::<sha2::digest::consts::U16>();
+        Self(SipHasher24::new_with_key(&half.into()))
     }
 
     /// The mask of a value, given as its text.
@@ -43,10 +44,10 @@ impl Masker {
             }
             Show::Hidden | Show::Last4 => mask.push_str(STARS),
             Show::Token => {
-                let tag = self.0.clone().chain_update(value).finalize().into_bytes();
-                let digits = tag.iter().take(8).flat_map(|byte| [byte >> 4, byte & 15]);
+                let mut digits = [0; 16];
+                let written = hex::encode_to_slice(self.0.hash(value.as_bytes()).to_be_bytes(), &mut digits);
                 mask.push_str("tok_");
-                mask.extend(digits.filter_map(|digit| char::from_digit(digit.into(), 16)));
+                mask.extend(written.ok().and_then(|()| str::from_utf8(&digits).ok()));
             }
         }
     }

@@ -23,7 +23,7 @@ enum Bare {
     Postgres(tokio_postgres::Client),
     Mysql(mysql_async::Conn),
     Sqlite(rusqlite::Connection),
-    Mongodb(mongodb::Collection<Document>),
+    Mongodb(mongodb::Database),
 }
 
 impl Bare {
@@ -40,7 +40,7 @@ impl Bare {
             Engine::Sqlite => Self::Sqlite(rusqlite::Connection::open(url).unwrap()),
             _ => {
                 let client = mongodb::Client::with_uri_str(url).await.unwrap();
-                Self::Mongodb(client.default_database().unwrap().collection("users"))
+                Self::Mongodb(client.default_database().unwrap())
             }
         }
     }
@@ -62,8 +62,9 @@ impl Bare {
                 let rows = statement.query_map(rusqlite::params_from_iter(read.bound), values).unwrap();
                 black_box(rows.collect::<Result<Vec<Vec<rusqlite::types::Value>>, _>>().unwrap()).len()
             }
-            Self::Mongodb(users) => {
-                let cursor = users.find(read.filter.clone()).limit(1000).await.unwrap();
+            Self::Mongodb(database) => {
+                let collection = database.collection::<Document>(read.collection);
+                let cursor = collection.find(read.filter.clone()).limit(1000).await.unwrap();
                 black_box(cursor.try_collect::<Vec<_>>().await.unwrap()).len()
             }
         }
@@ -89,6 +90,7 @@ struct Read {
     /// What the bare driver runs in its place.
     by_hand: String,
     bound: Option<i32>,
+    collection: &'static str,
     filter: Document,
 }
 
@@ -97,6 +99,8 @@ impl Read {
         let email = format!("user{id}@example.test");
         let text = match (shape, engine) {
             (Shape::ThousandRows, Engine::Mongodb) => format!("db.users.find({{n: {{$gte: {id}}}}}).limit(1000)"),
+            (Shape::MaskedRows, Engine::Mongodb) => format!("db.members.find({{_id: {{$gte: {id}}}}}).limit(1000)"),
+            (Shape::TenantPoint, Engine::Mongodb) => format!("db.members.find({{_id: {}}})", id * 2),
             (_, Engine::Mongodb) => format!("db.users.find({{email: '{email}'}})"),
             (Shape::ThousandRows, _) => format!("SELECT * FROM users WHERE id >= {id} LIMIT 1000"),
             (Shape::MaskedRows, _) => format!("SELECT * FROM members WHERE id >= {id} ORDER BY id LIMIT 1000"),
@@ -105,12 +109,14 @@ impl Read {
             (Shape::BoundPoint, Engine::Postgres) => "SELECT * FROM users WHERE id = $1".to_owned(),
             (Shape::BoundPoint, _) => "SELECT * FROM users WHERE id = ?".to_owned(),
         };
-        let filter = match shape {
-            Shape::ThousandRows => doc! { "n": { "$gte": id } },
-            _ => doc! { "email": email },
+        let (collection, filter) = match shape {
+            Shape::ThousandRows => ("users", doc! { "n": { "$gte": id } }),
+            Shape::MaskedRows => ("members", doc! { "_id": { "$gte": id }, "tenant_id": "0" }),
+            Shape::TenantPoint => ("members", doc! { "_id": id * 2, "tenant_id": "0" }),
+            Shape::Point | Shape::BoundPoint => ("users", doc! { "email": email }),
         };
         let by_hand = text.replace("members WHERE", "members WHERE tenant_id = 0 AND");
-        Self { text, by_hand, bound: (shape == Shape::BoundPoint).then_some(id), filter }
+        Self { text, by_hand, bound: (shape == Shape::BoundPoint).then_some(id), collection, filter }
     }
 }
 
@@ -143,8 +149,29 @@ async fn compare(engine: Engine, db: &Database, bare: &mut Bare, shape: Shape, r
     println!();
 }
 
-/// Half the members are the caller's. One column of six becomes a token, and one is hidden.
-async fn protected(fresh: &Fresh, bare: &mut Bare, rounds: i32, rows: usize) {
+/// A pipeline that gives the numbers below `rows` as `n`, to the nearest thousand above.
+fn numbers(rows: usize) -> Vec<Document> {
+    vec![
+        doc! { "$limit": 1 },
+        doc! { "$project": { "_id": 0, "from": { "$range": [0, rows as i32, 1000] } } },
+        doc! { "$unwind": "$from" },
+        doc! { "$project": { "n": { "$range": ["$from", { "$add": ["$from", 1000] }] } } },
+        doc! { "$unwind": "$n" },
+    ]
+}
+
+/// Half the members are of tenant 0.
+fn add_members(fresh: &Fresh, rows: usize) {
+    if fresh.engine() == Engine::Mongodb {
+        let text = |before: &str| doc! { "$concat": [before, { "$toString": "$n" }] };
+        let member = doc! {
+            "_id": "$n", "tenant_id": { "$toString": { "$mod": ["$n", 2] } }, "email": text("member@example.test."),
+            "phone": text("+1555"), "status": "active", "age": { "$mod": ["$n", 90] },
+        };
+        let pipeline = [numbers(rows), vec![doc! { "$project": member }, doc! { "$out": "members" }]].concat();
+        fresh.command(doc! { "aggregate": "users", "pipeline": pipeline, "cursor": {} }).unwrap();
+        return;
+    }
     let id = "(a.id - 1) * 10000 + (b.id - 1) * 10 + c.id";
     fresh.execute(&format!(
         "CREATE TABLE members (id int PRIMARY KEY, tenant_id int, email varchar(80), phone varchar(40), status varchar(16), age int);
@@ -153,6 +180,11 @@ async fn protected(fresh: &Fresh, bare: &mut Bare, rounds: i32, rows: usize) {
         rows.div_ceil(10_000),
         if fresh.engine() == Engine::Mysql { "TABLE" } else { "" }
     ));
+}
+
+/// One column of six becomes a token, and one is hidden.
+async fn protected(fresh: &Fresh, bare: &mut Bare, rounds: i32, rows: usize) {
+    add_members(fresh, rows);
     let rules =
         "tenancy.column = 'tenant_id'\naccess.masks = { 'members.email' = 'token', 'members.phone' = 'hidden' }";
     let db = connect(&plain_url(fresh), Policy::from_toml(rules).unwrap()).await.unwrap();
@@ -207,11 +239,7 @@ fn fill(fresh: &Fresh, rows: usize) -> usize {
             return 60;
         }
         _ => {
-            let numbers = |count: usize| {
-                [doc! { "$project": { "_id": 0, "n": { "$range": [0, count as i32] } } }, doc! { "$unwind": "$n" }]
-            };
-            let pipeline =
-                [&[doc! { "$limit": 1 }][..], &numbers(thousands), &numbers(1000), &[doc! { "$out": "huge" }]].concat();
+            let pipeline = [numbers(rows), vec![doc! { "$out": "huge" }]].concat();
             fresh.command(doc! { "aggregate": "users", "pipeline": pipeline, "cursor": {} }).unwrap();
             fresh.command(doc! { "insert": "large", "documents": [{ "v": "x".repeat(15_000_000) }] }).unwrap();
             return 15;
@@ -256,9 +284,7 @@ async fn main() {
         }
         compare(engine, &db, &mut bare, Shape::ThousandRows, rounds / 10).await;
         db.close().await;
-        if engine != Engine::Mongodb {
-            protected(&fresh, &mut bare, rounds, huge).await;
-        }
+        protected(&fresh, &mut bare, rounds, huge).await;
         memory(&fresh, huge);
     }
 }

@@ -12,6 +12,9 @@ use napi_derive::napi;
 use sandal_bridge::Failure;
 use serde_json::json;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// An error whose message is JSON, which `ts/errors.ts` reads.
 fn thrown(failure: Failure) -> napi::Error {
     napi::Error::new(napi::Status::Unknown, failure_json(&failure))

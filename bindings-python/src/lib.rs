@@ -13,6 +13,9 @@ use sandal_bridge::Failure;
 
 use crate::verdict::Verdict;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Makes a failure the exception that `sandal_db` has for its code.
 trait OrRaise<T> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T>;

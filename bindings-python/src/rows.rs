@@ -32,7 +32,7 @@ struct Converter<'py, 'r> {
     py: Python<'py>,
     make: &'py Makers,
     /// Strings of this result that later cells can share. Statuses, codes and MongoDB's keys repeat in every row.
-    recent: [Option<(&'r str, Py<PyAny>)>; RECENT],
+    recent: [Option<(&'r str, Bound<'py, PyAny>)>; RECENT],
 }
 
 /// A list of tuples, or of dicts for MongoDB.
@@ -88,12 +88,13 @@ impl<'r> Converter<'_, 'r> {
     fn string(&mut self, text: &'r str) -> Py<PyAny> {
         let byte = |byte: Option<u8>| usize::from(byte.unwrap_or(0));
         let place = (text.len() * 31 + byte(text.bytes().next()) * 7 + byte(text.bytes().next_back())) % RECENT;
-        let made = || PyString::new(self.py, text).into_any().unbind();
-        match self.recent.get_mut(place) {
-            Some(Some((known, string))) if *known == text => string.clone_ref(self.py),
-            Some(slot) => slot.insert((text, made())).1.clone_ref(self.py),
+        let made = || PyString::new(self.py, text).into_any();
+        let string = match self.recent.get_mut(place) {
+            Some(Some((known, string))) if *known == text => string.clone(),
+            Some(slot) => slot.insert((text, made())).1.clone(),
             None => made(),
-        }
+        };
+        string.unbind()
     }
 
     /// A value that Python's type cannot hold, such as the year 0, stays text.

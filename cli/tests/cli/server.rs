@@ -84,6 +84,39 @@ fn only_a_known_caller_from_our_own_site_gets_in() {
     assert_eq!(server.try_as("bot1", "POST /mcp", &[], r#"{"id": 7, "method""#).unwrap().json()["id"], 7);
 }
 
+/// rmcp takes `Accept` in any order, and the server's shortcut only in the usual one.
+#[test]
+fn a_plain_call_gets_the_answer_that_rmcp_gives() {
+    let (home, _database) = notes();
+    let server = home.serve(TEAM);
+    let meta = |version: &str| json!({"io.modelcontextprotocol/protocolVersion": version, "io.modelcontextprotocol/clientCapabilities": {}});
+    let metas = [json!({}), json!({"progressToken": 1}), meta("2026-07-28"), meta("2025-11-25"), json!(7)];
+    let purposes = [["Mcp-Method: tools/call", "Mcp-Name: db_query"], ["Mcp-Method: tools/call", "Mcp-Name: other"]];
+    let bearer = format!("Authorization: Bearer {}", token("bot1"));
+    let mut statuses = std::collections::BTreeSet::new();
+    for version in ["2025-06-18", "2025-11-25", "2026-07-28", "1999-01-01"] {
+        for (meta, purpose) in metas.iter().flat_map(|meta| purposes.map(|purpose| (meta, purpose))) {
+            for arguments in [json!({"query": "SELECT 1 AS one"}), json!({"query": "SELECT ("}), json!([]), json!(null)]
+            {
+                let params = json!({"name": "db_query", "arguments": arguments, "_meta": meta});
+                let call = json!({"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": params}).to_string();
+                let version = format!("MCP-Protocol-Version: {version}");
+                let [plain, other] = ["application/json, text/event-stream", "text/event-stream, application/json"]
+                    .map(|accepted| {
+                        let accept = format!("Accept: {accepted}");
+                        let headers =
+                            [&bearer, &accept, &version, "Content-Type: application/json", purpose[0], purpose[1]];
+                        let reply = server.send("POST /mcp", &headers, &call);
+                        (reply.status, reply.body.trim().to_owned())
+                    });
+                assert_eq!(plain, other, "{version} {purpose:?} {call}");
+                statuses.insert(plain.0);
+            }
+        }
+    }
+    assert!(statuses.contains(&200) && statuses.contains(&400), "{statuses:?}");
+}
+
 #[test]
 fn a_session_needs_its_token_on_every_form_and_ends_at_sign_out() {
     let (home, database) = notes();

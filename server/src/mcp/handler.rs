@@ -66,7 +66,7 @@ impl Handler {
         // Waiting for a person must not hold up other calls.
         drop(turn);
         match step {
-            ToolStep::Done(output) => Ok(tools::respond(output.json, output.is_error)),
+            ToolStep::Done(output) => Ok(tools::result(output.json, output.is_error).into()),
             pending => Box::pin(self.ask(pending, request)).await,
         }
     }
@@ -82,7 +82,7 @@ impl Handler {
         let mut forms = 0;
         loop {
             let pending = match step {
-                ToolStep::Done(output) => return Ok(tools::respond(output.json, output.is_error)),
+                ToolStep::Done(output) => return Ok(tools::result(output.json, output.is_error).into()),
                 ToolStep::Pending(pending) => pending,
             };
             let reply = if !can_ask || forms == MOST_FORMS {

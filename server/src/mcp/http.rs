@@ -8,7 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ServerConfig,
+    CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, RequestMetaObject, ServerConfig,
     ServerJsonRpcMessage,
 };
 use rmcp::service::RequestContext;
@@ -17,13 +17,17 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use sandal_adapters::{Context, Error, ErrorCode, LedgerFilter, Pending, Reply, ToolOutput, ToolStep, WriteState};
 
-use super::message::{Envelope, RawArguments, add_structured_content};
+use super::message::{Envelope, RawArguments, add_structured_content, encode};
+use super::plain::{Params, PlainCall};
 use super::tools;
 use crate::identity::Caller;
 use crate::team::Team;
 
 #[derive(Clone)]
-pub struct Endpoint(StreamableHttpService<Handler, NeverSessionManager>);
+pub struct Endpoint {
+    service: Arc<StreamableHttpService<Handler, NeverSessionManager>>,
+    handler: Handler,
+}
 
 /// What travels with a request through rmcp to the handler, and back.
 struct Exchange {
@@ -38,10 +42,24 @@ impl Endpoint {
         let config = StreamableHttpServerConfig::default().disable_allowed_hosts().disable_allowed_origins();
         let config = config.with_legacy_session_mode(false).with_json_response(true);
         let (config, handler) = (config.with_max_request_body_bytes(team.limits.body_bytes), Handler(Arc::clone(team)));
-        Self(StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config))
+        let served = handler.clone();
+        Self { service: StreamableHttpService::new(move || Ok(served.clone()), Arc::default(), config).into(), handler }
     }
 
-    pub async fn answer(&self, caller: Caller, mut parts: Parts, body: Bytes) -> Response {
+    /// A client that hangs up drops the call, which cancels its query on the server.
+    pub async fn answer(&self, caller: Caller, parts: Parts, body: Bytes) -> Response {
+        let Some(call) = PlainCall::recognise(&parts, &body) else {
+            return Box::pin(self.answer_through_rmcp(caller, parts, body)).await;
+        };
+        let Params { name, arguments, meta } = &call.params;
+        let output = self.handler.call(name, arguments.get(), meta, &caller).await;
+        match encode(&call.answer(tools::result(output.json, output.is_error))) {
+            Ok(body) => ([(header::CONTENT_TYPE, "application/json")], body).into_response(),
+            Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        }
+    }
+
+    async fn answer_through_rmcp(&self, caller: Caller, mut parts: Parts, body: Bytes) -> Response {
         let mut envelope = Envelope::default();
         if parts.method == axum::http::Method::POST
             && let Err(error) = envelope.read(&body)
@@ -52,7 +70,8 @@ impl Endpoint {
         let (rest, arguments) = envelope.without_arguments(&body).unzip();
         let exchange = Arc::new(Exchange { caller, arguments, output: OnceLock::new() });
         parts.extensions.insert(Arc::clone(&exchange));
-        let response = self.0.handle(Request::from_parts(parts, Body::from(rest.map_or(body, Bytes::from)))).await;
+        let response =
+            self.service.handle(Request::from_parts(parts, Body::from(rest.map_or(body, Bytes::from)))).await;
         let Some(output) = exchange.output.get() else { return response.map(Body::new) };
         let (mut parts, body) = response.into_parts();
         let Ok(body) = to_bytes(Body::new(body), usize::MAX).await else {
@@ -88,35 +107,41 @@ impl ServerHandler for Handler {
         Ok(tools::list(&self.0.workspace(&exchange(&request)?.caller).toolkit))
     }
 
-    /// A client that hangs up drops the call, which cancels its query on the server.
     async fn call_tool(&self, call: CallToolRequestParams, request: McpRequest) -> Result<CallToolResponse, ErrorData> {
-        let (exchange, start, mut draining) = (exchange(&request)?, Instant::now(), self.0.draining.subscribe());
-        let context = Context { client: request.client_info().map(|client| client.name), ..exchange.caller.context() };
-        let (output, outcome) = tokio::select! {
-            biased;
-            done = Box::pin(self.call(&call.name, exchange, context)) => done,
-            () = request.ct.cancelled() => return Err(ErrorData::internal_error("the request was cancelled", None)),
-            // A wait for a person would outlast the time that a stopping server has.
-            _ = draining.wait_for(|draining| *draining), if call.name == "db_status" => {
-                (Error::new(ErrorCode::Connection, "the server is stopping").with_hint("call again").into(), "error")
-            }
+        let exchange = exchange(&request)?;
+        let arguments = exchange.arguments.as_ref().map_or("{}", |arguments| &arguments.0);
+        let running = self.call(&call.name, arguments, &request.meta, &exchange.caller);
+        let Some(output) = request.ct.run_until_cancelled(running).await else {
+            return Err(ErrorData::internal_error("the request was cancelled", None));
         };
-        self.0.metrics.call(&call.name, outcome, start.elapsed());
-        let Caller { name, trace_id, .. } = &exchange.caller;
-        tracing::debug!(caller = name, tool = &*call.name, outcome, trace_id, took = ?start.elapsed(), "a tool was called");
-        Ok(tools::respond(exchange.output.get_or_init(|| output.json).clone(), output.is_error))
+        Ok(tools::result(exchange.output.get_or_init(|| output.json).clone(), output.is_error).into())
     }
 }
 
 impl Handler {
+    async fn call(&self, tool: &str, arguments: &str, meta: &RequestMetaObject, caller: &Caller) -> ToolOutput {
+        let (start, mut draining) = (Instant::now(), self.0.draining.subscribe());
+        let context = Context { client: meta.client_info().map(|client| client.name), ..caller.context() };
+        let (output, outcome) = tokio::select! {
+            biased;
+            done = Box::pin(self.run(tool, arguments, context, caller)) => done,
+            // A wait for a person would outlast the time that a stopping server has.
+            _ = draining.wait_for(|draining| *draining), if tool == "db_status" => {
+                (Error::new(ErrorCode::Connection, "the server is stopping").with_hint("call again").into(), "error")
+            }
+        };
+        self.0.metrics.call(tool, outcome, start.elapsed());
+        let Caller { name, trace_id, .. } = caller;
+        tracing::debug!(caller = name, tool, outcome, trace_id, took = ?start.elapsed(), "a tool was called");
+        output
+    }
+
     /// The output, and a word for how the call ended.
-    async fn call(&self, tool: &str, exchange: &Exchange, context: Context) -> (ToolOutput, &'static str) {
-        let arguments = exchange.arguments.as_ref().map_or("{}", |arguments| &arguments.0);
-        let (output, success) =
-            match self.0.workspace(&exchange.caller).toolkit.call_json(tool, arguments, context).await {
-                ToolStep::Done(output) => (output, "ok"),
-                ToolStep::Pending(pending) => (Box::pin(self.park(pending, &exchange.caller)).await, "pending"),
-            };
+    async fn run(&self, tool: &str, arguments: &str, context: Context, caller: &Caller) -> (ToolOutput, &'static str) {
+        let (output, success) = match self.0.workspace(caller).toolkit.call_json(tool, arguments, context).await {
+            ToolStep::Done(output) => (output, "ok"),
+            ToolStep::Pending(pending) => (Box::pin(self.park(pending, caller)).await, "pending"),
+        };
         let outcome = if output.is_error { "error" } else { success };
         (output, outcome)
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use rmcp::ErrorData;
-use rmcp::model::RequestId;
+use rmcp::model::{RequestId, ServerJsonRpcMessage, ServerResult};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -80,6 +80,24 @@ impl<'a> Visitor<'a> for &mut Envelope<'a> {
         }
         Ok(())
     }
+}
+
+/// The message as one line, in which a tool's output stands both as text and as structured content.
+pub fn encode(message: &ServerJsonRpcMessage) -> serde_json::Result<Vec<u8>> {
+    let tool_output = match message {
+        ServerJsonRpcMessage::Response(response) => match &response.result {
+            ServerResult::CallToolResult(result) => result.content.first().and_then(|content| content.as_text()),
+            _ => None,
+        },
+        _ => None,
+    };
+    let mut line = Vec::with_capacity(256 + tool_output.map_or(0, |output| output.text.len() * 5 / 2));
+    serde_json::to_writer(&mut line, message)?;
+    if let Some(output) = tool_output {
+        add_structured_content(&mut line, &output.text);
+    }
+    line.push(b'\n');
+    Ok(line)
 }
 
 /// Adds `json` as the structured content of a serialised response, whose last field is its result.

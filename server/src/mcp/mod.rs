@@ -4,6 +4,7 @@ mod approval;
 mod handler;
 mod http;
 mod message;
+mod plain;
 mod stdio;
 mod tools;
 

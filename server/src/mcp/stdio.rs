@@ -4,7 +4,7 @@
 use std::io;
 use std::sync::Arc;
 
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage, ServerResult};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer, ServiceExt};
@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWri
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit, mpsc, watch};
 
 use super::handler::Handler;
-use super::message::{Envelope, add_structured_content};
+use super::message::{Envelope, encode};
 
 const MIB: usize = 1 << 20;
 const LONGEST_LINE: usize = 16 * MIB;
@@ -107,23 +107,6 @@ impl Outbox {
             output.flush().await
         }
     }
-}
-
-fn encode(message: &ServerJsonRpcMessage) -> serde_json::Result<Vec<u8>> {
-    let tool_output = match message {
-        ServerJsonRpcMessage::Response(response) => match &response.result {
-            ServerResult::CallToolResult(result) => result.content.first().and_then(|content| content.as_text()),
-            _ => None,
-        },
-        _ => None,
-    };
-    let mut line = Vec::with_capacity(256 + tool_output.map_or(0, |output| output.text.len() * 5 / 2));
-    serde_json::to_writer(&mut line, message)?;
-    if let Some(output) = tool_output {
-        add_structured_content(&mut line, &output.text);
-    }
-    line.push(b'\n');
-    Ok(line)
 }
 
 async fn read_messages(

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult, ServerCapabilities, ServerConfig,
-    Tool, ToolAnnotations,
+    CallToolResult, ContentBlock, Implementation, ListToolsResult, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use sandal_adapters::{ToolDefinition, Toolkit};
 
@@ -30,7 +30,7 @@ fn tool(definition: ToolDefinition) -> Tool {
 }
 
 /// The transport repeats the text as the structured content.
-pub fn respond(json: String, is_error: bool) -> CallToolResponse {
+pub fn result(json: String, is_error: bool) -> CallToolResult {
     let content = vec![ContentBlock::text(json)];
-    if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into()
+    if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }
 }

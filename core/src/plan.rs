@@ -169,6 +169,8 @@ pub struct Assignment {
     /// existing row and [`Piece::Proposed`]. It is unset where no read can tell: for DEFAULT, a part of a column, a
     /// value that differs each time, or a call that is not harmless.
     pub value: Option<Sql>,
+    /// The value may depend on data that the write does not overwrite, and names neither the clock nor the session.
+    pub is_derived: bool,
 }
 
 /// The rows that a SQL insert proposes.
@@ -180,6 +182,8 @@ pub struct Insertion {
     pub with: Sql,
     /// The rows.
     pub rows: NewRows,
+    /// They may depend on stored data, and name neither the clock nor the session.
+    pub is_derived: bool,
     /// A row that conflicts is left out, as with DO NOTHING or IGNORE.
     pub skips_conflicts: bool,
     /// The columns of its conflict target. If it is empty, a conflict on any unique key may count.

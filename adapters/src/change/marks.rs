@@ -1,9 +1,11 @@
 //! Digests that let a preview know its rows again without holding their values.
 
-use std::collections::HashSet;
-
 use sandal_core::TableName;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+/// A map or set with an entry for each row of a write, which the standard hasher would slow down.
+pub(crate) type RowMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+pub(crate) type RowSet<K> = std::collections::HashSet<K, foldhash::fast::RandomState>;
 
 /// How a stored preview names a table, without giving away one that the access rules close.
 pub(crate) fn table_id(table: &TableName) -> String {
@@ -22,6 +24,26 @@ pub(crate) struct Mark {
 /// They are stored as one hexadecimal string, since there can be a hundred thousand.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Marks(pub Vec<Mark>);
+
+impl Marks {
+    /// How many of these rows have other values than they have among those `shown`.
+    pub fn changed_from(&self, shown: &Self) -> usize {
+        if self == shown {
+            return 0;
+        }
+        let shown: RowMap<_, _> = shown.0.iter().map(|mark| (mark.key, mark.values)).collect();
+        self.0.iter().filter(|mark| shown.get(&mark.key).is_some_and(|values| *values != mark.values)).count()
+    }
+
+    /// How many of these rows are in none of the lists that were `shown`.
+    pub fn missing_from(&self, shown: &[&Self]) -> usize {
+        if shown.contains(&self) {
+            return 0;
+        }
+        let shown: RowSet<_> = shown.iter().flat_map(|marks| &marks.0).map(|mark| mark.key).collect();
+        self.0.iter().filter(|mark| !shown.contains(&mark.key)).count()
+    }
+}
 
 impl Serialize for Marks {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -42,9 +64,9 @@ impl<'de> Deserialize<'de> for Marks {
 #[derive(Debug, Default)]
 pub(crate) struct Pins {
     /// The [`table_id`] of each table whose rows the preview knew by key.
-    pub tables: HashSet<String>,
+    pub tables: RowSet<String>,
     /// The [`Mark::key`] of each of those rows.
-    pub keys: HashSet<u64>,
+    pub keys: RowSet<u64>,
 }
 
 impl Pins {

@@ -52,6 +52,8 @@ pub(crate) struct TableChange {
     pub is_loss: bool,
     /// One for each row that is updated or deleted, if they are all known by their keys.
     pub marks: Option<Marks>,
+    /// The same of the new values, where those are computed from other data. A new row has its values for a key.
+    pub new_marks: Option<Marks>,
     pub sample: Vec<Sample>,
 }
 
@@ -65,7 +67,7 @@ pub(crate) struct Gap {
 }
 
 /// What an engine needs to restore the rows that one statement changed.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct UndoData {
     /// In a form of the engine's own, which later releases must still read.
     pub bytes: Vec<u8>,
@@ -76,7 +78,7 @@ pub(crate) struct UndoData {
 impl TableChange {
     pub fn new(lens: &Lens, table: &TableName, action: ChangeAction, cause: Cause, rows: u64) -> Self {
         let (id, label, table) = (table_id(table), lens.label(table), Some(table.clone()));
-        Self { id, label, table, action, cause, rows, is_loss: false, marks: None, sample: Vec::new() }
+        Self { id, label, table, action, cause, rows, is_loss: false, marks: None, new_marks: None, sample: Vec::new() }
     }
 
     /// Whether it is of the same table, action and cause.
@@ -118,7 +120,7 @@ impl ChangeSet {
         for listed in predicted.changes {
             let alike = self.changes.iter_mut().find(|change| change.is_like(&listed) && change.rows <= listed.rows);
             if let Some(measured) = alike {
-                measured.marks = listed.marks;
+                (measured.marks, measured.new_marks) = (listed.marks, listed.new_marks);
             }
         }
     }

@@ -24,8 +24,8 @@ use sandal_core::{Catalog, Dialect, Policy, TableName};
 use tokio::sync::mpsc;
 
 pub(crate) use self::cancel::{OpenStreams, Reading, in_background};
-pub(crate) use self::session::{Abilities, Activity, Counts, Dependent, Mode, Ran, Session, TriggerReach, quoted};
-pub(crate) use self::writer::{Applied, Job, MAX_HELD_BYTES, Operation, Work, Writer};
+pub(crate) use self::session::{Abilities, Activity, Counts, Dependent, Mode, Ran, RowPolicy, Session, TriggerReach, quoted};
+pub(crate) use self::writer::{Applied, Job, MAX_HELD_BYTES, Operation, Right, Rights, Work, Writer};
 use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Result, Rows, Value};
 
@@ -155,6 +155,11 @@ pub(crate) trait Engine: Send + Sync {
     async fn stream(&self, read: Read<'_>, batches: &mpsc::Sender<Rows>) -> Result<()> {
         let _ = batches.send(self.read(Read { caps: Caps::NONE, ..read }).await?).await;
         Ok(())
+    }
+
+    /// What the login may do to the rows of each table. It is empty if the engine has no such rules, or cannot tell.
+    async fn rights(&self, _: &[TableName], _: &Context) -> Result<Vec<Rights>> {
+        Ok(Vec::new())
     }
 
     async fn login(&self, context: &Context) -> Result<Login>;

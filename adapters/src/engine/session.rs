@@ -76,6 +76,16 @@ pub(crate) struct TriggerReach {
     pub cascades_on_update: bool,
 }
 
+/// Which of the rows that a read sees row-level security lets an update or delete change.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum RowPolicy {
+    All,
+    /// Those for which this SQL holds.
+    Condition(String),
+    /// Another login must run the write, and may have other policies.
+    Unknown,
+}
+
 /// Something that a DROP takes with it.
 #[derive(Debug, Default)]
 pub(crate) struct Dependent {
@@ -117,6 +127,10 @@ pub(crate) trait Session: Send {
     /// Whether row-level security keeps some of a table's rows from this session's reads.
     async fn hides_rows(&mut self, _table: &TableName) -> Result<bool> {
         Ok(false)
+    }
+
+    async fn row_policy(&mut self, _table: &TableName, _action: Action) -> Result<RowPolicy> {
+        Ok(RowPolicy::All)
     }
 
     /// What goes with something that is dropped, and the thing itself if it is a table. It is unset if the engine

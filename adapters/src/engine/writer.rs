@@ -60,12 +60,42 @@ pub(crate) struct Applied {
     pub unlike: Vec<crate::change::TableChange>,
 }
 
+/// What a login may do to the rows of one table.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Rights {
+    pub insert: Right,
+    pub update: Right,
+    pub delete: Right,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Right {
+    None,
+    SomeColumns,
+    Whole,
+}
+
+impl Right {
+    pub fn new(on_some_columns: bool, on_all: bool) -> Self {
+        match (on_some_columns, on_all) {
+            (_, true) => Self::Whole,
+            (true, false) => Self::SomeColumns,
+            (false, false) => Self::None,
+        }
+    }
+}
+
 /// One transaction, or where there is none, one run of statements. Dropping it stops the work, and rolls back.
 #[async_trait]
 pub(crate) trait Writer: Send {
     /// What an operation would change now, found by reads alone and narrowed to its pins. Rows are listed by key up
     /// to the policy's `pinned_rows`, and only counted past that. A row of another tenant is a `blocked` error.
     async fn predict(&mut self, operation: &Operation<'_>) -> Result<ChangeSet>;
+
+    /// The undo data that the operation will have if it does just what was `predicted`, where that is known already.
+    fn foreseen_undo(&mut self, _: &Operation<'_>, _predicted: &ChangeSet) -> Option<UndoData> {
+        None
+    }
 
     /// Runs the operation that was `predicted` last, on those rows and no others as far as the engine allows.
     async fn apply(&mut self, operation: &Operation<'_>, predicted: ChangeSet) -> Result<Applied>;

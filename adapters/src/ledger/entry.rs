@@ -189,7 +189,7 @@ impl LedgerEntry {
     pub(super) fn read(row: Row<'_>, now: u64) -> Result<Self> {
         let summary: Summary = parse(row, 12)?.ok_or_else(damaged)?;
         let expires = row.count(10).unwrap_or(0);
-        let state = match row.text(1).parse()? {
+        let state = match row.text(1).parse().map_err(|_| damaged())? {
             WriteState::Pending if expires < now => WriteState::Expired,
             state => state,
         };
@@ -238,7 +238,7 @@ fn parse<T: DeserializeOwned>(row: Row<'_>, column: usize) -> Result<Option<T>> 
 }
 
 pub(super) fn damaged() -> Error {
-    Error::config("a write in the ledger cannot be read").with_hint("if a later release wrote it, use that release")
+    Error::config("a write in the ledger is damaged, or in a later format").with_hint("use a backup of the ledger, or the release that wrote it")
 }
 
 /// A database's name without the login, so that one login can preview what another executes.

@@ -140,7 +140,7 @@ impl Ledger {
         &self,
         filing: &Filing<'_>,
         samples: Option<&[Change]>,
-        undo: Option<KeptUndo>,
+        undo: Option<(&[TableName], &[UndoData])>,
         key: Option<&Key>,
     ) -> Result<()> {
         let (id, kept_until) = (filing.id, number(later(now(), filing.provenance.policy.limits.undo_for)));
@@ -148,15 +148,18 @@ impl Ledger {
             "UPDATE sandal_ledger_writes SET tables = $2, summary = $3, samples = $4, kept_until = $5 WHERE id = $1";
         let samples = samples.map(|samples| json(&samples)).transpose()?.into();
         let params = vec![id.into(), table_lines(&filing.summary), json(&filing.summary)?, samples, kept_until.clone()];
-        let mut queries = vec![(text.to_owned(), params)];
-        if let Some(KeptUndo { tables, steps }) = undo {
+        let forget = ("DELETE FROM sandal_ledger_undo WHERE id = $1".to_owned(), vec![id.into()]);
+        let mut queries = vec![(text.to_owned(), params), forget];
+        if let Some((tables, steps)) = undo {
             let is_sealed = steps.iter().any(|step| step.holds_closed);
             let data = match (is_sealed, key) {
-                (false, _) => joined(&steps),
-                (true, Some(key)) => seal::seal(key, id, joined(&steps))?,
+                (false, _) => joined(steps),
+                (true, Some(key)) => seal::seal(key, id, joined(steps))?,
                 (true, None) => return Err(Error::config("closed values are stored only with `SANDAL_KEY` set")),
             };
-            let params = vec![id.into(), kept_until, number(is_sealed.into()), json(&tables)?, data.into()];
+            let tables = text_of(&tables)?;
+            let data = seal::with_checksum(id, is_sealed, &tables, data).into();
+            let params = vec![id.into(), kept_until, number(is_sealed.into()), tables.into(), data];
             queries.push(("INSERT INTO sandal_ledger_undo VALUES ($1, $2, $3, $4, $5)".into(), params));
         }
         self.run(queries, Access::Durable).await.map(drop)
@@ -186,6 +189,7 @@ impl Ledger {
         let rows = self.run(vec![(text.into(), vec![id.into(), number(now())])], Access::Read).await?;
         let Some(row) = rows.get(0) else { return Ok(None) };
         let Some(Cell::Bytes(data)) = row.get(2) else { return Err(damaged()) };
+        let data = seal::checked(id, row.flag(0), row.text(1), data)?;
         let data = if row.flag(0) { seal::unseal(key, id, data.to_vec())? } else { data.to_vec() };
         let tables = serde_json::from_str(row.text(1)).map_err(|_| damaged())?;
         Ok(Some(KeptUndo { tables, steps: split(&data, row.flag(0)).ok_or_else(damaged)? }))
@@ -230,8 +234,11 @@ impl Spending {
 }
 
 fn json(value: &impl Serialize) -> Result<Value> {
-    let text = serde_json::to_string(value);
-    text.map(Value::Text).map_err(|error| Error::config(format!("the write cannot be put in the ledger: {error}")))
+    text_of(value).map(Value::Text)
+}
+
+fn text_of(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| Error::config(format!("the write cannot be put in the ledger: {error}")))
 }
 
 /// Each changed table's name, with its schema and without.
@@ -242,7 +249,7 @@ fn table_lines(summary: &Summary) -> Value {
 
 /// Each step's data, after its length.
 fn joined(steps: &[UndoData]) -> Vec<u8> {
-    let mut data = Vec::new();
+    let mut data = Vec::with_capacity(steps.iter().map(|step| step.bytes.len() + 128).sum());
     for step in steps {
         data.extend((step.bytes.len() as u64).to_be_bytes());
         data.extend_from_slice(&step.bytes);

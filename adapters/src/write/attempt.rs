@@ -38,6 +38,11 @@ pub(super) struct Attempt<'a> {
 pub(super) trait Finish: Send {
     fn announce(&mut self) -> impl Future<Output = Result<()>> + Send;
 
+    /// Is told, while the only step runs, what that is expected to do and to leave for undo.
+    fn expect(&mut self, _: &ChangeSet, _: UndoData) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// Ends the transaction one way or the other.
     fn finish(
         &mut self,
@@ -195,7 +200,14 @@ impl<'a> Attempt<'a> {
         }
         self.has_lasting_effects |= is_lasting;
 
-        let mut applied = writer.apply(operation, predicted).await?;
+        let is_only = self.planned.steps().len() == 1 && !is_lasting && !self.is_rehearsal;
+        let foreseen = if is_only { writer.foreseen_undo(operation, &predicted) } else { None };
+        let expecting = async {
+            if let Some((set, undo)) = self.seen.last().zip(foreseen) {
+                finish.expect(set, undo).await;
+            }
+        };
+        let mut applied = futures_util::future::join(writer.apply(operation, predicted), expecting).await.0?;
         if let Work::Run(verdict, _) = operation.work {
             self.database.conceal(&mut applied.rows, verdict.plan())?;
         }

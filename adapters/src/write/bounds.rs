@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use sandal_core::{Decision, Policy, Tier};
+use sandal_core::{Decision, Policy, TableName, Tier};
 
 use super::Approval;
 use super::plan::{Planned, PlannedStep};
@@ -17,6 +17,10 @@ pub(super) struct Bounds<'a> {
     pub pins: Option<Pins>,
     /// A person saw the values that it overwrites, and what its preview promised.
     pub was_seen: bool,
+    /// The approval names more rows than were previewed.
+    is_lifted: bool,
+    /// The tables that each step names.
+    named: Vec<Vec<TableName>>,
 }
 
 #[derive(Clone, Copy)]
@@ -33,7 +37,7 @@ enum Limit {
 
 impl<'a> Bounds<'a> {
     pub fn none(record: &'a Record) -> Self {
-        Self { record, limits: Vec::new(), pins: None, was_seen: false }
+        Self { record, limits: Vec::new(), pins: None, was_seen: false, is_lifted: false, named: Vec::new() }
     }
 
     /// What an approval that covers the preview lets the write do.
@@ -65,7 +69,8 @@ impl<'a> Bounds<'a> {
         if let ([only], false) = (record.previewed.as_slice(), is_lifted) {
             bounds.pins = Some(pins(only));
         }
-        bounds.was_seen = !approval.is_unseen;
+        (bounds.was_seen, bounds.is_lifted) = (!approval.is_unseen, is_lifted);
+        bounds.named = planned.steps().iter().map(|step| step.verdict.consulted().to_vec()).collect();
         Ok(bounds)
     }
 
@@ -109,7 +114,22 @@ impl<'a> Bounds<'a> {
             Limit::OnlyInserts => {
                 at_most(0, sum(&|change| change.cause == Cause::Statement && change.overwrites()), " that are there")
             }
-        })
+        })?;
+        match previewed.filter(|_| self.was_seen && !self.reads_own_work(earlier)).and_then(|shown| shown.shifted(set)) {
+            Some((change, rows)) if change.overwrites() || !self.is_lifted => Err(Error::stale(format!(
+                "its new values come out differently now, in {rows} of the rows of `{}`",
+                change.label
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a step may read what the `earlier` ones have written, which its preview could not show.
+    fn reads_own_work(&self, earlier: &[ChangeSet]) -> bool {
+        let mut written = earlier.iter().flat_map(|set| &set.changes).filter(|change| change.rows > 0);
+        let named = || self.named.get(earlier.len()).into_iter().flatten();
+        let is_named = |table: &TableName| named().any(|named| named.name.eq_ignore_ascii_case(&table.name));
+        written.any(|change| change.table.as_ref().is_none_or(is_named))
     }
 }
 
@@ -141,16 +161,14 @@ fn besides(sets: &[ChangeSet]) -> &'static str {
 
 /// No value that an update overwrites may have changed, unless an earlier step has `written` to its table.
 fn check_values(previewed: &Previewed, set: &ChangeSet, written: &HashMap<&str, u64>) -> Result<()> {
-    let own = previewed.tables.iter().filter(|table| table.cause == Cause::Statement);
-    let marks = own.filter_map(|table| table.marks.as_ref()).flat_map(|marks| &marks.0);
-    let shown: HashMap<_, _> = marks.map(|mark| (mark.key, mark.values)).collect();
     for change in set.changes.iter().filter(|change| change.cause == Cause::Statement) {
-        let marks = change.marks.iter().flat_map(|marks| &marks.0);
-        let changed = marks.filter(|mark| shown.get(&mark.key).is_some_and(|values| *values != mark.values)).count();
+        let own = previewed.tables.iter().filter(|table| table.cause == Cause::Statement && table.table == change.id);
+        let pairs = own.filter_map(|table| change.marks.as_ref().zip(table.marks.as_ref()));
+        let changed: usize = pairs.map(|(now, shown)| now.changed_from(shown)).sum();
         if changed > 0 && !written.contains_key(&*change.id) {
             let label = &change.label;
             return Err(Error::stale(format!(
-                "values that it would overwrite have changed, in {changed} of the rows of `{label}`"
+                "values that it would overwrite or copy have changed, in {changed} of the rows of `{label}`"
             )));
         }
     }
@@ -179,9 +197,7 @@ fn check_tables(previewed: &Previewed, set: &ChangeSet, written: &HashMap<&str, 
         at_most(overwriting().map(|table| table.rows).sum::<u64>() + leeway, overwritten, &place)?;
         let known: Option<Vec<_>> = overwriting().map(|table| table.marks.as_ref()).collect();
         if let (Some(known), Some(marks)) = (known, &change.marks) {
-            let known: std::collections::HashSet<_> =
-                known.iter().flat_map(|marks| &marks.0).map(|mark| mark.key).collect();
-            let others = marks.0.iter().filter(|mark| !known.contains(&mark.key)).count() as u64;
+            let others = marks.missing_from(&known) as u64;
             if others > leeway {
                 return Err(Error::stale(format!("it would change {others} rows{place} that were not in the preview")));
             }

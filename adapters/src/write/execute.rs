@@ -13,9 +13,9 @@ use super::claim::{Claim, Reply};
 use super::plan::Planned;
 use super::{Approval, Outcome, Preview, Status};
 use crate::audit::Entry;
-use crate::change::{Cause, TableChange, TableRows};
+use crate::change::{Cause, Change, ChangeSet, TableChange, TableRows, UndoData};
 use crate::engine::Writer;
-use crate::ledger::{Ending, Filing, KeptUndo, WriteState, millis};
+use crate::ledger::{Ending, Filing, WriteState, millis};
 use crate::{Database, Error, ErrorCode, Result};
 
 impl Database {
@@ -49,7 +49,7 @@ impl Database {
             let claim = Claim::take(database, preview, &filing, approval.approver(), Reply::Run).await?;
             let outcome = Outcome::new(preview.id(), &verdict, Status::Applied, None);
             let (entry, is_announced) = (&mut entry, false);
-            Run { database, preview, planned: &planned, entry, filing, claim, outcome, is_announced }.run(&bounds).await
+            Run { database, preview, planned: &planned, entry, filing, claim, outcome, is_announced, filed: None }.run(&bounds).await
         }
         .await;
         entry.finish(outcome)
@@ -88,12 +88,24 @@ struct Run<'a, 'e> {
     outcome: Outcome,
     /// Its start is on record, since something in it cannot be rolled back.
     is_announced: bool,
+    /// What the ledger has on disk.
+    filed: Option<Filed>,
+}
+
+/// What the ledger is told of a write's effect.
+#[derive(PartialEq)]
+struct Filed {
+    affected: Option<u64>,
+    left_out: u64,
+    changes: Vec<Change>,
+    undo: Option<Vec<UndoData>>,
 }
 
 impl Run<'_, '_> {
     async fn run(mut self, bounds: &Bounds<'_>) -> Result<Outcome> {
         let (database, record) = (self.database, self.preview.record());
-        let keeps_undo = self.claim.ledger.is_some() && (record.impact.undoable || record.version == 0);
+        let is_kept = record.impact.undoable || record.lacks_undo_rights || record.version == 0;
+        let keeps_undo = self.claim.ledger.is_some() && is_kept;
         let mut attempt = Attempt::new(database, self.planned, bounds, keeps_undo);
         let (mut ended, mut committed) = (Ok(Status::Applied), 0);
         for segment in self.planned.segments(database.dialect()) {
@@ -114,7 +126,8 @@ impl Run<'_, '_> {
                     // It is done and its start is on record, so an error now would invite a second run.
                     self.entry.defer();
                 }
-                Ok(self.outcome)
+                let undoable = self.outcome.undoable && self.may_undo(&attempt.seen).await;
+                Ok(Outcome { undoable, ..self.outcome })
             }
             Ok(status) => {
                 let affected = if status == Status::PreconditionFailed { attempt.affected() } else { None };
@@ -135,6 +148,15 @@ impl Run<'_, '_> {
         };
         self.claim.end(ending).await;
         outcome
+    }
+
+    /// The preview has asked already, unless another login made it.
+    async fn may_undo(&self, sets: &[ChangeSet]) -> bool {
+        let record = self.preview.record();
+        if record.target == self.database.target() {
+            return !record.lacks_undo_rights;
+        }
+        !matches!(Box::pin(self.database.lacking_for_undo(self.planned, sets)).await, Ok(Some(_)))
     }
 
     /// Says what a failure has left behind. If it left nothing and an approval can mend it, it gets a new preview.
@@ -195,29 +217,39 @@ impl Run<'_, '_> {
         }
         let changing_steps = steps.iter().filter(|step| step.has_rows()).count();
         outcome.undoable = changing_steps > 0 && attempt.undo.len() == changing_steps;
-        if let Some(ledger) = &self.claim.ledger {
-            let named = changes().filter(|change| change.cause == Cause::Statement).filter_map(|c| c.table.clone());
-            let tables: Vec<TableName> = match self.planned.restored.as_slice() {
-                [] => named.collect(),
-                restored => restored.to_vec(),
-            };
-            let undo = outcome.undoable.then(|| KeptUndo { tables, steps: std::mem::take(&mut attempt.undo) });
-            let summary = &mut self.filing.summary;
-            (summary.affected, summary.left_out) = (outcome.affected, outcome.left_out);
-            summary.changes.clone_from(&outcome.changes);
-            summary.changes.iter_mut().for_each(|change| change.sample.clear());
-            let keeps_values = !self.preview.record().no_undo && !self.planned.holds_secret();
-            let samples = keeps_values.then_some(outcome.changes.as_slice());
-            let recorded = ledger.record(&self.filing, samples, undo, database.shared.key.as_ref()).await;
-            // What cannot be rolled back has happened, whether or not it is in the ledger.
-            if !self.is_announced {
-                recorded?;
-            }
-        }
+        let undo = outcome.undoable.then(|| std::mem::take(&mut attempt.undo));
+        let filed = self.file(sets, undo).await;
+        // What cannot be rolled back has happened, whether or not it is in the ledger.
         if !self.is_announced {
+            filed?;
             self.audit_other_steps("ok")?;
             self.entry.settle("ok")?;
         }
+        Ok(())
+    }
+
+    /// Puts the changes and their undo data on disk, unless just those are there already.
+    async fn file(&mut self, sets: &[ChangeSet], undo: Option<Vec<UndoData>>) -> Result<()> {
+        let affected = sets.iter().filter_map(|set| set.affected).reduce(u64::saturating_add);
+        let filed =
+            Filed { affected, left_out: sets.iter().map(|set| set.left_out).sum(), changes: shown_changes(sets), undo };
+        let (Some(ledger), false) = (&self.claim.ledger, self.filed.take().as_ref() == Some(&filed)) else {
+            return Ok(());
+        };
+        let own = sets.iter().flat_map(|set| &set.changes).filter(|change| change.cause == Cause::Statement);
+        let tables: Vec<TableName> = match self.planned.restored.as_slice() {
+            [] => own.filter_map(|change| change.table.clone()).collect(),
+            restored => restored.to_vec(),
+        };
+        let summary = &mut self.filing.summary;
+        (summary.affected, summary.left_out) = (filed.affected, filed.left_out);
+        summary.changes.clone_from(&filed.changes);
+        summary.changes.iter_mut().for_each(|change| change.sample.clear());
+        let keeps_values = !self.preview.record().no_undo && !self.planned.holds_secret();
+        let samples = keeps_values.then_some(filed.changes.as_slice());
+        let undo = filed.undo.as_deref().map(|steps| (tables.as_slice(), steps));
+        ledger.record(&self.filing, samples, undo, self.database.shared.key.as_ref()).await?;
+        self.filed = Some(filed);
         Ok(())
     }
 
@@ -247,6 +279,11 @@ impl Finish for Run<'_, '_> {
             self.entry.if_dropped = ErrorCode::OutcomeUnknown.as_str();
         }
         Ok(())
+    }
+
+    /// The disk then works while the server does. A failure here is met again when the write is recorded.
+    async fn expect(&mut self, predicted: &ChangeSet, undo: UndoData) {
+        let _ = self.file(std::slice::from_ref(predicted), Some(vec![undo])).await;
     }
 
     async fn finish(&mut self, attempt: &mut Attempt<'_>, writer: Box<dyn Writer + '_>) -> Result<()> {

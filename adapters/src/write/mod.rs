@@ -16,6 +16,7 @@ mod predict;
 mod preview;
 mod record;
 mod request;
+mod rights;
 mod sql;
 mod survey;
 mod unversioned;

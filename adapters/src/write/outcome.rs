@@ -48,7 +48,7 @@ pub struct Outcome {
     pub cascades: Vec<TableRows>,
     /// Which rows of which tables changed, how, and why.
     pub changes: Vec<Change>,
-    /// The ledger holds the rows that an undo needs.
+    /// The ledger holds the rows that an undo needs, and the login may restore them.
     pub undoable: bool,
     /// The rows that it returned, bounded like a read's, and the server's warnings.
     pub rows: Rows,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sandal_core::{Action, Count, Dialect, RowRange, TableName, Tier, Verdict};
+use sandal_core::{Action, Count, Dialect, RowRange, Rule, TableName, Tier, Verdict};
 
 use super::keys::Key;
 use super::record::{Record, script};
@@ -160,6 +160,13 @@ impl Database {
         })?;
         let mut verdict = self.judge(|guard| Ok(guard.undo_verdict(&kept.tables)), |verdict| verdict).await?;
         verdict.phrase = None;
+        for finding in verdict.findings.iter_mut().filter(|finding| finding.rule == Rule::ChangesRows) {
+            // An undo is judged as an update, although it may insert or delete.
+            if let Some(table) = kept.tables.iter().find(|table| finding.message.contains(&format!("`{table}`"))) {
+                finding.message = format!("takes back what an earlier write did to `{}`", table.name);
+                finding.hint = "check the rows that its preview shows".into();
+            }
+        }
         let step = |bytes| PlannedStep { verdict: verdict.clone(), params: Vec::new(), undo: Some(bytes) };
         let planned = Planned::new(kept.steps.into_iter().rev().map(|data| step(data.bytes)).collect())?;
         Ok(Planned { restored: kept.tables, ..planned })

@@ -16,6 +16,10 @@ use crate::change::ChangeSet;
 use crate::engine::{Job, Mode, Operation, Work, Writer};
 use crate::{Database, Error, ErrorCode, Result};
 
+/// New values that have come out differently this often follow busy data or a hidden clock, and no approval could
+/// hold them.
+const MOST_SHIFTS: u32 = 2;
+
 impl Database {
     pub(super) async fn make_preview(
         &self,
@@ -41,8 +45,15 @@ impl Database {
         let mut record = old.renewed(self);
         let planned = self.plan(&record, "preview").await?;
         let mut predictions = self.predict(&record, &planned, false).await?;
+        let has_shifted = old.previewed.iter().zip(seen).any(|(shown, seen)| shown.shifted(seen).is_some());
+        let mut now = predictions.iter().zip(seen);
+        let shifts_still = now.any(|(fresh, seen)| Previewed::of(seen, false).shifted(&fresh.set).is_some());
+        record.shifts = old.shifts.saturating_add(u32::from(has_shifted) + u32::from(shifts_still));
         for (position, (prediction, seen)) in predictions.iter_mut().zip(seen).enumerate() {
             correct(&mut prediction.set, seen, position > 0);
+        }
+        if record.shifts >= MOST_SHIFTS {
+            predictions.iter_mut().for_each(|prediction| release_new_values(&mut prediction.set));
         }
         record.impact.trigger_rows = old.impact.trigger_rows;
         (record.must_ask, record.accepts_unlike) = (true, old.accepts_unlike || is_unlike);
@@ -192,6 +203,12 @@ async fn predict_step(writer: &mut dyn Writer, operation: &Operation<'_>, positi
         _ => {}
     }
     Ok(set)
+}
+
+fn release_new_values(set: &mut ChangeSet) {
+    if set.changes.iter_mut().filter_map(|change| change.new_marks.take()).count() > 0 {
+        set.notes.push("its new values keep changing, so they will be stored as they come out, and not as shown".into());
+    }
 }
 
 /// Raises a new prediction to what a run has seen. A step that `follows` others saw the rows as they left them.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 
 use super::domain::ToolUse;
 use super::{WriteRequest, WriteStep, unversioned};
-use crate::change::{Cause, ChangeAction, ChangeSet, Impact, Marks};
+use crate::change::{Cause, ChangeAction, ChangeSet, Impact, Marks, TableChange};
 use crate::ledger::{WriteState, later, millis};
 use crate::{Database, Error, ErrorCode, Result, Value};
 
@@ -47,6 +47,10 @@ pub(super) struct Record {
     pub cannot_hold: bool,
     /// It is an undo whose preview showed rows that triggers leave unlike the record.
     pub accepts_unlike: bool,
+    /// This login may not undo it, but its rows are kept for one that may.
+    pub lacks_undo_rights: bool,
+    /// How often its new values have been found to differ, in the previews that this one has taken the place of.
+    pub shifts: u32,
     /// Tells which `SANDAL_KEY` the marks of closed values were made with.
     pub key_id: Option<String>,
     pub previewed: Vec<Previewed>,
@@ -72,6 +76,8 @@ pub(super) struct PreviewedRows {
     pub cause: Cause,
     pub rows: u64,
     pub marks: Option<Marks>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_marks: Option<Marks>,
 }
 
 fn is_one_step(steps: &[WriteStep]) -> bool {
@@ -87,6 +93,7 @@ impl Previewed {
             cause: change.cause,
             rows: change.rows,
             marks: change.marks.clone(),
+            new_marks: change.new_marks.clone(),
         });
         Self {
             affected: set.affected,
@@ -95,6 +102,17 @@ impl Previewed {
             skips_count,
             tables: tables.collect(),
         }
+    }
+
+    /// The first change of `set` in which rows get other computed values than these, and how many do.
+    pub fn shifted<'s>(&self, set: &'s ChangeSet) -> Option<(&'s TableChange, usize)> {
+        set.changes.iter().find_map(|change| {
+            let is_like =
+                |table: &&PreviewedRows| (&table.table, table.action, table.cause) == (&change.id, change.action, change.cause);
+            let (now, shown) = (change.new_marks.as_ref()?, self.tables.iter().find(is_like)?.new_marks.as_ref()?);
+            let rows = if change.overwrites() { now.changed_from(shown) } else { now.missing_from(&[shown]) };
+            (rows > 0).then_some((change, rows))
+        })
     }
 }
 

@@ -17,6 +17,14 @@ use crate::{
     },
 };
 
+/// The words, calls and strings whose value belongs to the moment or to the session, although a read can tell it.
+const MOMENTARY_WORDS: &str = "current_date current_role current_time current_timestamp current_user localtime \
+    localtimestamp session_user system_user utc_date utc_time utc_timestamp";
+const MOMENTARY_CALLS: &str = "age connection_id curdate curtime last_insert_id last_insert_rowid now pg_backend_pid \
+    pg_current_xact_id statement_timestamp transaction_timestamp txid_current user";
+const MOMENTARY_WITHOUT_ARGUMENTS: &str = "date datetime julianday time unix_timestamp unixepoch";
+const MOMENTARY_STRINGS: &str = "'now' 'today' 'tomorrow' 'yesterday'";
+
 #[derive(Clone)]
 pub(super) enum Part {
     Text(std::borrow::Cow<'static, str>),
@@ -176,6 +184,27 @@ impl<'r, 'a> Reads<'r, 'a> {
     /// Whether some parts call nothing whose value differs each time.
     pub fn is_repeatable(&self, parts: &[Part]) -> bool {
         !runs(parts).any(|run| holds_any(&self.rewriter.judged.unrepeatable, &run))
+    }
+
+    /// Whether some parts, or the CTEs that they need, name the clock or the session.
+    pub fn is_momentary(&self, parts: &[Part]) -> bool {
+        let tokens = self.edits.tokens;
+        let is_momentary = |at: usize| {
+            let is_in = |list: &str| list.split(' ').any(|word| word.eq_ignore_ascii_case(tokens.word(at)));
+            match (tokens.kind(at), tokens.kind(at + 1), tokens.kind(at + 2)) {
+                (Kind::Text, ..) => is_in(MOMENTARY_STRINGS),
+                _ if !tokens.get(at).is_word() => false,
+                (_, Kind::Open, Kind::Close) if is_in(MOMENTARY_WITHOUT_ARGUMENTS) => true,
+                (_, Kind::Open, _) if is_in(MOMENTARY_CALLS) => true,
+                _ => tokens.word(at).len() >= "utc_date".len() && is_in(MOMENTARY_WORDS),
+            }
+        };
+        self.with_clause(parts).is_none_or(|with| runs(parts).chain(runs(&with)).flatten().any(is_momentary))
+    }
+
+    /// Whether some parts have brackets, as every call and subquery does.
+    pub fn has_brackets(&self, parts: &[Part]) -> bool {
+        runs(parts).flatten().any(|at| self.edits.tokens.kind(at) == Kind::Open)
     }
 
     /// Whether a read can tell the value that a write would give.

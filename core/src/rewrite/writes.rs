@@ -71,7 +71,7 @@ impl<'a> Planner<'_, '_, 'a> {
         };
         let is_alone = self.bound.is_top && self.bound.targets.len() == 1 && !self.target.is_guess;
         Write {
-            assignments: columns.iter().map(|column| Assignment { column: column.clone(), value: None }).collect(),
+            assignments: columns.iter().map(|column| Assignment { column: column.clone(), value: None, is_derived: false }).collect(),
             columns,
             only: self.target.table.written.only,
             ignores_errors: change.ignores_errors,
@@ -133,9 +133,26 @@ impl<'a> Planner<'_, '_, 'a> {
     }
 
     fn assign(&self, write: &mut Write, values: &[Option<Vec<Part>>], with: &[Part]) {
-        for (assignment, value) in write.assignments.iter_mut().zip(values) {
+        let written = self.target.assignments.iter().flat_map(|each| each.columns.iter().map(move |_| &each.value));
+        for ((assignment, value), written) in write.assignments.iter_mut().zip(values).zip(written) {
             assignment.value = value.as_ref().map(|value| self.reads.sql(value, with));
+            assignment.is_derived = value.is_some() && self.is_derived(written, &assignment.column);
         }
+    }
+
+    /// Whether a value for `column` may depend on more than that column and the row that an upsert proposes.
+    fn is_derived(&self, value: &tree::Expr<'_>, column: &str) -> bool {
+        if value.is_literal() {
+            return false;
+        }
+        let (named, mut parts) = (self.reads.rewriter.subject.bound.references_in(&value.run), parts![&value.run]);
+        let mut stored = named.iter().filter(|own| !own.is_proposed);
+        let may_read = self.reads.has_brackets(&parts)
+            || stored.any(|own| own.reads & !self.target.bit != 0 || own.name.name != column);
+        if named.iter().any(|own| own.is_proposed) {
+            parts.extend(self.bound.change.clauses.joined.as_ref().map(Part::from));
+        }
+        may_read && !self.reads.is_momentary(&parts)
     }
 
     /// The new value of each assigned column, where a read can tell it. `joined` finds the rows of the other tables.
@@ -219,6 +236,7 @@ impl<'a> Planner<'_, '_, 'a> {
         };
         let with = self.with_for(&own, values.iter().flatten())?;
         self.assign(write, &values, &with);
+        let may_read = matches!(rows, NewRows::Query { .. }) || reads.has_brackets(&own);
         let key_name = |key: &tree::Expr<'_>| {
             if let ExprKind::Column(name) = key.kind { Some(name.name.to_owned()) } else { None }
         };
@@ -234,6 +252,7 @@ impl<'a> Planner<'_, '_, 'a> {
                 .collect(),
             with: reads.sql(&with, &[]),
             rows,
+            is_derived: may_read && !reads.is_momentary(&own),
             skips_conflicts: self.bound.change.ignores_errors
                 || insert.conflicts.iter().any(|conflict| conflict.assignments.is_empty()),
             conflict_columns: keys.unwrap_or_else(Vec::new),

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use self::client::{Clients, Turn};
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Job, Read, Settings, Statement, Wanted, Writer, within};
+use super::{Engine, Job, Read, Rights, Settings, Statement, Wanted, Writer, within};
 use crate::engine::Login;
 use crate::rows::{Caps, RowsBuilder};
 use crate::{Cell, Context, Error, ErrorCode, Result, Rows};
@@ -179,6 +179,10 @@ impl Engine for Mongodb {
             lease.release();
         }
         sent
+    }
+
+    async fn rights(&self, tables: &[TableName], _: &Context) -> Result<Vec<Rights>> {
+        login::rights(self, tables).await
     }
 
     async fn login(&self, _: &Context) -> Result<Login> {

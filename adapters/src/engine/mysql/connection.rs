@@ -84,7 +84,8 @@ impl Link {
             while !result.is_empty() {
                 listings.push(result.map(|row| row.unwrap().into_iter().map(text).collect()).await?);
             }
-            Ok(())
+            // The failure of any query but the first is held back until the next result is asked for.
+            result.drop_result().await
         }
         .await;
         self.settle(done).map(|()| listings)

@@ -3,6 +3,8 @@
 
 use sandal_core::TableName;
 
+use crate::engine::{Right, Rights};
+
 #[derive(Default)]
 pub(super) struct Grants {
     pub granted: Vec<Grant>,
@@ -39,6 +41,15 @@ impl Grants {
             column_privileges: partial.into_iter().map(name).collect(),
             object: split(object, ".").into_iter().map(unquote).collect(),
         });
+    }
+
+    pub fn rights(&self, table: &TableName) -> Rights {
+        let is_on_table = |grant: &&Grant| grant.object.iter().eq(table.schema.iter().chain([&table.name]));
+        let right = |privilege: &str| {
+            let mut on_columns = self.granted.iter().filter(is_on_table).flat_map(|grant| &grant.column_privileges);
+            Right::new(on_columns.any(|own| own == privilege), self.has(&[privilege], table))
+        };
+        Rights { insert: right("INSERT"), update: right("UPDATE"), delete: right("DELETE") }
     }
 
     /// Whether the login has one of `privileges` on a whole table, or with the name `*` on all of a database.

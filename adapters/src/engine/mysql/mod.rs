@@ -26,7 +26,7 @@ use self::connect::Profile;
 use self::connection::{Link, Listing};
 use super::cancel::CANCEL_WITHIN;
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, GRACE, Mode, Read, Session, Settings, Statement, Wanted, timed_out, unanswered, within};
+use super::{Engine, GRACE, Mode, Read, Rights, Session, Settings, Statement, Wanted, timed_out, unanswered, within};
 use crate::engine::Login;
 use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Result, Rows};
@@ -214,6 +214,13 @@ impl Engine for Mysql {
 
     async fn stamps(&self, names: &[TableName], _: &Context) -> Result<Vec<String>> {
         catalog::stamps(self, names).await
+    }
+
+    async fn rights(&self, tables: &[TableName], _: &Context) -> Result<Vec<Rights>> {
+        let mut grants = grants::Grants::default();
+        self.ask(&["SHOW GRANTS".into()]).await?.into_iter().flatten().flatten().for_each(|line| grants.add(&line));
+        let in_full = |table: &TableName| TableName::new(table.schema.as_deref().or(Some(self.database())), &table.name);
+        Ok(tables.iter().map(|table| grants.rights(&in_full(table))).collect())
     }
 
     async fn login(&self, _: &Context) -> Result<Login> {

@@ -14,6 +14,7 @@ mod params;
 mod passfile;
 mod pins;
 mod read;
+mod rights;
 mod session;
 mod startup;
 mod tls;
@@ -36,7 +37,7 @@ use self::pins::{Pins, apply_context};
 use self::types::OwnTypes;
 use self::wire::{Reply, Wire};
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Login, Mode, Read, Session, Settings, Statement, Wanted, stamp_after};
+use super::{Engine, Login, Mode, Read, Rights, Session, Settings, Statement, Wanted, stamp_after};
 use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Result, Rows};
 
@@ -164,6 +165,10 @@ impl Engine for Postgres {
 
     async fn stamps(&self, names: &[TableName], context: &Context) -> Result<Vec<String>> {
         catalog::stamps(self, names, context).await
+    }
+
+    async fn rights(&self, tables: &[TableName], context: &Context) -> Result<Vec<Rights>> {
+        rights::rights(self, tables, context).await
     }
 
     async fn login(&self, _: &Context) -> Result<Login> {

@@ -1,13 +1,13 @@
 //! One write on PostgreSQL.
 
 use async_trait::async_trait;
-use sandal_core::{Dialect, Loss, TableName};
+use sandal_core::{Action, Dialect, Loss, TableName};
 
 use super::activity::Snapshot;
 use super::wire::{Status, Wire};
-use super::{Postgres, apply_context, convert, dependents};
+use super::{Postgres, apply_context, convert, dependents, rights};
 use crate::engine::pool::{Lease, Purpose};
-use crate::engine::{Abilities, Activity, Dependent, Mode, Ran, Session, look_up, quoted, within};
+use crate::engine::{Abilities, Activity, Dependent, Mode, Ran, RowPolicy, Session, look_up, quoted, within};
 use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Result, Rows, Value};
 
@@ -191,6 +191,11 @@ impl Session for Transaction<'_> {
         let name = [quoted(Dialect::Postgres, table).into()];
         let active = self.read("SELECT row_security_active($1::text)", &name, Caps::NONE).await?;
         Ok(active.get(0).is_some_and(|row| row.flag(0)))
+    }
+
+    async fn row_policy(&mut self, table: &TableName, action: Action) -> Result<RowPolicy> {
+        let name = [quoted(Dialect::Postgres, table).into()];
+        Ok(rights::policy(&self.read(&rights::policy_query(action), &name, Caps::NONE).await?))
     }
 
     async fn dependents(&mut self, loss: &Loss, cascades: bool) -> Result<Option<Vec<Dependent>>> {

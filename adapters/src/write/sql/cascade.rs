@@ -10,12 +10,12 @@ use sandal_core::catalog::{ForeignKey, OnChange, Table};
 
 use super::SqlWriter;
 use super::coerce::constant_default;
-use super::datum::{Datum, identity};
+use super::datum::{Datum, Identity, identity};
 use super::query::{Query, among};
 use super::reader::{Found, KEYS_AT_ONCE, Listed};
 use super::target::acts;
 use super::trace::{Row, Touched, columns_at, from, positions};
-use crate::change::{Cause, ChangeAction};
+use crate::change::{Cause, ChangeAction, RowMap};
 use crate::{Error, ErrorCode, Result};
 
 /// The rows that refer, through one key, to some rows that go or whose key changes.
@@ -30,7 +30,7 @@ pub(super) struct Referrers<'a> {
     /// The select list of the parent's key.
     parent_key: String,
     /// Each parent's new key, as far as it is known, by the identity of its old one.
-    new_keys: HashMap<Vec<u8>, Vec<Option<Datum>>>,
+    new_keys: HashMap<Identity, Vec<Option<Datum>>>,
 }
 
 /// Rows whose change has yet to be followed, by the positions of their table and then their own.
@@ -151,7 +151,8 @@ impl<'a> SqlWriter<'a> {
             let mut query = Query::new(self.dialect, &[]);
             query.push(&format!("SELECT {outputs}, {}", referrers.parent_key)).push(&referrers.source);
             query.push(&format!(" LIMIT {}", self.max_listed().saturating_add(1).min(1 << 62)));
-            let rows = self.list(&query, referrers.child.columns.len(), Some("sandal_row")).await?;
+            let shape = self.touched(table)?.shape.clone();
+            let rows = self.list(&query, &shape, Some("sandal_row")).await?;
             read.push((referrers, rows));
         }
         Ok(read)
@@ -168,7 +169,7 @@ impl<'a> SqlWriter<'a> {
             OnChange::Cascade => (referrers.is_delete, !referrers.is_delete),
             _ => (false, false),
         };
-        let (before, mut seen, mut changed) = (touched.rows.len(), HashMap::new(), Vec::new());
+        let (before, mut seen, mut changed) = (touched.rows.len(), RowMap::default(), Vec::new());
         for Found { values, rest, .. } in rows {
             let identity_of_row = touched.identify(&values, &mut seen);
             let known = touched.positions.get(&identity_of_row).copied();

@@ -1,6 +1,6 @@
 //! Finds, from the listed rows, the failures that are certain, and the rows that are another tenant's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use sandal_core::catalog::{ForeignKey, Table};
 use sandal_core::{Dialect, Ownership, Rows};
@@ -8,13 +8,13 @@ use sandal_core::{Dialect, Ownership, Rows};
 use super::SqlWriter;
 use super::cascade::{Referrers, can_read};
 use super::coerce::misfit;
-use super::datum::{Datum, data, identity};
+use super::datum::{Datum, Identity, data, identity};
 use super::predict::Subject;
 use super::query::among;
 use super::reader::{KEYS_AT_ONCE, Listed};
 use super::target::acts;
 use super::trace::{Row, columns_at, from, known, positions};
-use crate::change::{Cause, ChangeAction};
+use crate::change::{Cause, ChangeAction, RowMap};
 use crate::rows::Caps;
 use crate::{Error, ErrorCode, Result};
 
@@ -139,7 +139,7 @@ impl<'a> SqlWriter<'a> {
         }
         for (referrers, rows) in self.read_referrers(found).await? {
             let table = self.touch(referrers.child, true, &[]);
-            let (touched, mut seen) = (self.touched_mut(table)?, HashMap::new());
+            let (touched, mut seen) = (self.touched_mut(table)?, RowMap::default());
             let columns = positions(touched.table, &referrers.key.columns).unwrap_or_default();
             for found in rows {
                 let identity = touched.identify(&found.values, &mut seen);
@@ -240,7 +240,7 @@ impl<'a> SqlWriter<'a> {
     }
 
     /// The keys that the write itself gives to rows of a key's parent. It is unset if some are not known.
-    fn new_keys(&self, key: &ForeignKey) -> Option<HashSet<Vec<u8>>> {
+    fn new_keys(&self, key: &ForeignKey) -> Option<HashSet<Identity>> {
         let Some(parent) = self.trace.find(&key.parent) else { return Some(HashSet::new()) };
         let columns = positions(parent.table, &key.references)?;
         let rows = parent.rows.iter().filter(|row| row.action != ChangeAction::Delete);

@@ -9,7 +9,7 @@ use super::datum::Datum;
 use super::predict::Subject;
 use super::query::{Query, among};
 use super::reader::{Found, Listed};
-use super::selected::{Assigned, new_values};
+use super::selected::{Assigned, derived, new_values};
 use super::target::Target;
 use super::trace::{Row, columns_at, known, position, positions};
 
@@ -54,7 +54,9 @@ impl<'a> SqlWriter<'a> {
         let is_readable = write.action == Action::Upsert && !target.is_through_view();
         let assigned = self.assignments(subject, write, target);
         let qualifier = if is_readable { insertion.qualifier.as_str() } else { "sandal_row" };
+        self.touched_mut(at)?.derived.extend(derived(write, target));
         let touched = self.touched(at)?;
+        let shape = touched.shape.clone();
         let (outputs, from) =
             (self.outputs(touched, qualifier), format!(" FROM {} AS {qualifier} WHERE ", touched.from));
         let tests = |row: &Row| {
@@ -100,7 +102,7 @@ impl<'a> SqlWriter<'a> {
                 query.push(&from).push(tests);
                 read.insert(*number, own);
             }
-            for mut found in self.list(&query, table.columns.len(), None).await? {
+            for mut found in self.list(&query, &shape, None).await? {
                 let mut rest = std::mem::take(&mut found.rest).into_iter();
                 let (Some(Datum::Int(number)), Some(is_updated)) = (rest.next(), rest.next()) else { continue };
                 let Some((number, own)) = usize::try_from(number).ok().and_then(|number| read.get_key_value(&number))

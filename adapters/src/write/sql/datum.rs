@@ -5,6 +5,7 @@ use std::fmt::Write;
 use sandal_core::Dialect;
 use sandal_core::catalog::Column;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::rows::{Caps, RowsBuilder, Slot, TextKind, non_finite_name};
 use crate::{Cell, Row, Rows};
@@ -58,11 +59,18 @@ pub(super) fn data(row: Row<'_>) -> Vec<Datum> {
     row.iter().map(Datum::from).collect()
 }
 
-/// Bytes that are equal for equal values, whatever the session's time zone.
-pub(super) fn identity<'a>(values: impl IntoIterator<Item = &'a Datum>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(32);
+/// Bytes that are equal for equal values, whatever the session's time zone. Those of most keys need no allocation.
+pub(super) type Identity = SmallVec<[u8; 64]>;
+
+pub(super) fn identity<'a>(values: impl IntoIterator<Item = &'a Datum>) -> Identity {
+    let mut bytes = Identity::new();
     values.into_iter().for_each(|value| value.identify(&mut bytes));
     bytes
+}
+
+/// The identity of the values that a row has in some columns.
+pub(super) fn identity_at(values: &[Datum], columns: &[usize]) -> Identity {
+    identity(columns.iter().filter_map(|column| values.get(*column)))
 }
 
 impl Datum {
@@ -73,17 +81,18 @@ impl Datum {
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             _ if self == other => true,
-            (Self::Text(..), Self::Text(..)) | (Self::Array(_), Self::Array(_)) => {
+            (Self::Text(TextKind::TimestampTz, _), Self::Text(..)) | (Self::Array(_), Self::Array(_)) => {
                 identity([self]) == identity([other])
             }
+            (Self::Text(_, own), Self::Text(_, other)) => own == other,
             _ => false,
         }
     }
 
-    fn identify(&self, into: &mut Vec<u8>) {
+    fn identify(&self, into: &mut Identity) {
         let mut put = |tag: u8, bytes: &[u8]| {
-            into.push(tag);
-            into.extend((bytes.len() as u32).to_be_bytes());
+            let [a, b, c, d] = (bytes.len() as u32).to_be_bytes();
+            into.extend_from_slice(&[tag, a, b, c, d]);
             into.extend_from_slice(bytes);
         };
         match self {
@@ -147,6 +156,7 @@ impl Datum {
                 let parts: Vec<_> = text.split('\0').map(|part| format!("'{}'", part.replace('\'', "''"))).collect();
                 format!("({})", parts.join(" || char(0) || "))
             }
+            (_, Self::Text(_, text)) if column.type_name == "json" => super::json::mysql_literal(text),
             // As a string, it would be compared as a double.
             (_, Self::Text(TextKind::Decimal, text)) if text.bytes().all(|byte| b"0123456789.-".contains(&byte)) => {
                 text.clone()
@@ -156,7 +166,7 @@ impl Datum {
             {
                 format!("'{text}'")
             }
-            (_, Self::Text(_, text)) => format!("_utf8mb4 X'{}'", hex::encode(text)),
+            (_, Self::Text(_, text)) => mysql_string(text),
         }
     }
 
@@ -195,6 +205,10 @@ pub(super) fn postgres_array<'a>(elements: impl IntoIterator<Item = &'a Datum>, 
 
 pub(super) fn postgres_string(text: &str) -> String {
     format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+}
+
+pub(super) fn mysql_string(text: &str) -> String {
+    format!("_utf8mb4 X'{}'", hex::encode(text))
 }
 
 pub(super) fn has_text_affinity(column: &Column) -> bool {

@@ -5,28 +5,28 @@ use sandal_core::{Dialect, TableName};
 use serde::{Deserialize, Serialize};
 
 use super::SqlWriter;
-use super::datum::{Datum, identity};
-use super::trace::{Row, Touched, known, pick, positions};
+use super::datum::{Datum, identity_at};
+use super::trace::{Row, Touched, known, positions};
 use crate::change::{ChangeAction, Lens, UndoData};
 use crate::engine::{Operation, Work};
 use crate::{Error, Result};
 
 /// The ledger holds these as MessagePack with named fields, so a field may be added if it has a default.
 #[derive(Serialize, Deserialize)]
-pub(super) struct TableImages {
+pub(super) struct TableImages<D = Datum> {
     pub table: TableName,
     /// The names that the positions below stand for.
     pub columns: Vec<String>,
     pub key: Vec<usize>,
     /// The columns that each row's digest covers.
     pub digested: Vec<usize>,
-    pub rows: Vec<RowImage>,
+    pub rows: Vec<RowImage<D>>,
 }
 
 /// Its key after the write; the digest of the row then, unless it was deleted; and the values that it lost, unless
 /// it was inserted.
 #[derive(Serialize, Deserialize)]
-pub(super) struct RowImage(pub Vec<Datum>, pub Option<u64>, pub Option<Vec<(usize, Datum)>>);
+pub(super) struct RowImage<D = Datum>(pub Vec<D>, pub Option<u64>, pub Option<Vec<(usize, D)>>);
 
 /// How a new row is found again.
 pub(super) enum Locator {
@@ -46,7 +46,7 @@ pub(super) fn read(data: &[u8]) -> Result<Vec<TableImages>> {
 }
 
 pub(super) fn digest(lens: &Lens, table: &TableName, values: &[Datum], columns: &[usize]) -> u64 {
-    lens.digest(table, &identity(columns.iter().filter_map(|column| values.get(*column))), false)
+    lens.digest(table, &identity_at(values, columns), false)
 }
 
 impl SqlWriter<'_> {
@@ -107,7 +107,7 @@ impl SqlWriter<'_> {
                 Some(format!("this login cannot read every column of `{label}`"))
             } else if kept().any(|(_, column)| !self.lens.can_keep(&table.name, &column.name)) {
                 Some("it would keep closed values, and there is no SANDAL_KEY to seal them with".into())
-            } else if updates().any(|row| row.new_values(key).is_none())
+            } else if updates().any(|row| key.iter().any(|column| row.new_value(*column).is_none()))
                 || table.columns.iter().enumerate().any(renumbers)
             {
                 Some(format!("no read can tell the new keys of `{label}`"))
@@ -120,7 +120,7 @@ impl SqlWriter<'_> {
     }
 
     /// The undo data of rows that have been read back, or why there can be none.
-    pub(super) fn images(&self) -> std::result::Result<UndoData, String> {
+    pub(super) fn images<'s>(&'s self) -> std::result::Result<UndoData, String> {
         let (mut tables, mut holds_closed) = (Vec::new(), false);
         for touched in self.trace.tables.iter().filter(|touched| !touched.rows.is_empty()) {
             let (table, label) = (touched.table, self.lens.label(touched.name()));
@@ -132,7 +132,8 @@ impl SqlWriter<'_> {
             let digested: Vec<_> = (0..table.columns.len()).filter(|at| is_read(at) && can_keep(at)).collect();
             holds_closed |= self.lens.secret.is_some()
                 && table.columns.iter().any(|column| self.lens.is_closed(&table.name, &column.name));
-            let image = |row: &Row| {
+            let key_of = |values: &'s [Datum]| key.iter().filter_map(|column| values.get(*column)).collect();
+            let image = |row: &'s Row| {
                 let is_lost = |(position, value): &(usize, &Datum)| {
                     let is_stored = table.columns.get(*position).is_some_and(|column| column.generated.is_none())
                         || key.contains(position);
@@ -143,20 +144,20 @@ impl SqlWriter<'_> {
                             .and_then(|after| after.get(*position))
                             .is_none_or(|after| !after.is_same(value))
                 };
-                let lost: Vec<_> =
-                    row.before.iter().enumerate().filter(is_lost).map(|(at, value)| (at, value.clone())).collect();
+                let mut lost = Vec::with_capacity(row.before.len());
+                lost.extend(row.before.iter().enumerate().filter(is_lost));
                 if !lost.iter().all(|(position, _)| can_keep(position)) {
                     return Err(
                         "a trigger changed closed values, and there is no SANDAL_KEY to seal them with".to_owned()
                     );
                 }
                 Ok(match (row.action, &row.after) {
-                    (ChangeAction::Delete, _) => Some(RowImage(row.old_values(&key), None, Some(lost))),
+                    (ChangeAction::Delete, _) => Some(RowImage(key_of(&row.before), None, Some(lost))),
                     (_, None) => return Err(format!("its rows of `{label}` could not be read back")),
                     (ChangeAction::Update, Some(_)) if lost.is_empty() => None,
                     (action, Some(after)) => {
                         let digest = Some(digest(self.lens, &table.name, after, &digested));
-                        Some(RowImage(pick(after, &key), digest, (action == ChangeAction::Update).then_some(lost)))
+                        Some(RowImage(key_of(after), digest, (action == ChangeAction::Update).then_some(lost)))
                     }
                 })
             };

@@ -14,7 +14,7 @@ use super::query::Query;
 use super::reader::{Listed, Stop};
 use super::target::Target;
 use super::trace::{Row, known, pick};
-use crate::change::{Cause, ChangeAction};
+use crate::change::{Cause, ChangeAction, Mark, Marks, RowMap};
 use crate::{Error, ErrorCode};
 
 /// What becomes of a proposed row that conflicts with another.
@@ -74,14 +74,20 @@ impl<'a> SqlWriter<'a> {
             self.overwrites_are_unknown(target.table);
         }
 
-        let mut taken = HashSet::new();
+        let (mut taken, mut marks) = (HashSet::new(), Vec::new());
+        let given = self.digester(target.table, filled.iter().flatten().copied());
         for (number, row) in proposed.into_iter().enumerate() {
             let claims = keys.iter().enumerate().filter(|(_, key)| key.predicate.is_none());
             let claims = claims.filter_map(|(at, key)| Some((at, identity(&known(&row, &key.columns)?))));
             let is_repeat = claims.filter(|claim| !taken.insert(claim.clone())).count() > 0;
+            let mark = insertion.is_derived.then(|| Mark { key: given.of(|column| row.expected(column)), values: 0 });
             let is_affected =
                 self.settle_row(table, row, met.remove(&number).unwrap_or_default(), is_repeat, on_conflict)?;
             self.trace.set.affected = self.trace.set.affected.map(|rows| rows + u64::from(is_affected));
+            marks.extend(mark.filter(|_| is_affected));
+        }
+        if insertion.is_derived {
+            self.touched_mut(table)?.proposed.get_or_insert_with(Marks::default).0.extend(marks);
         }
         Ok(())
     }
@@ -159,7 +165,7 @@ impl<'a> SqlWriter<'a> {
         let touched = self.touched_mut(table)?;
         touched.repeats += u64::from(is_repeat && on_conflict.overwrites());
         for met in met.into_iter().filter(|met| met.is_updated) {
-            let identity = touched.identify(&met.found.values, &mut HashMap::new());
+            let identity = touched.identify(&met.found.values, &mut RowMap::default());
             let (action, assigned) = match on_conflict {
                 OnConflict::Replace if has_key(&met) => (ChangeAction::Update, row.assigned.clone()),
                 OnConflict::Replace => (ChangeAction::Delete, Vec::new()),

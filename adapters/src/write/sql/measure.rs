@@ -21,11 +21,13 @@ impl SqlWriter<'_> {
         let may_trigger = self.trace.set.may_trigger;
 
         self.session.watch(may_trigger).await?;
-        let (ran, new_keys) = match operation.work {
+        let (mut ran, new_keys) = match operation.work {
             Work::Run(verdict, statement) => self.run_narrowed(operation, verdict, statement.sql()?).await?,
-            Work::Undo(_) => (self.restore().await?, NewKeys::default()),
+            Work::Undo(_) => (self.restore_instants().await?, NewKeys::default()),
         };
         let activity = self.session.activity(self.changes_left == 0).await?;
+
+        self.warn_of_shielded(&mut ran);
 
         let is_undo = matches!(operation.work, Work::Undo(_));
         // MySQL may carry a REPLACE out as an update, which deletes nothing that refers to the row.
@@ -59,7 +61,7 @@ impl SqlWriter<'_> {
         self.add_unforeseen(&mut changes, operation, &activity)?;
         let mut undo = None;
         if operation.keeps_undo && changes.not_undoable.is_none() && changes.gap.is_none() {
-            match self.images() {
+            match self.trace.images.take().filter(|_| !doubts).map_or_else(|| self.images(), Ok) {
                 Ok(data) => undo = Some(data),
                 Err(since) => changes.cannot_undo(since),
             }

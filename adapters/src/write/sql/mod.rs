@@ -11,8 +11,10 @@ mod counted;
 mod datum;
 mod images;
 mod inserted;
+mod json;
 mod losses;
 mod measure;
+mod policies;
 mod predict;
 mod query;
 mod readback;
@@ -23,13 +25,14 @@ mod selected;
 mod target;
 mod trace;
 mod undo;
+mod zones;
 
 use async_trait::async_trait;
 use sandal_core::{Dialect, Tier};
 
 use self::trace::Trace;
 use super::survey::Survey;
-use crate::change::{ChangeSet, Lens};
+use crate::change::{ChangeAction, ChangeSet, Lens, UndoData};
 use crate::engine::{Applied, Counts, Job, Mode, Operation, Session, Statement, TriggerReach, Work, Writer};
 use crate::rows::Caps;
 use crate::{Error, Result};
@@ -95,6 +98,15 @@ impl Writer for SqlWriter<'_> {
         }
         self.note_hazards(operation).await?;
         Ok(self.change_set(operation))
+    }
+
+    fn foreseen_undo(&mut self, operation: &Operation<'_>, predicted: &ChangeSet) -> Option<UndoData> {
+        let mut rows = self.trace.tables.iter().flat_map(|touched| &touched.rows);
+        let is_certain = !predicted.may_trigger && predicted.gap.is_none() && predicted.not_undoable.is_none();
+        if operation.keeps_undo && is_certain && rows.all(|row| row.action == ChangeAction::Delete) {
+            self.trace.images = self.images().ok();
+        }
+        self.trace.images.clone()
     }
 
     async fn apply(&mut self, operation: &Operation<'_>, predicted: ChangeSet) -> Result<Applied> {

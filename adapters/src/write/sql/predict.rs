@@ -36,6 +36,17 @@ impl<'a> SqlWriter<'a> {
         if !operation.counts {
             return self.go_uncounted(subject, "they were not counted");
         }
+        let (plan, shielded) = match operation.follows_ddl {
+            true => (std::borrow::Cow::Borrowed(subject.plan), Default::default()),
+            false => self.under_policies(subject).await?,
+        };
+        self.list_or_count(Subject { plan: &plan, ..subject }).await?;
+        self.note_shielded(shielded);
+        Ok(())
+    }
+
+    async fn list_or_count(&mut self, subject: Subject<'_>) -> Result<()> {
+        let operation = subject.operation;
         let measures_noise = self.dialect == Dialect::Mysql && !self.is_preview() && subject.plan.has_subquery;
         let mut is_narrow = !operation.keeps_undo && !self.is_preview();
         let why_unlisted = loop {

@@ -1,10 +1,17 @@
 //! Builds our own SQL out of names, values and the parts of the caller's statement.
 
+use std::fmt::Write;
+
 use sandal_core::catalog::Column;
 use sandal_core::{Dialect, Piece, Selection, Sql};
 
 use super::datum::{Datum, postgres_array, postgres_string};
 use crate::Value;
+
+const SHORTEST_RANGE: usize = 16;
+
+/// SQLite takes only so many ORs, and tests a row against each.
+const MOST_RANGES: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Query<'a> {
@@ -83,6 +90,28 @@ impl<'a> Query<'a> {
     }
 }
 
+/// The values of a column that can hold nothing but whole numbers. In SQLite only the rowid is such a one.
+fn whole_numbers(dialect: Dialect, column: &Column, lists: &[Vec<Datum>]) -> Option<Vec<i64>> {
+    let is_whole = if dialect == Dialect::Sqlite { column.identity.is_some() } else { column.type_name.contains("int") };
+    let number = |list: &Vec<Datum>| if let ([Datum::Int(number)], true) = (&list[..], is_whole) { Some(*number) } else { None };
+    lists.iter().map(number).collect()
+}
+
+/// A long run of numbers is asked for as a range, which takes one search of the index and not one for each.
+fn among_numbers(name: &str, mut numbers: Vec<i64>) -> String {
+    numbers.sort_unstable();
+    numbers.dedup();
+    let (shortest, mut tests, mut others) = (SHORTEST_RANGE.max(numbers.len() / MOST_RANGES), Vec::new(), String::new());
+    for run in numbers.chunk_by(|number, next| number.abs_diff(*next) == 1) {
+        match run {
+            [first, .., last] if run.len() >= shortest => tests.push(format!("{name} BETWEEN {first} AND {last}")),
+            _ => run.iter().for_each(|number| _ = write!(others, ",{number}")),
+        }
+    }
+    tests.extend(others.strip_prefix(',').map(|others| format!("{name} IN ({others})")));
+    format!("({})", tests.join(" OR "))
+}
+
 /// The condition that these columns of `qualifier` hold one of some lists of values.
 pub(super) fn among(dialect: Dialect, qualifier: &str, columns: &[&Column], lists: &[Vec<Datum>]) -> String {
     let names: Vec<_> = columns.iter().map(|column| format!("{qualifier}.{}", dialect.quote(&column.name))).collect();
@@ -97,9 +126,10 @@ pub(super) fn among(dialect: Dialect, qualifier: &str, columns: &[&Column], list
             let array = postgres_string(&postgres_array(lists.iter().flatten(), column));
             format!("{name} = ANY ({array}::{}[])", column.type_name)
         }
-        (Dialect::Mysql | Dialect::Sqlite, [_], name) => {
-            format!("{name} IN ({})", lists.iter().map(literals).collect::<Vec<_>>().join(", "))
-        }
+        (Dialect::Mysql | Dialect::Sqlite, [column], name) => match whole_numbers(dialect, column, lists) {
+            Some(numbers) => among_numbers(&name, numbers),
+            None => format!("{name} IN ({})", lists.iter().map(literals).collect::<Vec<_>>().join(", ")),
+        },
         (_, _, names) => {
             let rows: Vec<_> = lists.iter().map(|list| format!("({})", literals(list))).collect();
             // SQLite uses no index for a bare VALUES.

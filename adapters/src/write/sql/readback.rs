@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use sandal_core::{Dialect, NewRows};
 
 use super::SqlWriter;
-use super::datum::{Datum, identity};
+use super::datum::{Datum, identity, identity_at};
 use super::images::Locator;
 use super::query::Query;
 use super::reader::{Found, Listed};
-use super::trace::{Row, known, pick};
-use crate::change::{Cause, ChangeAction};
+use super::trace::{Row, known};
+use crate::change::{Cause, ChangeAction, RowMap};
 use crate::engine::{Operation, Work};
 
 /// What a statement has told of the rows that it inserted.
@@ -38,31 +38,32 @@ impl SqlWriter<'_> {
                 ChangeAction::Delete if doubts => Some(row.old_values(&key)),
                 ChangeAction::Delete | ChangeAction::Insert => None,
             };
-            let keys: Vec<_> = touched.rows.iter().map(key_now).collect();
-            let wanted: Vec<_> = keys.iter().flatten().cloned().collect();
+            let (sought, wanted): (Vec<_>, Vec<_>) =
+                touched.rows.iter().enumerate().filter_map(|(at, row)| Some((at, key_now(row)?))).unzip();
             let found = self.read_own(table, &key, &wanted).await?;
-            let mut found: HashMap<_, _> =
-                found.into_iter().map(|values| (identity(&pick(&values, &key)), values)).collect();
+            let mut found: RowMap<_, _> = found.into_iter().map(|values| (identity_at(&values, &key), values)).collect();
             let inserted = self.read_inserted(operation, table, locator, new_keys).await?;
 
             let touched = self.touched_mut(table)?;
-            let mut taken = HashSet::new();
             // A row that has taken the key of a deleted one is no sign that the deleted one stayed.
             for action in [ChangeAction::Update, ChangeAction::Delete] {
-                for (row, key) in touched.rows.iter_mut().zip(&keys).filter(|(row, _)| row.action == action) {
-                    let Some(key) = key.as_ref().map(identity) else { continue };
-                    row.after = found.remove(&key);
-                    taken.extend((action == ChangeAction::Update).then_some(key));
+                for (at, key) in sought.iter().zip(&wanted) {
+                    if let Some(row) = touched.rows.get_mut(*at).filter(|row| row.action == action) {
+                        row.after = found.remove(&identity(key));
+                    }
                 }
             }
             let Some(mut inserted) = inserted else { continue };
-            inserted.retain(|values| !taken.contains(&identity(&pick(values, &key))));
-            let new: HashSet<_> = inserted.iter().map(|values| identity(&pick(values, &key))).collect();
+            let is_updated = |at: &usize| touched.rows.get(*at).is_some_and(|row| row.action == ChangeAction::Update);
+            let updated = sought.iter().zip(&wanted).filter(|(at, _)| is_updated(at));
+            let taken: HashSet<_> = updated.map(|(_, key)| identity(key)).collect();
+            inserted.retain(|values| !taken.contains(&identity_at(values, &key)));
+            let new: HashSet<_> = inserted.iter().map(|values| identity_at(values, &key)).collect();
             let mut foreseen =
                 touched.rows.iter_mut().filter(|row| row.action == ChangeAction::Insert).collect::<Vec<_>>();
             if matches!(operation.work, Work::Undo(_)) {
                 let mut inserted: HashMap<_, _> =
-                    inserted.into_iter().map(|values| (identity(&pick(&values, &key)), values)).collect();
+                    inserted.into_iter().map(|values| (identity_at(&values, &key), values)).collect();
                 foreseen
                     .iter_mut()
                     .for_each(|row| row.after = known(row, &key).and_then(|key| inserted.remove(&identity(&key))));
@@ -75,7 +76,7 @@ impl SqlWriter<'_> {
                 touched.rows.extend(inserted.into_iter().map(row));
             }
             for row in touched.rows.iter_mut().filter(|row| row.action == ChangeAction::Delete) {
-                row.after = row.after.take().filter(|after| !new.contains(&identity(&pick(after, &key))));
+                row.after = row.after.take().filter(|after| !new.contains(&identity_at(after, &key)));
             }
         }
         Ok(())
@@ -144,8 +145,8 @@ impl SqlWriter<'_> {
                     query.push(&format!(" AND {name} < {first} + {} * @@auto_increment_increment", foreseen.len()));
                 }
                 query.push(&format!(" ORDER BY {name} LIMIT {}", foreseen.len() + usize::from(!is_one_run)));
-                let (width, expected) = (touched.table.columns.len(), foreseen.len());
-                let found = self.list(&query, width, None).await?;
+                let (shape, expected) = (touched.shape.clone(), foreseen.len());
+                let found = self.list(&query, &shape, None).await?;
                 if found.len() == expected { self.all_own(table, found).map(Some) } else { Ok(None) }
             }
             _ => Ok(None),

@@ -6,7 +6,8 @@ use sandal_core::{Dialect, Ownership, TableName};
 use super::SqlWriter;
 use super::datum::{Datum, data};
 use super::query::{Query, among};
-use super::trace::{Touched, columns_at};
+use super::trace::{Shape, Touched, columns_at};
+use super::zones::add_offset;
 use crate::engine::MAX_HELD_BYTES;
 use crate::rows::Caps;
 use crate::{Error, ErrorCode, Result, Rows};
@@ -81,13 +82,18 @@ impl<'a> SqlWriter<'a> {
         format!("CASE WHEN {is_own} THEN 1 ELSE 0 END, {}", touched.list(self.dialect, qualifier))
     }
 
-    /// Runs a read that starts with the [`outputs`](Self::outputs) of a table that is `width` columns wide.
-    pub(super) async fn list(&mut self, query: &Query<'_>, width: usize, locks: Option<&str>) -> Listed<Vec<Found>> {
+    /// Runs a read that starts with the [`outputs`](Self::outputs) of a table of this `shape`.
+    pub(super) async fn list(&mut self, query: &Query<'_>, shape: &Shape, locks: Option<&str>) -> Listed<Vec<Found>> {
         let rows = self.read_held(query, locks).await?;
-        let found = |row: crate::Row<'_>| Found {
-            is_own: row.flag(0),
-            values: row.iter().skip(1).take(width).map(Datum::from).collect(),
-            rest: row.iter().skip(1 + width).map(Datum::from).collect(),
+        let found = |row: crate::Row<'_>| {
+            let (mut cells, mut values) = (row.iter().skip(1), Vec::with_capacity(shape.width));
+            values.extend(cells.by_ref().take(shape.width).map(Datum::from));
+            for (column, offset) in shape.zoned.iter().zip(cells.by_ref()) {
+                if let (Some(value), Some(seconds)) = (values.get_mut(*column), offset.as_i64()) {
+                    add_offset(value, seconds);
+                }
+            }
+            Found { is_own: row.flag(0), values, rest: cells.map(Datum::from).collect() }
         };
         Ok(rows.iter().map(found).collect())
     }
@@ -136,12 +142,12 @@ impl<'a> SqlWriter<'a> {
         let touched = self.touched(table)?;
         let start =
             format!("SELECT {} FROM {} AS sandal_row WHERE ", self.outputs(touched, "sandal_row"), touched.from);
-        let (columns, width) = (columns_at(touched.table, columns), touched.table.columns.len());
+        let (columns, shape) = (columns_at(touched.table, columns), touched.shape.clone());
         let mut found = Vec::new();
         for lists in lists.chunks(KEYS_AT_ONCE) {
             let mut query = Query::new(self.dialect, &[]);
             query.push(&start).push(&among(self.dialect, "sandal_row", &columns, lists));
-            found.extend(self.list(&query, width, locks.then_some("sandal_row")).await?);
+            found.extend(self.list(&query, &shape, locks.then_some("sandal_row")).await?);
         }
         Ok(found)
     }

@@ -1,18 +1,40 @@
 //! Turns a trace into a change set: counts, marks and samples, without what the access rules close.
 
+use std::collections::BTreeSet;
+
+use sandal_core::TableName;
+use sandal_core::catalog::Table;
 use serde_json::{Map, Value as Json};
 
 use super::SqlWriter;
 use super::datum::{Datum, identity};
 use super::trace::{Row, Touched, columns_at};
-use crate::change::{Cause, ChangeAction, ChangeSet, Mark, Marks, SAMPLE_ROWS, Sample, TableChange};
+use crate::change::{Cause, ChangeAction, ChangeSet, Lens, Mark, Marks, SAMPLE_ROWS, Sample, TableChange};
 use crate::engine::{Operation, Work};
 use crate::rows::{RowsBuilder, TextKind};
 use crate::{Column, Rows};
 
 const ACTIONS: [ChangeAction; 3] = [ChangeAction::Insert, ChangeAction::Update, ChangeAction::Delete];
 
-impl SqlWriter<'_> {
+/// Digests the same columns of many rows.
+pub(super) struct Digester<'a> {
+    lens: &'a Lens,
+    table: &'a TableName,
+    columns: Vec<usize>,
+    is_closed: bool,
+}
+
+impl Digester<'_> {
+    /// The digest of those values that are known, or 0 if it has no columns.
+    pub fn of<'d>(&self, value: impl Fn(usize) -> Option<&'d Datum>) -> u64 {
+        if self.columns.is_empty() {
+            return 0;
+        }
+        self.lens.digest(self.table, &identity(self.columns.iter().filter_map(|column| value(*column))), self.is_closed)
+    }
+}
+
+impl<'a> SqlWriter<'a> {
     pub(super) fn change_set(&self, operation: &Operation<'_>) -> ChangeSet {
         self.report(operation, true)
     }
@@ -32,6 +54,9 @@ impl SqlWriter<'_> {
                 let mut change = TableChange::new(self.lens, touched.name(), action, cause, rows.len() as u64);
                 if marks && action != ChangeAction::Insert && matches!(operation.work, Work::Run(..)) {
                     change.marks = self.marks(touched, &rows);
+                }
+                if marks && cause == Cause::Statement {
+                    change.new_marks = self.new_marks(touched, &rows, &change);
                 }
                 if self.lens.guard.allows_table(touched.name()) {
                     change.sample = rows.iter().take(SAMPLE_ROWS).map(|row| self.sample(touched, row)).collect();
@@ -55,31 +80,50 @@ impl SqlWriter<'_> {
 
     /// They are unset if the table has no key that may be digested.
     fn marks(&self, touched: &Touched<'_>, rows: &[&Row]) -> Option<Marks> {
-        let (table, key) = (touched.name(), touched.key.as_ref()?);
-        let is_closed: Vec<_> =
-            touched.table.columns.iter().map(|column| self.lens.is_closed(table, &column.name)).collect();
-        let is_closed = |column: &usize| is_closed.get(*column).is_none_or(|is_closed| *is_closed);
-        let (key_is_closed, has_secret) = (key.iter().any(is_closed), self.lens.secret.is_some());
-        if key_is_closed && !has_secret {
+        let key = self.digester(touched.table, touched.key.clone()?);
+        if key.columns.len() < touched.key.as_ref()?.len() {
             return None;
         }
-        let mark = |row: &&Row| {
-            let digest = |columns: &[usize], is_closed| {
-                self.lens.digest(
-                    table,
-                    &identity(columns.iter().filter_map(|column| row.before.get(*column))),
-                    is_closed,
-                )
-            };
-            let assigned =
-                row.assigned.iter().map(|(column, _)| *column).filter(|column| has_secret || !is_closed(column));
-            let mut overwritten: Vec<_> = assigned.collect();
-            overwritten.sort_unstable();
-            let values =
-                if overwritten.is_empty() { 0 } else { digest(&overwritten, overwritten.iter().any(is_closed)) };
-            Mark { key: digest(key, key_is_closed), values }
-        };
-        Some(Marks(rows.iter().map(mark).collect()))
+        // Rows that follow each other mostly have the same columns assigned.
+        let is_alike = |a: &&Row, b: &&Row| a.assigned.iter().map(|(at, _)| at).eq(b.assigned.iter().map(|(at, _)| at));
+        let mut marks = Vec::with_capacity(rows.len());
+        for rows in rows.chunk_by(is_alike) {
+            let assigned = rows.iter().take(1).flat_map(|row| &row.assigned).map(|(column, _)| *column);
+            let overwritten = self.digester(touched.table, BTreeSet::from_iter(assigned));
+            marks.extend(rows.iter().map(|row| {
+                let old = |column| row.before.get(column);
+                Mark { key: row.key_mark.unwrap_or_else(|| key.of(old)), values: overwritten.of(old) }
+            }));
+        }
+        Some(Marks(marks))
+    }
+
+    /// The marks of the new values that are computed from other data. Rows with no key are told by their old values.
+    fn new_marks(&self, touched: &Touched<'_>, rows: &[&Row], change: &TableChange) -> Option<Marks> {
+        match change.action {
+            ChangeAction::Insert => touched.proposed.clone(),
+            ChangeAction::Update if !touched.derived.is_empty() => {
+                let is_read = touched.is_read.iter().enumerate().filter_map(|(at, is_read)| is_read.then_some(at));
+                let key = touched.key.clone().filter(|_| change.marks.is_some()).unwrap_or_else(|| is_read.collect());
+                let key = self.digester(touched.table, key);
+                let derived = self.digester(touched.table, touched.derived.iter().copied());
+                let mark = |row: &&Row| Mark {
+                    key: key.of(|column| row.before.get(column)),
+                    values: derived.of(|column| row.expected(column)),
+                };
+                Some(Marks(rows.iter().map(mark).collect()))
+            }
+            _ => None,
+        }
+    }
+
+    /// It leaves out those of the `columns` that may not be digested.
+    pub(super) fn digester(&self, table: &'a Table, columns: impl IntoIterator<Item = usize>) -> Digester<'a> {
+        let (lens, name) = (self.lens, &table.name);
+        let can_keep = |at: &usize| table.columns.get(*at).is_some_and(|column| lens.can_keep(name, &column.name));
+        let columns: Vec<_> = columns.into_iter().filter(can_keep).collect();
+        let is_closed = columns_at(table, &columns).iter().any(|column| lens.is_closed(name, &column.name));
+        Digester { lens, table: name, columns, is_closed }
     }
 
     fn sample(&self, touched: &Touched<'_>, row: &Row) -> Sample {

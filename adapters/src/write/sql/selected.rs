@@ -7,13 +7,13 @@ use sandal_core::{Action, Dialect, Selection, Sql, Write};
 
 use super::SqlWriter;
 use super::coerce::coerce;
-use super::datum::{Datum, identity};
+use super::datum::{Datum, identity, identity_at};
 use super::predict::{Subject, fails_the_write, rolls_back};
 use super::query::{Query, among};
 use super::reader::{Found, Listed, Stop};
 use super::target::Target;
-use super::trace::{Pin, Row, columns_at, pick};
-use crate::change::{Cause, ChangeAction};
+use super::trace::{Pin, Row, Shape, columns_at};
+use crate::change::{Cause, ChangeAction, RowMap};
 use crate::write::survey::may_change;
 
 /// A selection of more rows than this is counted before it is read, so that a huge one is never loaded in vain.
@@ -55,21 +55,27 @@ impl<'a> SqlWriter<'a> {
         let can_mark = key_columns.iter().all(|column| lens.can_keep(&target.table.name, &column.name));
         let pins = subject.operation.pins.filter(|pins| write.can_pin && can_mark && pins.narrows(&target.table.name));
         let is_closed = key_columns.iter().any(|column| lens.is_closed(&target.table.name, &column.name));
-        let (mut seen, mut kept, mut left_out) = (HashMap::new(), Vec::new(), 0);
+        // A policy for SELECT may hide rows that the one for DELETE does not.
+        let is_exact = is_snapshot && selection.tail.is_empty() && !target.table.has_row_security;
+        let (mut seen, mut kept, mut left_out) = (RowMap::default(), Vec::with_capacity(found.len()), 0);
+        touched.derived.extend(derived(write, target));
+        touched.rows.reserve(found.len());
+        touched.positions.reserve(found.len());
         for Found { values, rest, .. } in found {
             let identity = touched.identify(&values, &mut seen);
-            if touched.key.is_some()
-                && pins.is_some_and(|pins| !pins.keys.contains(&lens.digest(&target.table.name, &identity, is_closed)))
-            {
+            let pins = pins.filter(|_| touched.key.is_some());
+            let key_mark = pins.map(|_| lens.digest(&target.table.name, &identity, is_closed));
+            if pins.zip(key_mark).is_some_and(|(pins, mark)| !pins.keys.contains(&mark)) {
                 left_out += 1;
                 continue;
             }
-            kept.push(pick(&values, &key));
-            if touched.positions.contains_key(&identity) {
+            let position = *touched.positions.entry(identity).or_insert(touched.rows.len());
+            kept.push(position);
+            if position < touched.rows.len() {
                 touched.repeats += 1;
             } else {
                 let assigned = new_values(dialect, target.table, &assigned, rest);
-                touched.add(identity, Row::new(action, Cause::Statement, values, assigned));
+                touched.rows.push(Row { key_mark, ..Row::new(action, Cause::Statement, values, assigned) });
             }
         }
 
@@ -85,10 +91,10 @@ impl<'a> SqlWriter<'a> {
                     ..(*column).clone()
                 })
                 .collect();
-            // A policy for SELECT may hide rows that the one for DELETE does not.
-            let is_exact = is_snapshot && left_out == 0 && selection.tail.is_empty() && !target.table.has_row_security;
-            if !is_exact && !is_preview {
-                let condition = among(dialect, &selection.qualifier, &Vec::from_iter(&shown), &kept);
+            if (!is_exact || left_out > 0) && !is_preview {
+                let rows = &self.touched(table)?.rows;
+                let keys: Vec<_> = kept.iter().filter_map(|at| Some(rows.get(*at)?.old_values(&key))).collect();
+                let condition = among(dialect, &selection.qualifier, &Vec::from_iter(&shown), &keys);
                 self.trace.pins.push(Pin { write: position, condition });
             }
         } else if has_cascades && !selection.tail.is_empty() {
@@ -102,13 +108,10 @@ impl<'a> SqlWriter<'a> {
         if dialect == Dialect::Sqlite && (write.replaces || (table.replaces_on_conflict && may_conflict)) {
             self.trace.set.notes.push("it also deletes any row that it comes to conflict with".into());
         }
-        if table.has_row_security && is_preview {
-            self.trace.set.notes.push("row-level security may leave some of these rows alone".into());
-        }
         Ok(())
     }
 
-    /// What a write assigns. Outside a preview, a value is read only if keys depend on it.
+    /// What a write assigns. Outside a preview, a value is read only if keys depend on it, or it may have changed.
     pub(super) fn assignments<'s>(
         &self,
         subject: Subject<'_>,
@@ -122,14 +125,15 @@ impl<'a> SqlWriter<'a> {
         };
         let wants_all = self.is_preview() || (self.dialect == Dialect::Mysql && subject.plan.has_subquery);
         let mut assigned: Vec<Assigned<'s>> = Vec::new();
-        let unknown = write.columns.iter().map(|column| (column, None));
-        for (name, value) in unknown.chain(write.assignments.iter().map(|each| (&each.column, each.value.as_ref()))) {
+        let unknown = write.columns.iter().map(|column| (column, None, false));
+        let known = write.assignments.iter().map(|each| (&each.column, each.value.as_ref(), each.is_derived));
+        for (name, value, is_derived) in unknown.chain(known) {
             let Some((position, column)) = target.position(name).and_then(|at| Some((at, table.columns.get(at)?)))
             else {
                 continue;
             };
             assigned.retain(|(other, _)| *other != position);
-            assigned.push((position, if wants_all || in_keys(&column.name) { value } else { None }));
+            assigned.push((position, if wants_all || is_derived || in_keys(&column.name) { value } else { None }));
         }
         let names = target.assigned(write);
         let derived = table.columns.iter().enumerate().filter(|(_, column)| {
@@ -153,11 +157,12 @@ impl<'a> SqlWriter<'a> {
         let (touched, qualifier) = (self.touched(table)?, &selection.qualifier);
         let key = touched.key.clone().unwrap_or_default();
         // The statement has its tenant's filter already.
-        let (outputs, width) = if target.is_through_view() {
+        let (outputs, shape) = if target.is_through_view() {
             let names = columns_at(target.table, &key).into_iter().filter_map(|column| target.name_of(&column.name));
-            (names.map(|name| format!(", {qualifier}.{}", self.dialect.quote(name))).collect(), key.len())
+            let outputs = names.map(|name| format!(", {qualifier}.{}", self.dialect.quote(name)));
+            (outputs.collect(), Shape { width: key.len(), zoned: Vec::new() })
         } else {
-            (format!(", {}", touched.list(self.dialect, qualifier)), target.table.columns.len())
+            (format!(", {}", touched.list(self.dialect, qualifier)), touched.shape.clone())
         };
         let mut query = Query::new(self.dialect, subject.params);
         query.sql(&selection.with).push("SELECT 1").push(&outputs);
@@ -172,13 +177,13 @@ impl<'a> SqlWriter<'a> {
             first.push(&format!("LIMIT {}", FIRST_READ.min(self.max_listed()) + 1));
         }
         let held = self.trace.held;
-        let mut found = self.list(&first, width, Some(qualifier)).await?;
+        let mut found = self.list(&first, &shape, Some(qualifier)).await?;
         if !is_limited && found.len() as u64 > FIRST_READ {
             if self.count_selection(subject, selection).await? > self.max_listed() {
                 return Err(Stop::TooMany);
             }
             self.trace.held = held;
-            found = self.list(&query, width, Some(qualifier)).await?;
+            found = self.list(&query, &shape, Some(qualifier)).await?;
         }
         if !target.is_through_view() {
             return Ok(found);
@@ -192,10 +197,15 @@ impl<'a> SqlWriter<'a> {
             );
         }
         for row in &mut rows {
-            row.rest = rests.remove(&identity(&pick(&row.values, &key))).unwrap_or_default();
+            row.rest = rests.remove(&identity_at(&row.values, &key)).unwrap_or_default();
         }
         Ok(rows)
     }
+}
+
+/// The columns whose new values a write computes from other data.
+pub(super) fn derived(write: &Write, target: &Target<'_>) -> Vec<usize> {
+    write.assignments.iter().filter(|each| each.is_derived).filter_map(|each| target.position(&each.column)).collect()
 }
 
 /// Pairs the assigned columns with the values that were `read` for them.

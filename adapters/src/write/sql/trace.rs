@@ -1,12 +1,12 @@
 //! The rows that one statement reaches, each with its values.
 
-use std::collections::HashMap;
-
 use sandal_core::catalog::{Column, Table, TableKind};
 use sandal_core::{Dialect, TableName};
 
-use super::datum::{Datum, identity};
-use crate::change::{Cause, ChangeAction, ChangeSet};
+use super::datum::{Datum, Identity, identity, identity_at};
+use super::policies::Shielded;
+use super::zones::{is_zoned, offset_of, split_offset};
+use crate::change::{Cause, ChangeAction, ChangeSet, Marks, RowMap, UndoData};
 use crate::engine::quoted;
 
 /// What is known of a statement before it runs.
@@ -28,6 +28,10 @@ pub(super) struct Trace<'a> {
     pub is_narrow: bool,
     /// In an undo, a row that goes is referred to by one that must be updated first.
     pub deletes_last: bool,
+    /// The rows that match, but that row-level security keeps from the write.
+    pub shielded: Shielded,
+    /// The undo data, if it was known before the write.
+    pub images: Option<UndoData>,
     /// The rows and bytes that are held.
     pub held: Held,
 }
@@ -44,6 +48,13 @@ pub(super) struct Pin {
     pub condition: String,
 }
 
+/// What a read selects of each row: its columns, and then an offset for each of those that are `zoned`.
+#[derive(Clone)]
+pub(super) struct Shape {
+    pub width: usize,
+    pub zoned: Vec<usize>,
+}
+
 /// The listed rows of one table.
 pub(super) struct Touched<'a> {
     pub table: &'a Table,
@@ -53,13 +64,18 @@ pub(super) struct Touched<'a> {
     pub key: Option<Vec<usize>>,
     /// For each column, whether it is read. The others are listed as NULL.
     pub is_read: Vec<bool>,
+    pub shape: Shape,
     pub rows: Vec<Row>,
     /// The position of each row that was there before, by its identity.
-    pub positions: HashMap<Vec<u8>, usize>,
+    pub positions: RowMap<Identity, usize>,
     /// How many more changes than rows the engine may report, since it can reach a row in several ways.
     pub repeats: u64,
     /// The actions that the statement itself takes here, even on no rows.
     pub own_actions: Vec<ChangeAction>,
+    /// The columns whose new values the statement computes from other data.
+    pub derived: Vec<usize>,
+    /// The marks of the rows that an insert computes from other data.
+    pub proposed: Option<Marks>,
 }
 
 #[derive(Clone)]
@@ -78,6 +94,8 @@ pub(super) struct Row {
     pub is_replaced: bool,
     /// One value for each column, once it has been read back.
     pub after: Option<Vec<Datum>>,
+    /// The digest of its key, if that has been made.
+    pub key_mark: Option<u64>,
 }
 
 impl Row {
@@ -91,6 +109,7 @@ impl Row {
             waits: Vec::new(),
             is_replaced: false,
             after: None,
+            key_mark: None,
         }
     }
 
@@ -195,13 +214,18 @@ impl<'a> Touched<'a> {
             let is_internal = column.is_hidden && table.kind == TableKind::Virtual;
             !column.is_unreadable && !is_internal && needed.is_none_or(is_needed)
         };
+        let has_zone = |(at, column)| (is_read(column) && is_zoned(dialect, column)).then_some(at);
+        let zoned = table.columns.iter().enumerate().filter_map(has_zone).collect();
         Self {
             table,
+            shape: Shape { width: table.columns.len(), zoned },
+            derived: Vec::new(),
+            proposed: None,
             from: from(dialect, table, alone),
             key,
             is_read: table.columns.iter().map(is_read).collect(),
             rows: Vec::new(),
-            positions: HashMap::new(),
+            positions: RowMap::default(),
             repeats: 0,
             own_actions: Vec::new(),
         }
@@ -216,18 +240,23 @@ impl<'a> Touched<'a> {
         let output = |(column, is_read): (&Column, &bool)| {
             if *is_read { format!("{qualifier}.{}", dialect.quote(&column.name)) } else { "NULL".to_owned() }
         };
-        self.table.columns.iter().zip(&self.is_read).map(output).collect::<Vec<_>>().join(", ")
+        let zoned = columns_at(self.table, &self.shape.zoned);
+        let offsets = zoned.iter().map(|column| offset_of(&output((column, &true))));
+        self.table.columns.iter().zip(&self.is_read).map(output).chain(offsets).collect::<Vec<_>>().join(", ")
     }
 
     /// What tells a row from the others. Rows with no key are told by their values, and equal ones by how many such
     /// have been `seen` in the same result, since whatever reaches one reaches all.
-    pub fn identify(&mut self, values: &[Datum], seen: &mut HashMap<Vec<u8>, u64>) -> Vec<u8> {
+    pub fn identify(&mut self, values: &[Datum], seen: &mut RowMap<Identity, u64>) -> Identity {
         if let Some(key) = &self.key {
-            let key = || key.iter().filter_map(|column| values.get(*column));
-            if !key().any(Datum::is_null) {
-                return identity(key());
+            // SQLite lets a primary key be NULL, and MySQL has no literal for a time in an hour that repeats.
+            let finds_row = |column: &usize| {
+                let is_ambiguous = |value| self.shape.zoned.contains(column) && split_offset(value).is_some();
+                values.get(*column).is_none_or(|value| !value.is_null() && !is_ambiguous(value))
+            };
+            if key.iter().all(finds_row) {
+                return identity_at(values, key);
             }
-            // SQLite lets a primary key be NULL.
             self.key = None;
         }
         let mut whole = identity(values);
@@ -238,7 +267,7 @@ impl<'a> Touched<'a> {
     }
 
     /// Adds a row that is there already, and gives its position.
-    pub fn add(&mut self, identity: Vec<u8>, row: Row) -> usize {
+    pub fn add(&mut self, identity: Identity, row: Row) -> usize {
         self.positions.insert(identity, self.rows.len());
         self.rows.push(row);
         self.rows.len() - 1

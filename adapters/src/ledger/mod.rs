@@ -22,7 +22,7 @@ use self::store::{Access, Location, Query, Store};
 pub(crate) use self::{
     entry::{Provenance, Question, Summary, later, millis, rfc3339, without_login},
     seal::derive,
-    transitions::{Ending, Filing, KeptUndo, Spending},
+    transitions::{Ending, Filing, Spending},
 };
 use crate::{Error, Result, Rows, Value, locked};
 

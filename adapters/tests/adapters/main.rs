@@ -33,6 +33,7 @@ mod cascades;
 mod cases;
 mod catalog;
 mod connections;
+mod damage;
 mod ddl;
 mod domain;
 mod faults;
@@ -46,6 +47,7 @@ mod mongodb;
 mod pins;
 mod proxy;
 mod reads;
+mod rights;
 mod roles;
 
 mod released;

@@ -10,6 +10,8 @@ on!([Postgres, Pgbouncer, Mysql, Mariadb, Sqlite]: an_approval_holds_for_the_pre
 on!([Postgres, Mysql, Mariadb, Sqlite]: triggers_have_an_allowance_and_no_dead_end, steps_apply_together_or_not_at_all);
 on!([Postgres, Mysql, Sqlite]: too_many_rows_to_pin_are_counted, writers_of_one_row_all_succeed);
 on!([Postgres, Mysql, Sqlite]: a_rehearsed_preview_is_pinned_too);
+on!([Postgres, Mysql, Mariadb, Sqlite]: computed_values_are_held_to_those_shown, long_runs_of_keys_are_pinned_exactly);
+on!([Postgres]: values_that_never_settle_are_no_dead_end);
 on!([Postgres, Mysql]: steps_with_ddl_say_what_stands);
 on!([Sqlite]: a_script_may_have_its_own_transaction, unasked_writes_are_bounded);
 
@@ -91,6 +93,73 @@ async fn an_approval_holds_for_the_previewed_rows(engine: Engine) {
     let error = db.execute(delete, ana()).await.unwrap_err();
     assert_eq!(error.code(), ErrorCode::StalePreview, "{error}");
     assert_eq!(db.execute(error.preview().unwrap().clone(), ana()).await.unwrap().affected, Some(1));
+}
+
+async fn computed_values_are_held_to_those_shown(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, m int, at varchar(40)); INSERT INTO t VALUES (1, 0, 0, ''), (2, 0, 0, '');
+         CREATE TABLE s (id int PRIMARY KEY, v int); INSERT INTO s VALUES (1, 10), (2, 20)",
+    );
+    let (db, is_mysql) = (writable(&fresh).await, engine.dialect() == "mysql");
+    let (joined, conflict) = match is_mysql {
+        true => ("UPDATE t JOIN s ON s.id = t.id SET n = s.v WHERE t.id = 1", "ON DUPLICATE KEY UPDATE"),
+        false => ("UPDATE t SET n = s.v FROM s WHERE s.id = t.id AND t.id = 1", "ON CONFLICT (id) DO UPDATE SET"),
+    };
+    let upsert = format!("INSERT INTO t (id) VALUES (1) {conflict} n = (SELECT min(v) FROM s)");
+    let cases: [(&[&str], u64); 7] = [
+        (&[joined], 1),
+        (&["UPDATE t SET n = 0 + (SELECT min(v) FROM s) WHERE id = 1"], 1),
+        (&["UPDATE t SET n = m WHERE id = 1"], 1),
+        (&[&upsert], 1),
+        (&["INSERT INTO t (id, n) SELECT 3, v FROM s WHERE id = 1"], 3),
+        (&["INSERT INTO t (id, n) VALUES (4, (SELECT min(v) FROM s))"], 4),
+        (&["UPDATE t SET n = (SELECT min(v) FROM s) WHERE id = 2", "DELETE FROM t WHERE id = 4"], 2),
+    ];
+    for (value, (steps, id)) in (1..).zip(cases) {
+        let preview = db.preview_write(steps.iter().copied().collect()).await.unwrap();
+        fresh.execute(&format!("UPDATE s SET v = {value} WHERE id = 1; UPDATE t SET m = {value}"));
+        let (before, error) = (fresh.digest(), db.execute(preview, ana()).await.expect_err(steps[0]));
+        assert_eq!((error.code(), fresh.digest()), (ErrorCode::StalePreview, before), "{error}");
+        db.execute(error.preview().unwrap().clone(), ana()).await.unwrap();
+        assert_eq!(fresh.count(&format!("SELECT n FROM t WHERE id = {id}")), value);
+    }
+
+    let (random, clock) = match engine.dialect() {
+        "mysql" => ("rand()", "concat(now(6), m)"),
+        "postgres" => ("random()", "concat(now(), m)"),
+        _ => ("random()", "strftime('%f', 'now') || m"),
+    };
+    let moving = [random, clock].map(|value| vec![format!("UPDATE t SET at = {value} WHERE id = 1")]);
+    let own_work = ["UPDATE s SET v = 99 WHERE id = 2", "UPDATE t SET n = (SELECT max(v) FROM s) WHERE id = 1"];
+    for steps in moving.into_iter().chain([own_work.map(String::from).into()]) {
+        let preview = db.preview_write(steps.iter().map(String::as_str).collect()).await.unwrap();
+        tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        db.execute(preview, ana()).await.unwrap();
+    }
+}
+
+async fn values_that_never_settle_are_no_dead_end(engine: Engine) {
+    let fresh = family(engine);
+    fresh.execute("CREATE VIEW moment AS SELECT to_char(now(), 'SS.US') AS at");
+    let db = writable(&fresh).await;
+    let error = approved(&db, "UPDATE parents SET name = (SELECT at FROM moment) WHERE id = 1").await.unwrap_err();
+    let again = error.preview().unwrap().clone();
+    assert!(again.notes.iter().any(|note| note.contains("keep changing")), "{again}");
+    assert_eq!(db.execute(again, ana()).await.unwrap().affected, Some(1));
+}
+
+async fn long_runs_of_keys_are_pinned_exactly(engine: Engine) {
+    let fresh = family(engine);
+    fresh.execute("UPDATE parents SET name = 'void' WHERE id NOT IN (1, 30, 32, 34, 100)");
+    let db = writable(&fresh).await;
+    let preview = db.preview("UPDATE parents SET secret = NULL WHERE name = 'void'", &[]).await.unwrap();
+    fresh.execute("UPDATE parents SET name = 'void'");
+    let (before, outcome) = (fresh.digest(), db.execute(preview, ana()).await.unwrap());
+    assert_eq!((outcome.affected, outcome.left_out), (Some(95), 5));
+    assert_eq!(fresh.count("SELECT sum(id) FROM parents WHERE secret IS NOT NULL"), 197);
+    db.execute(db.undo(&outcome.id).await.unwrap(), ana()).await.unwrap();
+    assert_eq!(fresh.digest(), before);
 }
 
 async fn a_rehearsed_preview_is_pinned_too(engine: Engine) {

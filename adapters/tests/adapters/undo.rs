@@ -8,7 +8,10 @@ on!([Postgres, Postgres12, Mysql, Mariadb, Sqlite]: awkward_values_come_back_exa
 on!([Postgres, Mysql, Mariadb, Sqlite]: later_work_is_never_destroyed, a_counter_does_not_count_twice);
 on!([Postgres, Mysql, Sqlite]: closed_values_are_masked_and_sealed, a_tenant_reaches_only_its_own_rows);
 on!([Mysql, Mariadb]: a_zero_key_and_a_zero_date_come_back, a_join_may_delete_what_its_cascade_does);
-on!([Sqlite]: a_preview_says_when_there_is_no_undo);
+on!([Mysql, Mariadb]: a_time_in_an_hour_that_repeats_comes_back);
+on!([Mysql, Mysql8]: a_decimal_in_json_comes_back);
+on!([Postgres, Sqlite]: keys_that_pass_between_rows_come_back, an_undo_holds_only_the_rows_that_went);
+on!([Sqlite]: a_preview_says_when_there_is_no_undo, a_replace_and_its_cascades_come_back);
 
 async fn undo(db: &Database, outcome: &Outcome) -> sandal_adapters::Result<Outcome> {
     db.execute(db.undo(&outcome.id).await?, ana()).await
@@ -76,6 +79,90 @@ async fn a_zero_key_and_a_zero_date_come_back(engine: Engine) {
     undo(&db, &deleted.await.unwrap()).await.unwrap();
     assert_eq!(fresh.rows(exact), before);
     assert_eq!(db.query(mode, &[]).await.unwrap().rows.get(0).unwrap().get(0), usual.get(0).unwrap().get(0));
+}
+
+/// Each write is undone, done again by undoing that, and undone once more.
+async fn assert_undoes(fresh: &Fresh, db: &Database, exact: &str, queries: &[&str]) {
+    let before = fresh.rows(exact);
+    for query in queries {
+        let mut outcome = approved(db, query).await.unwrap();
+        let after = fresh.rows(exact);
+        assert_ne!(after, before, "{query}");
+        for wanted in [&before, &after, &before] {
+            outcome = undo(db, &outcome).await.unwrap_or_else(|error| panic!("{query}: {error}"));
+            assert_eq!(&fresh.rows(exact), wanted, "{query}");
+        }
+    }
+}
+
+async fn a_time_in_an_hour_that_repeats_comes_back(engine: Engine) {
+    let server = sandal_tests::PrivateServer::start(engine);
+    let fresh = Fresh::empty_on(&server);
+    // The clocks of this zone go back at 06:00 UTC on 1 November 2026.
+    fresh.execute(
+        "INSERT INTO mysql.time_zone VALUES (9000, 'N'); INSERT INTO mysql.time_zone_name VALUES ('Seasons', 9000);
+         INSERT INTO mysql.time_zone_transition_type VALUES (9000, 0, -18000, 0, 'S'), (9000, 1, -14400, 1, 'D');
+         INSERT INTO mysql.time_zone_transition VALUES (9000, 1772953200, 1), (9000, 1793512800, 0);
+         CREATE TABLE readings (id int PRIMARY KEY, at timestamp(3) NULL UNIQUE, seen timestamp NULL);
+         INSERT INTO readings VALUES (1, '2026-11-01 05:30:00.25', '2026-07-01 12:00:00'), (2, '2026-11-01 06:30:00.25', '2026-11-01 05:10:00'),
+             (3, NULL, '2026-12-01 12:00:00');
+         SET GLOBAL time_zone = 'Seasons'",
+    );
+    let (db, exact) = (writable(&fresh).await, "SELECT id, unix_timestamp(at), unix_timestamp(seen) FROM readings ORDER BY id");
+    let writes = ["DELETE FROM readings WHERE id < 9", "UPDATE readings SET at = NULL, seen = '2026-01-01' WHERE id < 9"];
+    assert_undoes(&fresh, &db, exact, &writes).await;
+    approved(&db, "UPDATE readings SET seen = '2026-12-01 07:00:00' WHERE id = 1").await.unwrap();
+    assert_eq!(fresh.count("SELECT hour(seen) FROM readings WHERE id = 1"), 12, "the session has its own zone again");
+}
+
+async fn a_decimal_in_json_comes_back(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        r#"CREATE TABLE prices (id int PRIMARY KEY, j json);
+           INSERT INTO prices VALUES (1, JSON_OBJECT('a "b', 1.50, 'é.*', JSON_ARRAY(2.5e0, '1.50', 100.00, 1e20, 1e0, JSON_ARRAY(-0.10)))),
+               (2, CAST(12345678901234567890123.000000000000000001 AS JSON)), (3, NULL), (4, '{"plain": 1.5}')"#,
+    );
+    let writes = ["DELETE FROM prices WHERE id < 9", "UPDATE prices SET j = '[]' WHERE id < 9"];
+    let exact = "SELECT id, j, json_type(j) FROM prices ORDER BY id";
+    assert_undoes(&fresh, &writable(&fresh).await, exact, &writes).await;
+}
+
+async fn keys_that_pass_between_rows_come_back(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE seats (id int PRIMARY KEY, name text); INSERT INTO seats VALUES (2, 'a'), (3, 'b'), (4, 'c');
+         CREATE TABLE tickets (id int PRIMARY KEY, seat int REFERENCES seats); INSERT INTO tickets VALUES (1, 2), (2, 3)",
+    );
+    let (exact, shift) = ("SELECT * FROM seats ORDER BY id", "UPDATE seats SET id = id - 1 WHERE id < 9");
+    assert_undoes(&fresh, &writable(&fresh).await, exact, &[shift]).await;
+}
+
+async fn a_replace_and_its_cascades_come_back(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE a (id integer PRIMARY KEY, u int UNIQUE, up int REFERENCES a ON DELETE CASCADE);
+         CREATE TABLE b (id integer PRIMARY KEY, a int REFERENCES a ON DELETE SET NULL);
+         INSERT INTO a VALUES (1, 1, NULL), (2, 2, NULL), (3, 3, 4), (4, 4, 3); INSERT INTO b VALUES (1, 2)",
+    );
+    let exact = "SELECT * FROM a UNION ALL SELECT id, a, 'b' FROM b";
+    let writes = ["REPLACE INTO a VALUES (1, 2, NULL)", "REPLACE INTO a VALUES (3, 30, NULL)"];
+    assert_undoes(&fresh, &writable(&fresh).await, exact, &writes).await;
+}
+
+/// A delete's undo data goes to the ledger while it runs, and must be put right if it does otherwise.
+async fn an_undo_holds_only_the_rows_that_went(engine: Engine) {
+    let fresh = family(engine);
+    let db = writable(&fresh).await;
+    let preview = db.preview("DELETE FROM toys WHERE id <= 3", &[]).await.unwrap();
+    fresh.execute(&match engine {
+        Engine::Sqlite => "CREATE TRIGGER spare BEFORE DELETE ON toys WHEN OLD.id = 2 BEGIN SELECT RAISE(IGNORE); END".into(),
+        _ => trigger(engine, "spare", "BEFORE DELETE", "toys", "IF OLD.id = 2 THEN RETURN NULL; END IF"),
+    });
+    let (before, outcome) = (fresh.digest(), db.execute(preview, ana()).await.unwrap());
+    assert_eq!(db.ledger().get(&outcome.id).await.unwrap().unwrap().affected, Some(2));
+    let preview = db.undo(&outcome.id).await.unwrap();
+    assert!(preview.to_string().contains("Finding: takes back what an earlier write did to `toys`"), "{preview}");
+    assert_eq!((db.execute(preview, ana()).await.unwrap().affected, fresh.digest()), (Some(2), before));
 }
 
 async fn a_join_may_delete_what_its_cascade_does(engine: Engine) {

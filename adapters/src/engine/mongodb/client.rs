@@ -15,9 +15,10 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::{OnceCell, mpsc};
 
 use super::failure::{Wording, precedes_data, unreadable};
-use super::name_of;
 use super::reply::{add_document, add_reply, documents_of, warn_if_partial};
+use super::server::ReadLimit;
 use super::url::Url;
+use super::{name_of, writes};
 use crate::engine::Settings;
 use crate::engine::pool::{Connection, MAX_IDLE};
 use crate::rows::{Caps, Rows, RowsBuilder};
@@ -77,6 +78,7 @@ impl Clients {
             tag,
             options,
             in_use: false,
+            read_limit: ReadLimit::None,
             session: None,
             wording: if self.settings.restricted { Wording::Guarded } else { Wording::Servers },
         })
@@ -100,6 +102,7 @@ pub(super) struct Turn {
     pub options: Arc<ClientOptions>,
     /// It has been leased, so something may be running.
     pub in_use: bool,
+    pub read_limit: ReadLimit,
     /// The id of the session of the write under way.
     pub session: Option<Document>,
     pub wording: Wording,
@@ -115,12 +118,29 @@ impl Turn {
         if on_admin { &self.admin } else { &self.database }
     }
 
+    /// Whether a command goes without a timeout of ours, so that the server's holds. Ours is then ours to enforce.
+    pub fn is_untimed(&self, command: &Document) -> bool {
+        self.read_limit == ReadLimit::Hidden && is_read(command)
+    }
+
+    /// The strictest of `limit`, the command's own and the server's.
+    pub fn time_for(&self, command: &Document, limit: Duration) -> Duration {
+        let own = command.get("maxTimeMS").and_then(|time| time.as_i64().or(time.as_i32().map(i64::from)));
+        let limit = own.filter(|own| *own > 0).map_or(limit, |own| limit.min(Duration::from_millis(own.unsigned_abs())));
+        match self.read_limit {
+            ReadLimit::Known(most) if is_read(command) => limit.min(most),
+            _ => limit,
+        }
+    }
+
     /// `command` with our comment and timeout in place of any of its own, and with `extra` likewise.
     pub fn stamp(&self, command: &Document, limit: Duration, extra: Document) -> Result<RawDocumentBuf> {
-        let own = command.get("maxTimeMS").and_then(|time| time.as_i64().or(time.as_i32().map(i64::from)));
-        let limit = i64::try_from(limit.as_millis()).unwrap_or(i64::MAX);
+        let limit = i64::try_from(self.time_for(command, limit).as_millis()).unwrap_or(i64::MAX);
         let mut command = command.clone();
-        command.insert("maxTimeMS", own.filter(|own| *own > 0).map_or(limit, |own| own.min(limit)));
+        match self.is_untimed(&command) {
+            true => command.remove("maxTimeMS"),
+            false => command.insert("maxTimeMS", limit),
+        };
         command.insert("comment", &self.tag);
         command.extend(extra);
         RawDocumentBuf::try_from(&command)
@@ -236,6 +256,11 @@ impl Turn {
         }
         failure
     }
+}
+
+/// Whether the server takes it for a read of data, to which its default limit applies.
+fn is_read(command: &Document) -> bool {
+    matches!(name_of(command), "find" | "aggregate" | "count" | "distinct") && !writes(command)
 }
 
 impl Connection for Turn {

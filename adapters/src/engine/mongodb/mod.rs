@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 
 use self::client::{Clients, Turn};
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Job, Read, Rights, Settings, Statement, Wanted, Writer, within};
+use super::{Engine, Job, Read, Rights, Settings, Statement, Wanted, Writer, timed_out, within};
 use crate::engine::Login;
 use crate::rows::{Caps, RowsBuilder};
 use crate::{Cell, Context, Error, ErrorCode, Result, Rows};
@@ -38,11 +38,15 @@ const WRITING: [&str; 12] = [
     "revoke",
 ];
 
+/// The code with which the server ends a command for its `maxTimeMS`.
+const TIME_LIMIT_EXCEEDED: &str = "50";
+
 pub(super) struct Mongodb {
     clients: Clients,
     settings: Settings,
     pool: Pool<Turn>,
     has_transactions: tokio::sync::OnceCell<bool>,
+    read_limit: tokio::sync::OnceCell<server::ReadLimit>,
 }
 
 impl Mongodb {
@@ -50,12 +54,15 @@ impl Mongodb {
         let url = url::Url::parse(url)?;
         settings.timeout = url.timeout.map_or(settings.timeout, |own| own.min(settings.timeout));
         let (clients, pool) = (Clients::new(url, &settings), Pool::sized_by(&settings));
-        Ok(Self { clients, settings, pool, has_transactions: tokio::sync::OnceCell::new() })
+        let (has_transactions, read_limit) = Default::default();
+        Ok(Self { clients, settings, pool, has_transactions, read_limit })
     }
 
     async fn lease(&self) -> Result<Lease<Turn>> {
         let mut lease = self.pool.lease(Purpose::Read, || self.clients.turn()).await?;
-        lease.connection()?.in_use = true;
+        let turn = lease.connection()?;
+        let ask = || Box::pin(within(self.settings.connect_timeout, server::read_limit(turn)));
+        (turn.read_limit, turn.in_use) = (*self.read_limit.get_or_try_init(ask).await?, true);
         Ok(lease)
     }
 
@@ -128,7 +135,17 @@ impl Engine for Mongodb {
             let (mut lease, mut rows) = (self.lease().await?, RowsBuilder::new(read.caps));
             let (turn, limit) = (lease.connection()?, self.settings.timeout);
             let fetch = turn.fetch(command, on_admin, limit, read.caps.rows, &mut rows);
-            match within(limit + self.settings.connect_timeout, fetch).await {
+            let fetched = if turn.is_untimed(command) {
+                let limit = turn.time_for(command, limit);
+                let Ok(fetched) = tokio::time::timeout(limit, fetch).await else {
+                    Box::pin(lease.stop()).await;
+                    return Err(timed_out(limit).with_sqlstate(TIME_LIMIT_EXCEEDED));
+                };
+                fetched
+            } else {
+                within(limit + self.settings.connect_timeout, fetch).await
+            };
+            match fetched {
                 Err(error) if lease.was_stale(&error) => lease.discard(),
                 Err(error) if error.sqlstate().is_none() => return Err(error),
                 done => {

@@ -62,7 +62,7 @@ impl<'a> SqlWriter<'a> {
         // MySQL 9.6 changes other rows than its keys say when the cascade of a REPLACE comes back to its table.
         if self.dialect == Dialect::Mysql
             && self.session.abilities().measures_cascades
-            && self.trace.tables.iter().any(comes_back)
+            && (self.trace.reaches_replaced || self.trace.tables.iter().any(comes_back))
         {
             self.cascades_are_unknown("its foreign keys lead back to the table that it replaces rows of")?;
         }
@@ -170,6 +170,7 @@ impl<'a> SqlWriter<'a> {
             _ => (false, false),
         };
         let (before, mut seen, mut changed) = (touched.rows.len(), RowMap::default(), Vec::new());
+        let mut reaches_replaced = false;
         for Found { values, rest, .. } in rows {
             let identity_of_row = touched.identify(&values, &mut seen);
             let known = touched.positions.get(&identity_of_row).copied();
@@ -178,7 +179,9 @@ impl<'a> SqlWriter<'a> {
             let Some(row) = touched.rows.get_mut(position) else { continue };
             let (was_deleted, assigned_before) = (row.action == ChangeAction::Delete, row.assigned.clone());
             touched.repeats += u64::from(known.is_some() && !(deletes && was_deleted));
-            if was_deleted {
+            // The row that takes a replaced one's place is not there yet.
+            if was_deleted || row.is_replaced {
+                reaches_replaced |= row.is_replaced;
                 continue;
             }
             if deletes {
@@ -206,6 +209,7 @@ impl<'a> SqlWriter<'a> {
             changed.extend(is_news.then_some(position));
         }
         let added = touched.rows.len() - before;
+        self.trace.reaches_replaced |= reaches_replaced;
         self.hold(added).map(|()| changed)
     }
 

@@ -1,6 +1,6 @@
 //! Writes the rows of an undo back, in an order that foreign and unique keys accept.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use sandal_core::Dialect;
 use sandal_core::catalog::Identity;
@@ -9,6 +9,7 @@ use super::SqlWriter;
 use super::datum::{Datum, identity};
 use super::query::among;
 use super::reader::{KEYS_AT_ONCE, Stop};
+use super::target::acts;
 use super::trace::{Row, Touched, columns_at, known, pick, positions};
 use super::undo::{is_timestamp, undo_conflict, wanted};
 use crate::change::ChangeAction;
@@ -18,6 +19,9 @@ use crate::{Error, ErrorCode, Result};
 
 /// An update tests each of its rows against every other's key.
 const UPDATES_AT_ONCE: usize = 100;
+
+/// Each turn nests the statement one level deeper in the server.
+const TURNS_AT_ONCE: usize = 200;
 
 /// About how long an insert may get on MySQL and SQLite.
 const INSERT_BYTES: usize = 1 << 20;
@@ -33,13 +37,21 @@ impl SqlWriter<'_> {
     pub(super) async fn restore(&mut self) -> Result<Ran> {
         self.session.accept_stored_values().await?;
         let order = self.parents_first();
-        // A row that goes may hold a unique value that another takes back, so it goes first if it can.
-        let deletes_last = self.trace.deletes_last;
+        let mut rows = self.trace.tables.iter().flat_map(|touched| &touched.rows);
+        let is_held = rows.any(|row| !row.releases.is_empty());
+        // Rows go first if they can. Those that others refer to wait for them, which takes a pass of its own if one
+        // holds a unique value that another takes back.
+        let releases_first = is_held && self.trace.tables.iter().any(gives_way) && self.trace.tables.iter().all(can_release);
+        let deletes_last = is_held && !releases_first;
         let restored = async {
+            if releases_first {
+                self.update(&order, |row, column| row.releases.contains(&column)).await?;
+            }
             if !deletes_last {
                 self.write_whole_rows(&order, ChangeAction::Delete).await?;
             }
-            self.update(&order).await?;
+            let is_left = |row: &Row, column| !(row.waits.contains(&column) || releases_first && row.releases.contains(&column));
+            self.update(&order, is_left).await?;
             self.write_whole_rows(&order, ChangeAction::Insert).await?;
             self.update_waiting(&order).await?;
             if deletes_last { self.write_whole_rows(&order, ChangeAction::Delete).await } else { Ok(()) }
@@ -149,8 +161,8 @@ impl SqlWriter<'_> {
         keys.chunks(KEYS_AT_ONCE).map(delete).collect()
     }
 
-    /// Sets the columns that rows lost, but for those that wait for a parent.
-    async fn update(&mut self, tables: &[usize]) -> Result<()> {
+    /// Sets those of the columns that rows lost whose turn it is.
+    async fn update(&mut self, tables: &[usize], is_due: impl Fn(&Row, usize) -> bool) -> Result<()> {
         for table in tables {
             let touched = self.touched(*table)?;
             let key = touched.key.as_deref().unwrap_or_default();
@@ -163,7 +175,7 @@ impl SqlWriter<'_> {
                     }
                     .clone()
                 };
-                let columns = row.assigned.iter().map(|(at, _)| *at).filter(|at| !row.waits.contains(at));
+                let columns = row.assigned.iter().map(|(at, _)| *at).filter(|at| is_due(row, *at));
                 Update { row, key: key.iter().map(now).collect(), columns: columns.collect() }
             });
             let statements = self.updates(touched, updates.collect());
@@ -224,6 +236,7 @@ impl SqlWriter<'_> {
                 &updates.iter().map(|update| update.key.clone()).collect::<Vec<_>>(),
             )
         };
+        let takes_turns = groups.keys().any(|(turn, _)| *turn > 0);
         let mut statements = Vec::new();
         for ((_, positions), updates) in groups {
             // MySQL's later assignments see the key that an earlier one has changed.
@@ -265,6 +278,12 @@ impl SqlWriter<'_> {
                 ));
             }
         }
+        // A row may refer all along to a key that passes from one parent to another, which PostgreSQL allows only
+        // within a statement.
+        let only_refuses = self.survey.keys_to(table).iter().any(|key| !acts(key.on_update));
+        if dialect == Dialect::Postgres && takes_turns && only_refuses {
+            return statements.chunks(TURNS_AT_ONCE).map(in_one_statement).collect();
+        }
         statements
     }
 
@@ -274,6 +293,31 @@ impl SqlWriter<'_> {
         }
         Ok(())
     }
+}
+
+/// One statement in which each update starts when the one before it has ended. Each must end in its WHERE.
+fn in_one_statement(updates: &[String]) -> String {
+    let ended = |at: usize| format!("(SELECT count(*) FROM sandal_{at}) >= 0");
+    let part = |(at, update): (usize, &String)| {
+        format!("sandal_{at} AS ({update} AND {} RETURNING 1)", at.checked_sub(1).map_or("true".into(), ended))
+    };
+    let parts: Vec<_> = updates.iter().enumerate().map(part).collect();
+    format!("WITH {} SELECT WHERE {}", parts.join(", "), ended(updates.len().saturating_sub(1)))
+}
+
+/// Whether a row that goes holds a unique value which another takes back.
+fn gives_way(touched: &Touched<'_>) -> bool {
+    touched.table.unique_keys().filter_map(|names| positions(touched.table, names)).any(|key| {
+        let (going, staying): (Vec<_>, Vec<_>) = touched.rows.iter().partition(|row| row.action == ChangeAction::Delete);
+        let held: HashSet<_> = going.iter().map(|row| identity(&row.old_values(&key))).collect();
+        staying.iter().filter_map(|row| known(row, &key)).any(|values| held.contains(&identity(&values)))
+    })
+}
+
+/// Whether rows can be pointed away from those that go before anything else is done.
+fn can_release(touched: &Touched<'_>) -> bool {
+    let key = touched.key.as_deref().unwrap_or_default();
+    touched.rows.iter().all(|row| row.releases.iter().all(|at| !row.waits.contains(at) && !key.contains(at)))
 }
 
 /// For each update, how many must come before it, one after the other: it waits for the row that holds a unique value

@@ -26,8 +26,8 @@ pub(super) struct Trace<'a> {
     pub keys_are_hidden: bool,
     /// Only the columns that keys and pins need were read, so nothing can be kept for undo.
     pub is_narrow: bool,
-    /// In an undo, a row that goes is referred to by one that must be updated first.
-    pub deletes_last: bool,
+    /// A cascade comes back to a row that is replaced.
+    pub reaches_replaced: bool,
     /// The rows that match, but that row-level security keeps from the write.
     pub shielded: Shielded,
     /// The undo data, if it was known before the write.
@@ -90,6 +90,8 @@ pub(super) struct Row {
     pub follows: Vec<usize>,
     /// In an undo, those of them that can be set only once their parent is back.
     pub waits: Vec<usize>,
+    /// In an undo, those of them that refer to a row that goes, and so must be set before that.
+    pub releases: Vec<usize>,
     /// A REPLACE deletes it and inserts it again, so foreign keys take it for deleted.
     pub is_replaced: bool,
     /// One value for each column, once it has been read back.
@@ -107,6 +109,7 @@ impl Row {
             assigned,
             follows: Vec::new(),
             waits: Vec::new(),
+            releases: Vec::new(),
             is_replaced: false,
             after: None,
             key_mark: None,

@@ -143,7 +143,9 @@ impl SqlWriter<'_> {
                     if row.action == ChangeAction::Delete {
                         continue;
                     }
-                    self.trace.deletes_last |= going.contains(&now);
+                    if going.contains(&now) {
+                        row.releases.extend(&columns);
+                    }
                     if moving.contains(&now) && acts(key.on_update) {
                         row.follows.extend(&columns);
                         row.waits.extend(&columns);

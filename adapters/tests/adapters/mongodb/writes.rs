@@ -17,6 +17,9 @@ on!([MongodbReplicaSet]: a_changed_value_is_not_overwritten_and_later_work_is_no
 on!([MongodbReplicaSet]: closed_values_are_neither_shown_nor_kept_unsealed, undo_restores_bytes_that_are_not_utf8);
 on!([MongodbReplicaSet]: a_tenant_is_filled_in_and_cannot_be_left);
 on!([Mongodb, MongodbReplicaSet]: a_write_past_the_pin_is_held_to_its_count, what_no_read_can_count_takes_no_ceiling);
+on!([MongodbReplicaSet]: a_batch_counts_what_its_earlier_statements_leave, a_copied_value_is_held_to_the_one_shown);
+on!([Mongodb, MongodbReplicaSet]: a_large_update_changes_each_document_once);
+on!([MongodbAuth]: the_stricter_of_our_timeout_and_the_servers_holds);
 on!([Mongodb]: without_transactions_a_write_is_still_pinned, an_expiry_or_a_cap_counts_the_documents_at_stake);
 
 fn all(fresh: &Fresh, collection: &str) -> Vec<Document> {
@@ -92,7 +95,10 @@ async fn agree(db: &Database, fresh: &Fresh, is_own: fn(&Document) -> bool) {
         let mut twin = own[run as usize % own.len()].clone();
         twin.insert("_id", -1);
         fresh.command(doc! { "insert": "users", "documents": [&twin] }).unwrap();
+        let is_exact = preview.notes.is_empty() && !query.contains("insertOne") && !query.contains("upsert");
+        let shown = summary(&preview.changes);
         let outcome = approve(db, preview).await.unwrap_or_else(|error| panic!("{query}: {error}"));
+        assert!(!is_exact || shown == summary(&outcome.changes), "{query} showed {shown:?}");
         assert_eq!(dump(&all(fresh, "users")), dump(&[expected, others, vec![twin]].concat()), "{query}");
         fresh.command(doc! { "delete": "users", "deletes": [{ "q": { "_id": -1 }, "limit": 1 }] }).unwrap();
         if outcome.undoable {
@@ -164,6 +170,68 @@ async fn a_changed_value_is_not_overwritten_and_later_work_is_not_undone(engine:
     let outcome = write(&db, delete_first_five(engine)).await.unwrap();
     fresh.command(doc! { "insert": "parents", "documents": [{ "_id": 3.0 }] }).unwrap();
     assert_eq!((undo(&db, &outcome).await.unwrap_err().code(), parents(&fresh)), (ErrorCode::UndoConflict, 96));
+}
+
+async fn a_batch_counts_what_its_earlier_statements_leave(engine: Engine) {
+    let fresh = family(engine);
+    let db = writable(&fresh).await;
+    let rename = "{updateMany: {filter: {_id: {$lte: 3}}, update: {$set: {name: 'old'}}}}";
+    let visit = "{updateOne: {filter: {visits: {$ne: 2}}, update: {$inc: {visits: 1}}}}";
+    let upsert = "{updateOne: {filter: {code: 'x'}, update: {$inc: {n: 1}}, upsert: true}}";
+    let delete = |name| format!("{rename}, {{deleteMany: {{filter: {{name: '{name}', _id: {{$lte: 5}}}}}}}}");
+    for (batch, expected) in [
+        (delete("new"), &["parents delete Statement 2", "parents update Statement 3"][..]),
+        (delete("old"), &["parents delete Statement 3"]),
+        (format!("{visit}, {visit}, {visit}"), &["parents update Statement 2"]),
+        (format!("{upsert}, {upsert}"), &["parents insert Statement 1"]),
+    ] {
+        let preview = db.preview(&format!("db.parents.bulkWrite([{batch}])"), &[]).await.unwrap();
+        assert_eq!(summary(&preview.changes), expected, "{batch}");
+        let outcome = approve(&db, preview).await.unwrap();
+        assert_eq!(summary(&outcome.changes), expected, "{batch}");
+        undo(&db, &outcome).await.unwrap();
+    }
+}
+
+async fn a_copied_value_is_held_to_the_one_shown(engine: Engine) {
+    let fresh = family(engine);
+    let db = writable(&fresh).await;
+    let preview = db.preview("db.parents.updateOne({_id: 1}, [{$set: {name: '$secret', at: '$$NOW'}}])", &[]).await.unwrap();
+    fresh.execute(r#"{"update": "parents", "updates": [{"q": {"_id": 1}, "u": {"$set": {"secret": "other"}}}]}"#);
+    let error = approve(&db, preview).await.unwrap_err();
+    assert_eq!(error.code(), ErrorCode::StalePreview);
+    approve(&db, error.preview().unwrap().clone()).await.unwrap();
+}
+
+async fn a_large_update_changes_each_document_once(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    let documents: Vec<_> = (0..5200).map(|id| doc! { "_id": id, "n": 0 }).collect();
+    fresh.command(doc! { "insert": "tallies", "documents": documents }).unwrap();
+    fresh.command(doc! { "createIndexes": "tallies", "indexes": [{ "key": { "n": 1 }, "name": "by_n" }] }).unwrap();
+    for (n, pinned_rows) in [(1, 10), (2, 6000)] {
+        let db = open(&fresh, &format!("{WRITABLE}limits = {{ pinned_rows = {pinned_rows}, timeout = '5m' }}")).await;
+        let preview = db.preview("db.tallies.updateMany({n: {$gte: 0}}, {$inc: {n: 1}})", &[]).await.unwrap();
+        assert_eq!((preview.affected, preview.pinned), (Some(5200), n == 2));
+        assert_eq!(approve(&db, preview).await.unwrap().affected, Some(5200));
+        assert_eq!(fresh.count(&format!(r#"{{"count": "tallies", "query": {{"n": {n}}}}}"#)), 5200);
+    }
+}
+
+async fn the_stricter_of_our_timeout_and_the_servers_holds(engine: Engine) {
+    let server = sandal_tests::PrivateServer::start(engine);
+    let fresh = with_family(Fresh::empty_on(&server));
+    let admin = sandal_tests::Plain::connect(engine, &fresh.url().replace(fresh.name(), "admin")).unwrap();
+    admin.command(doc! { "createUser": "clerk", "pwd": "made-up", "roles": [{ "role": "read", "db": fresh.name() }] }).unwrap();
+    for (servers, ours) in [(300, "10m"), (0, "2s")] {
+        admin.command(doc! { "setClusterParameter": { "defaultMaxTimeMS": { "readOperations": servers } } }).unwrap();
+        // Only the second of these logins may read the setting.
+        for url in [&fresh.url_as("clerk", "made-up"), fresh.url()] {
+            let db = sandal_adapters::connect(url, policy(&format!("limits.timeout = '{ours}'"))).await.unwrap();
+            let read = tokio::time::timeout(std::time::Duration::from_secs(20), db.query(endless_read(engine), &[]));
+            assert_eq!(read.await.unwrap().unwrap_err().code(), ErrorCode::Timeout);
+            eventually("it has stopped", || running(&fresh) == 0).await;
+        }
+    }
 }
 
 async fn a_conflict_is_outlasted(engine: Engine) {

@@ -3,11 +3,12 @@
 use bson::oid::ObjectId;
 use bson::raw::cstr;
 use bson::{Bson, Document, RawBsonRef, RawDocument, RawDocumentBuf, doc};
+use futures_util::StreamExt;
 
 use super::super::failure::unreadable;
-use super::super::reply::add_document;
-use super::raw::{Batches, id_in, key_of};
-use super::session::{Next, Session, among};
+use super::super::reply::{add_document, documents_of};
+use super::raw::{BATCH_ITEMS, Batches, id_in, key_of};
+use super::session::{Session, among};
 use super::statements::{Change, Statement, without};
 use super::target::Target;
 use super::touched::{Selected, Selecting, Touched, action_of};
@@ -79,9 +80,9 @@ impl Run<'_> {
             Some(selected) => selected,
             None => self.touched.select(self.session, self.target, change, how).await?,
         };
-        if selected.overflows {
+        if selected.unlisted > 0 {
             let before = self.affected;
-            self.change_unlisted(change, selected.positions.len() as u64).await?;
+            self.change_unlisted(change, &selected).await?;
             let unlisted = (self.affected - before).saturating_sub(selected.positions.len() as u64);
             self.touched.count(action_of(change), unlisted);
             return Ok(());
@@ -95,17 +96,30 @@ impl Run<'_> {
         self.change_only(change, &ids).await
     }
 
-    /// A transaction can be measured and rolled back. Without one, the documents are still held to a list of keys.
-    async fn change_unlisted(&mut self, change: &Change<'_>, listed: u64) -> Result<()> {
+    /// A transaction can be measured and rolled back. Without one, the documents are still held to their number, by
+    /// changing them a batch of keys at a time.
+    async fn change_unlisted(&mut self, change: &Change<'_>, selected: &Selected) -> Result<()> {
         let (Some(most), false) = (self.operation.most, self.session.in_transaction) else {
             return self.send(change.alone()).await;
         };
-        let mut find = change.find(self.target.collection(), Some(most.saturating_add(1)));
-        find.insert("projection", doc! { "_id": 1 });
-        let mut ids = Batches::default();
-        self.session.scan(&find, |key| id_in(key).map(|id| ids.push(id)).map(|()| Next::More)).await?;
-        self.admit(self.touched.total() + ids.len.saturating_sub(listed))?;
-        self.change_only(change, &ids).await
+        self.admit(self.touched.total() + selected.unlisted)?;
+        let mut room = most.saturating_sub(self.touched.total()) + selected.positions.len() as u64;
+        let mut find = change.find(self.target.collection(), None);
+        // In any other order, a document that has been updated could come up again.
+        find.extend(doc! { "projection": { "_id": 1 }, "sort": { "_id": 1 }, "allowDiskUse": true });
+        let (mut cursor, wording) = (self.session.cursor(&find, BATCH_ITEMS as u32).await?, self.session.turn()?.wording);
+        while let Some(batch) = cursor.next().await {
+            let (batch, mut ids) = (batch.map_err(|error| wording.failure(error))?, Batches::default());
+            for key in documents_of(&batch)? {
+                match ids.len < room {
+                    true => ids.push(id_in(key?)?),
+                    false => self.touched.left_out += 1,
+                }
+            }
+            room -= ids.len;
+            self.change_only(change, &ids).await?;
+        }
+        Ok(())
     }
 
     async fn change_only(&mut self, change: &Change<'_>, ids: &Batches) -> Result<()> {

@@ -47,8 +47,19 @@ pub(super) async fn foresee<'a>(
             }
         }
     }
+    Ok(Foreseen { after: evaluate(session, collection, change, documents, stages).await?.unwrap_or_default(), unknown })
+}
+
+/// What some stages make of documents that we hold, under a statement's variables and collation, unless they are too large.
+pub(super) async fn evaluate(
+    session: &mut Session,
+    collection: &str,
+    change: &Change<'_>,
+    documents: &[&RawDocument],
+    stages: Vec<Bson>,
+) -> Result<Option<Vec<RawDocumentBuf>>> {
     if documents.iter().map(|document| document.as_bytes().len()).sum::<usize>() > MOST_BYTES {
-        return Ok(Foreseen { after: Vec::new(), unknown });
+        return Ok(None);
     }
     let given = documents.iter().map(|document| decode(document)).collect::<Result<Vec<_>>>()?;
     // `$facet` gives one document even for an empty collection, on servers that lack `$documents` too.
@@ -60,12 +71,13 @@ pub(super) async fn foresee<'a>(
         bson!({ "$replaceWith": "$given" }),
     ];
     let pipeline: Vec<_> = source.into_iter().chain(stages).collect();
-    let mut read = doc! { "aggregate": collection, "pipeline": pipeline, "cursor": {}, "let": change.variables() };
+    let cursor = doc! { "batchSize": i32::MAX };
+    let mut read = doc! { "aggregate": collection, "pipeline": pipeline, "cursor": cursor, "let": change.variables() };
     read.extend(change.matched.options.get("collation").map(|collation| ("collation".to_owned(), collation.clone())));
     let reply = session.aside(&read).await?;
     let found = reply.get_document("cursor").and_then(|cursor| cursor.get_array("firstBatch")).map_err(unreadable)?;
     let after = found.iter().filter_map(Bson::as_document).map(RawDocumentBuf::try_from);
-    Ok(Foreseen { after: after.collect::<Result<_, _>>().map_err(unreadable)?, unknown })
+    after.collect::<Result<_, _>>().map(Some).map_err(unreadable)
 }
 
 /// The stages that do what an update operator does, if any can.

@@ -1,6 +1,7 @@
 //! Writes on MongoDB. Each statement's documents are read first, and it then runs on those alone, by `_id`.
 
 mod apply;
+mod drafts;
 mod foresee;
 mod predict;
 mod raw;
@@ -85,6 +86,7 @@ impl<'a> MongodbWriter<'a> {
         Selecting {
             pins: operation.pins.filter(|pins| pins.narrows(&target.name)),
             foresees,
+            drafted: None,
             keeps_documents: operation.keeps_undo && self.session.in_transaction && !self.is_preview,
             room: self.lens.guard.policy().limits.pinned_rows.try_into().unwrap_or(usize::MAX),
         }

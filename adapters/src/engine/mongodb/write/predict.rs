@@ -4,6 +4,7 @@ use bson::{Bson, DateTime, Document, RawDocument, RawDocumentBuf, bson, doc};
 use sandal_core::{Inputs, Loss, Rule, TableName, Verdict};
 
 use super::super::failure::unreadable;
+use super::drafts::Drafts;
 use super::foresee::{foresee, misfit, seed};
 use super::session::Session;
 use super::statements::{Change, Statement};
@@ -34,11 +35,17 @@ pub(super) async fn of_statements(
     shows: bool,
 ) -> Result<Prediction> {
     let (mut touched, mut all_selected, mut refusal) = (Touched::default(), Vec::new(), None);
+    let mut drafts = Drafts::default();
+    let has_upsert = statements.iter().any(|it| matches!(it, Statement::Change(change) if change.matched.upsert));
     for (position, statement) in statements.iter().enumerate() {
         let change = match statement {
             Statement::Change(change) => change,
             Statement::Insert(command) => {
                 inserts(target, command, &mut touched)?;
+                for document in command.get_array("documents").into_iter().flatten().filter(|_| has_upsert) {
+                    let document = document.as_document().map(RawDocumentBuf::try_from).transpose().map_err(unreadable)?;
+                    document.into_iter().for_each(|document| drafts.insert(document, None));
+                }
                 continue;
             }
         };
@@ -46,13 +53,18 @@ pub(super) async fn of_statements(
             plan(session, change).await?;
         }
         let known = touched.listed.len();
-        let selected = touched.select(session, target, change, how).await?;
-        if selected.overflows {
-            let total = session.count(&change.count(target.collection())).await?;
-            touched.count(action_of(change), total.saturating_sub(selected.positions.len() as u64));
-        }
-        let is_inserting = change.matched.upsert && selected.positions.is_empty() && !selected.overflows;
+        let may_be_swayed = change.matched.upsert && touched.may_sway(change);
+        let drafted = drafts.against(session, target.collection(), change, &touched).await?;
+        let selected = touched.select(session, target, change, Selecting { drafted: drafted.as_ref(), ..how }).await?;
+        touched.count(action_of(change), selected.unlisted);
+        drafts.update(change, selected.positions.clone());
+        drafts.is_bound |= selected.unlisted > 0 && statements.len() > 1;
+        let is_inserting = change.matched.upsert
+            && selected.positions.is_empty()
+            && selected.unlisted == 0
+            && !drafts.meets_new(session, target.collection(), change, may_be_swayed).await?;
         if is_inserting {
+            drafts.insert(seed(change)?, Some(change));
             touched.count(ChangeAction::Insert, 1);
             touched.holds_closed |= target.holds_closed(&seed(change)?, None);
         }
@@ -70,6 +82,9 @@ pub(super) async fn of_statements(
         all_selected.push(selected);
     }
     let mut set = ChangeSet { refusal, ..touched.change_set(target) };
+    if drafts.is_bound {
+        set.notes.push("its statements may depend on each other, so it may change fewer documents than are shown".into());
+    }
     if shows {
         let mut rows = RowsBuilder::new(Caps::NONE);
         for document in touched.listed.iter().filter_map(|touch| touch.before.as_ref()).take(SAMPLE_ROWS) {

@@ -9,7 +9,7 @@ use crate::{Error, ErrorCode, Result};
 const BATCH_BYTES: usize = 4 << 20;
 
 /// A longer list of keys is slow to plan.
-const BATCH_ITEMS: usize = 5000;
+pub(super) const BATCH_ITEMS: usize = 5000;
 
 /// One field of a document, with its type and name.
 #[derive(Clone, Copy)]

@@ -6,6 +6,7 @@ use bson::{Bson, Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc};
 use futures_util::StreamExt;
 use mongodb::ClientSession;
 use mongodb::options::{ReadConcern, ReadPreference};
+use mongodb::raw_batch_cursor::RawBatchCursor;
 
 use super::super::client::Turn;
 use super::super::failure::unreadable;
@@ -103,6 +104,14 @@ impl Session {
             }
         }
         Ok(())
+    }
+
+    /// Starts a `find` outside the session, which is then free for other commands between its batches.
+    pub async fn cursor(&mut self, command: &Document, batch: u32) -> Result<RawBatchCursor> {
+        let turn = self.lease.connection()?;
+        let find = turn.stamp(command, self.limit, doc! { "batchSize": batch })?;
+        let run = turn.database(false).run_raw_cursor_command(find).batch_size(batch);
+        run.selection_criteria(ReadPreference::Primary.into()).batch().await.map_err(|error| turn.wording.failure(error))
     }
 
     pub async fn all(&mut self, command: &Document) -> Result<Vec<Document>> {

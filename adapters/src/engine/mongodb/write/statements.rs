@@ -1,5 +1,7 @@
 //! The statements of a write, taken from its plan and its commands.
 
+use std::collections::HashSet;
+
 use bson::{Bson, Document, doc};
 use sandal_core::{Action, Match, Plan, Rows};
 
@@ -93,6 +95,34 @@ impl<'a> Change<'a> {
             }
         }
         Some(paths)
+    }
+
+    /// The paths that it overwrites or computes from, unless that can be any.
+    pub fn relied_on(&self) -> Option<Vec<&'a str>> {
+        fn add_read<'a>(expression: &'a Bson, paths: &mut Vec<&'a str>) -> Option<()> {
+            match expression {
+                Bson::String(text) if text.starts_with("$$ROOT") || text.starts_with("$$CURRENT") => return None,
+                Bson::String(text) if !text.starts_with("$$") => paths.extend(text.strip_prefix('$')),
+                Bson::Array(items) => items.iter().try_for_each(|item| add_read(item, paths))?,
+                Bson::Document(fields) if fields.contains_key("$getField") => return None,
+                Bson::Document(fields) => fields.values().try_for_each(|value| add_read(value, paths))?,
+                _ => {}
+            }
+            Some(())
+        }
+        let mut paths = self.assigned()?;
+        if let Some(pipeline @ Bson::Array(_)) = self.update {
+            add_read(pipeline, &mut paths)?;
+        }
+        Some(paths)
+    }
+
+    /// Whether its filter may read any of these top-level fields. An empty name stands for any.
+    pub fn mentions(&self, fields: &HashSet<String>) -> bool {
+        !fields.is_empty() && {
+            let filter = self.matched.filter.to_string();
+            filter.contains("$$ROOT") || fields.iter().any(|field| filter.contains(field))
+        }
     }
 
     /// The variables that its update can use.

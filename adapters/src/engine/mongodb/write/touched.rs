@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bson::{RawDocument, RawDocumentBuf};
+use bson::{RawDocument, RawDocumentBuf, doc};
 
+use super::drafts::Drafted;
 use super::raw::key_of;
 use super::session::{Next, Session};
 use super::statements::Change;
@@ -13,6 +14,9 @@ use crate::change::{Cause, ChangeAction, ChangeSet, Mark, Marks, Pins, SAMPLE_RO
 use crate::engine::MAX_HELD_BYTES;
 
 pub(super) const ACTIONS: [ChangeAction; 3] = [ChangeAction::Insert, ChangeAction::Update, ChangeAction::Delete];
+
+/// A selection of more documents than this is counted before the rest is read, so that a huge one is never listed in vain.
+const FIRST_READ: usize = 5000;
 
 pub(super) struct Touch {
     pub key: RawDocumentBuf,
@@ -46,6 +50,8 @@ pub(super) struct Selecting<'a> {
     pub pins: Option<&'a Pins>,
     /// The statements before it have not run, so what they would do must be reckoned with.
     pub foresees: bool,
+    /// Which of the documents that they update then match, if that is known.
+    pub drafted: Option<&'a Drafted>,
     pub keeps_documents: bool,
     /// How many documents may be listed.
     pub room: usize,
@@ -55,8 +61,10 @@ pub(super) struct Selecting<'a> {
 pub(super) struct Selected {
     /// Positions in [`Touched::listed`].
     pub positions: Vec<usize>,
-    /// It selects more than could be listed.
-    pub overflows: bool,
+    /// The scan ran out of room.
+    overflows: bool,
+    /// How many more it selects than could be listed.
+    pub unlisted: u64,
     /// A document matches that the pins leave alone.
     pub left_out: u64,
 }
@@ -69,20 +77,15 @@ impl Touched {
         change: &Change<'_>,
         how: Selecting<'_>,
     ) -> Result<Selected> {
-        let limit = match (change.matched.single, how.pins) {
-            (true, _) => Some(if how.foresees { self.listed.len() + 1 } else { 1 }),
-            (false, Some(_)) => None,
-            (false, None) => Some(how.room.max(self.listed.len()).saturating_add(1)),
-        };
-        let mut selected = self.scan(session, target, change, how, limit).await?;
+        let mut selected = self.gather(session, target, change, how).await?;
         let is_shut_out = |selected: &Selected| selected.positions.is_empty() && selected.left_out > 0;
         // Another document has come before the previewed one.
         if change.matched.single && is_shut_out(&selected) {
-            selected = self.scan(session, target, change, how, None).await?;
+            selected = self.scan(session, target, change, how, None, Selected::default()).await?;
         }
         // An upsert whose previewed documents are gone must not insert beside one that matches.
         if change.matched.upsert && is_shut_out(&selected) {
-            selected = self.scan(session, target, change, Selecting { pins: None, ..how }, limit).await?;
+            selected = self.gather(session, target, change, Selecting { pins: None, ..how }).await?;
         }
         self.left_out += match change.matched.single {
             true => u64::from(is_shut_out(&selected)),
@@ -96,6 +99,40 @@ impl Touched {
         Ok(selected)
     }
 
+    /// Lists what a statement selects, and counts what there is no room for.
+    async fn gather(
+        &mut self,
+        session: &mut Session,
+        target: &Target<'_>,
+        change: &Change<'_>,
+        how: Selecting<'_>,
+    ) -> Result<Selected> {
+        let known = self.listed.len();
+        let (room, limit) = match (change.matched.single, how.pins) {
+            (true, _) => (how.room, Some(if how.foresees { known + 1 } else { 1 })),
+            (false, Some(_)) => (how.room, None),
+            (false, None) => (how.room.min(known + FIRST_READ), Some(known + FIRST_READ + 1)),
+        };
+        let mut selected = self.scan(session, target, change, Selecting { room, ..how }, limit, Selected::default()).await?;
+        if !selected.overflows {
+            return Ok(selected);
+        }
+        let total = session.count(&change.count(target.collection())).await?;
+        if room < how.room && total <= how.room as u64 {
+            selected = self.scan(session, target, change, how, None, Selected { overflows: false, ..selected }).await?;
+        }
+        if selected.overflows {
+            selected.unlisted = total.saturating_sub(selected.positions.len() as u64).max(1);
+        }
+        Ok(selected)
+    }
+
+    /// Whether an update so far may have changed what a statement's filter makes of a document.
+    pub fn may_sway(&self, change: &Change<'_>) -> bool {
+        change.mentions(&self.assigned)
+    }
+
+    /// Adds to what has been `selected`.
     async fn scan(
         &mut self,
         session: &mut Session,
@@ -103,18 +140,17 @@ impl Touched {
         change: &Change<'_>,
         how: Selecting<'_>,
         limit: Option<usize>,
+        mut selected: Selected,
     ) -> Result<Selected> {
         let (is_single, action, assigned) = (change.matched.single, action_of(change), change.assigned());
+        let (had, relied_on) = (HashSet::<usize>::from_iter(selected.positions.iter().copied()), change.relied_on());
         // If an earlier update may have taken its document out of the filter, this one may take the next.
-        let passes_updated = how.foresees && is_single && !self.assigned.is_empty() && {
-            let filter = change.matched.filter.to_string();
-            self.assigned.iter().any(|field| filter.contains(field))
-        };
-        let mut selected = Selected::default();
+        let passes_updated = how.foresees && is_single && how.drafted.is_none() && self.may_sway(change);
         let each = |document: &RawDocument| {
             let key = key_of(document)?;
             let position = match self.positions.get(key.as_bytes()).copied() {
-                Some(_) if passes_updated => return Ok(Next::More),
+                Some(known) if passes_updated || had.contains(&known) => return Ok(Next::More),
+                Some(known) if how.drafted.is_some_and(|drafted| drafted.unmatched.contains(&known)) => return Ok(Next::More),
                 Some(known) if !self.touch_again(known, action) => return Ok(Next::More),
                 Some(known) => known,
                 None => {
@@ -129,7 +165,7 @@ impl Touched {
                     }
                     let (mark, paths) = match action {
                         ChangeAction::Update => {
-                            (target.mark(digest, document, assigned.as_deref())?, assigned.as_deref())
+                            (target.mark(digest, document, relied_on.as_deref())?, assigned.as_deref())
                         }
                         _ => (Mark { key: digest, values: 0 }, None),
                     };
@@ -143,7 +179,11 @@ impl Touched {
             selected.positions.push(position);
             Ok(if is_single { Next::Stop } else { Next::More })
         };
-        session.scan(&change.find(target.collection(), limit.map(|limit| limit as u64)), each).await?;
+        let mut find = change.find(target.collection(), limit.map(|limit| limit as u64));
+        if let Some(drafted) = how.drafted.filter(|drafted| !drafted.matching.is_empty()) {
+            find.insert("filter", doc! { "$or": [&change.matched.filter, { "_id": { "$in": &drafted.matching } }] });
+        }
+        session.scan(&find, each).await?;
         Ok(selected)
     }
 
@@ -178,7 +218,11 @@ impl Touched {
     }
 
     pub fn find(&self, key: &RawDocument) -> Option<&Touch> {
-        self.listed.get(*self.positions.get(key.as_bytes())?)
+        self.listed.get(self.position(key)?)
+    }
+
+    pub fn position(&self, key: &RawDocument) -> Option<usize> {
+        self.positions.get(key.as_bytes()).copied()
     }
 
     pub fn count(&mut self, action: ChangeAction, documents: u64) {

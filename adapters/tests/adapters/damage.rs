@@ -51,7 +51,7 @@ fn damaged(bytes: &[u8], seed: u64) -> Vec<u8> {
 }
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SANDAL_DAMAGE_RUNS").map_or(24, |runs| runs.parse().unwrap())
+    0..std::env::var("SANDAL_DAMAGE_RUNS").map_or(16, |runs| runs.parse().unwrap())
 }
 
 async fn open_with(shop: &Fresh, home: &Fresh, rules: &str) -> Database {

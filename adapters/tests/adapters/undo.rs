@@ -145,7 +145,8 @@ async fn a_replace_and_its_cascades_come_back(engine: Engine) {
          INSERT INTO a VALUES (1, 1, NULL), (2, 2, NULL), (3, 3, 4), (4, 4, 3); INSERT INTO b VALUES (1, 2)",
     );
     let exact = "SELECT * FROM a UNION ALL SELECT id, a, 'b' FROM b";
-    let writes = ["REPLACE INTO a VALUES (1, 2, NULL)", "REPLACE INTO a VALUES (3, 30, NULL)"];
+    let writes = ["REPLACE INTO a VALUES (1, 2, NULL)", "REPLACE INTO a VALUES (3, 30, NULL)",
+"REPLACE INTO a VALUES (1, 9, NULL), (2, 9, NULL)", "REPLACE INTO a VALUES (7, 1, NULL), (1, 8, NULL)"];
     assert_undoes(&fresh, &writable(&fresh).await, exact, &writes).await;
 }
 

@@ -193,7 +193,7 @@ impl<'r, 'a> Reads<'r, 'a> {
             let is_in = |list: &str| list.split(' ').any(|word| word.eq_ignore_ascii_case(tokens.word(at)));
             match (tokens.kind(at), tokens.kind(at + 1), tokens.kind(at + 2)) {
                 (Kind::Text, ..) => is_in(MOMENTARY_STRINGS),
-                _ if !tokens.get(at).is_word() => false,
+                (kind, ..) if !matches!(kind, Kind::Word | Kind::Reserved | Kind::Name) => false,
                 (_, Kind::Open, Kind::Close) if is_in(MOMENTARY_WITHOUT_ARGUMENTS) => true,
                 (_, Kind::Open, _) if is_in(MOMENTARY_CALLS) => true,
                 _ => tokens.word(at).len() >= "utc_date".len() && is_in(MOMENTARY_WORDS),

@@ -74,12 +74,19 @@ impl<'a> SqlWriter<'a> {
             self.overwrites_are_unknown(target.table);
         }
 
-        let (mut taken, mut marks) = (HashSet::new(), Vec::new());
-        let given = self.digester(target.table, filled.iter().flatten().copied());
-        for (number, row) in proposed.into_iter().enumerate() {
+        let (given, mut marks) = (self.digester(target.table, filled.iter().flatten().copied()), Vec::new());
+        let mut taken = HashSet::new();
+        let is_repeat = |row: &Row| {
             let claims = keys.iter().enumerate().filter(|(_, key)| key.predicate.is_none());
-            let claims = claims.filter_map(|(at, key)| Some((at, identity(&known(&row, &key.columns)?))));
-            let is_repeat = claims.filter(|claim| !taken.insert(claim.clone())).count() > 0;
+            let claims = claims.filter_map(|(at, key)| Some((at, identity(&known(row, &key.columns)?))));
+            claims.filter(|claim| !taken.insert(claim.clone())).count() > 0
+        };
+        // Of two proposed rows with one key, a REPLACE keeps the later and all else the earlier.
+        let repeats: Vec<_> = match on_conflict {
+            OnConflict::Replace => proposed.iter().rev().map(is_repeat).collect::<Vec<_>>().into_iter().rev().collect(),
+            _ => proposed.iter().map(is_repeat).collect(),
+        };
+        for (number, (row, is_repeat)) in proposed.into_iter().zip(repeats).enumerate() {
             let mark = insertion.is_derived.then(|| Mark { key: given.of(|column| row.expected(column)), values: 0 });
             let is_affected =
                 self.settle_row(table, row, met.remove(&number).unwrap_or_default(), is_repeat, on_conflict)?;
@@ -125,8 +132,8 @@ impl<'a> SqlWriter<'a> {
         set.notes.push("it is rolled back if it overwrites more rows than are shown".into());
     }
 
-    /// Puts in the trace what becomes of a proposed row that has `met` these rows, and that `is_repeat` if it has the
-    /// key of an earlier one. It says whether the statement counts the row.
+    /// Puts in the trace what becomes of a proposed row that has `met` these rows, and that `is_repeat` if another
+    /// proposed row takes its key. It says whether the statement counts the row.
     fn settle_row(
         &mut self,
         table: usize,
@@ -136,8 +143,9 @@ impl<'a> SqlWriter<'a> {
         on_conflict: OnConflict,
     ) -> Listed<bool> {
         let (own, key) = (self.touched(table)?.table, self.touched(table)?.key.clone());
+        let stays = !(is_repeat && on_conflict == OnConflict::Replace);
         let has_key =
-            |met: &Met| key.as_ref().is_some_and(|key| known(&row, key) == Some(pick(&met.found.values, key)));
+            |met: &Met| stays && key.as_ref().is_some_and(|key| known(&row, key) == Some(pick(&met.found.values, key)));
         let conflicts = is_repeat || !met.is_empty();
         match on_conflict {
             OnConflict::Skip if conflicts => return Ok(false),
@@ -172,13 +180,15 @@ impl<'a> SqlWriter<'a> {
                 _ => (ChangeAction::Update, met.assigned),
             };
             let is_replaced = (on_conflict, action) == (OnConflict::Replace, ChangeAction::Update);
-            if touched.positions.contains_key(&identity) {
-                touched.repeats += 1;
-            } else {
-                touched.add(
-                    identity,
-                    Row { is_replaced, ..Row::new(action, Cause::Statement, met.found.values, assigned) },
-                );
+            let changed = Row { is_replaced, ..Row::new(action, Cause::Statement, met.found.values, assigned) };
+            let Some(position) = touched.positions.get(&identity) else {
+                touched.add(identity, changed);
+                continue;
+            };
+            touched.repeats += 1;
+            // One proposed row has deleted it, and this one takes its key.
+            if let (true, Some(listed)) = (is_replaced, touched.rows.get_mut(*position)) {
+                *listed = changed;
             }
         }
         if is_new {

@@ -44,6 +44,9 @@ impl SqlWriter<'_> {
         let releases_first = is_held && self.trace.tables.iter().any(gives_way) && self.trace.tables.iter().all(can_release);
         let deletes_last = is_held && !releases_first;
         let restored = async {
+            if self.dialect == Dialect::Sqlite && self.trace.tables.iter().any(|touched| self.may_pass_keys(touched)) {
+                self.session.put_off_keys(true).await?;
+            }
             if releases_first {
                 self.update(&order, |row, column| row.releases.contains(&column)).await?;
             }
@@ -71,6 +74,14 @@ impl SqlWriter<'_> {
             order.push(rest.remove(rest.iter().position(is_free).unwrap_or(0)));
         }
         order
+    }
+
+    /// Whether a key may pass from one row to another while a third refers to it all along. The engines allow that
+    /// only within one statement.
+    fn may_pass_keys(&self, touched: &Touched<'_>) -> bool {
+        let refusing = self.survey.keys_to(touched.table).into_iter().filter(|key| !acts(key.on_update));
+        let updated = || touched.rows.iter().filter(|row| row.action == ChangeAction::Update);
+        refusing.filter_map(|key| positions(touched.table, &key.references)).any(|key| updated().any(|row| row.may_change(&key)))
     }
 
     fn is_child_of(&self, child: usize, parent: usize) -> bool {
@@ -278,10 +289,7 @@ impl SqlWriter<'_> {
                 ));
             }
         }
-        // A row may refer all along to a key that passes from one parent to another, which PostgreSQL allows only
-        // within a statement.
-        let only_refuses = self.survey.keys_to(table).iter().any(|key| !acts(key.on_update));
-        if dialect == Dialect::Postgres && takes_turns && only_refuses {
+        if dialect == Dialect::Postgres && takes_turns && self.may_pass_keys(touched) {
             return statements.chunks(TURNS_AT_ONCE).map(in_one_statement).collect();
         }
         statements

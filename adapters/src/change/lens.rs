@@ -1,9 +1,11 @@
 //! What a change set may show and keep of the rows that it has seen.
 
+use std::hash::Hasher;
+
 use sandal_core::catalog::Table;
 use sandal_core::{Guard, TableName};
 use serde_json::Value as Json;
-use sha2::{Digest, Sha256};
+use siphasher::sip::SipHasher;
 
 use crate::Cell;
 use crate::masks::Masker;
@@ -77,16 +79,28 @@ impl Lens {
 
     /// A digest of some values of a table's row, the same in every process. It is keyed if any of them `is_closed`.
     pub fn digest(&self, table: &TableName, values: &[u8], is_closed: bool) -> u64 {
-        let mut hasher = Sha256::new();
-        if is_closed {
-            hasher.update(self.secret.unwrap_or([0; 32]));
-        }
+        self.digest_for(table, is_closed).of(values)
+    }
+
+    /// The same for many rows.
+    pub fn digest_for(&self, table: &TableName, is_closed: bool) -> RowDigest {
+        let secret = self.secret.filter(|_| is_closed).and_then(|secret| secret.first_chunk().copied());
+        let mut hasher = SipHasher::new_with_key(&secret.unwrap_or([0; 16]));
         for part in table.schema.iter().chain([&table.name]) {
-            hasher.update(part);
-            hasher.update([0]);
+            hasher.write(part.as_bytes());
+            hasher.write(&[0]);
         }
-        hasher.update(values);
-        hasher.finalize().first_chunk().map_or(0, |start| u64::from_be_bytes(*start))
+        RowDigest(hasher)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct RowDigest(SipHasher);
+
+impl RowDigest {
+    pub fn of(mut self, values: &[u8]) -> u64 {
+        self.0.write(values);
+        self.0.finish()
     }
 }
 

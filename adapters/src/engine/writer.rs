@@ -100,6 +100,9 @@ pub(crate) trait Writer: Send {
     /// Runs the operation that was `predicted` last, on those rows and no others as far as the engine allows.
     async fn apply(&mut self, operation: &Operation<'_>, predicted: ChangeSet) -> Result<Applied>;
 
+    /// Frees the rows that the last operation held, at a moment when that delays nothing.
+    fn forget_rows(&mut self) {}
+
     /// Runs a statement of our own, which is not measured: the insert of an idempotency key.
     async fn run(&mut self, statement: Statement<'_>) -> Result<()>;
 

@@ -238,7 +238,8 @@ fn parse<T: DeserializeOwned>(row: Row<'_>, column: usize) -> Result<Option<T>> 
 }
 
 pub(super) fn damaged() -> Error {
-    Error::config("a write in the ledger is damaged, or in a later format").with_hint("use a backup of the ledger, or the release that wrote it")
+    Error::config("a write in the ledger is damaged, or in a later format")
+        .with_hint("use a backup of the ledger, or the release that wrote it")
 }
 
 /// A database's name without the login, so that one login can preview what another executes.

@@ -238,7 +238,8 @@ fn json(value: &impl Serialize) -> Result<Value> {
 }
 
 fn text_of(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| Error::config(format!("the write cannot be put in the ledger: {error}")))
+    serde_json::to_string(value)
+        .map_err(|error| Error::config(format!("the write cannot be put in the ledger: {error}")))
 }
 
 /// Each changed table's name, with its schema and without.

@@ -235,6 +235,11 @@ impl Rows {
         Ok(())
     }
 
+    /// The buffer that the text of every cell lies in.
+    pub(crate) fn all_text(&self) -> &str {
+        &self.text
+    }
+
     /// About how much memory the rows take.
     pub(crate) fn bytes(&self) -> usize {
         self.text.len() + self.bytes.len() + 8 * (self.slots.len() + self.elements.len())

@@ -101,7 +101,9 @@ impl Database {
             && let Some(lacking) = self.lacking_for_undo(planned, &sets).await?
         {
             (impact.undoable, record.lacks_undo_rights) = (false, true);
-            impact.notes.push(format!("this login cannot undo it, since it may not {lacking}; the rows are kept for one that may"));
+            impact.notes.push(format!(
+                "this login cannot undo it, since it may not {lacking}; the rows are kept for one that may"
+            ));
         }
         if !impact.triggers.is_empty() && record.undoes.is_some() {
             impact.notes.push("triggers fire again, and what they did the first time is not restored".into());

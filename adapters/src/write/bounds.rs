@@ -115,7 +115,8 @@ impl<'a> Bounds<'a> {
                 at_most(0, sum(&|change| change.cause == Cause::Statement && change.overwrites()), " that are there")
             }
         })?;
-        match previewed.filter(|_| self.was_seen && !self.reads_own_work(earlier)).and_then(|shown| shown.shifted(set)) {
+        match previewed.filter(|_| self.was_seen && !self.reads_own_work(earlier)).and_then(|shown| shown.shifted(set))
+        {
             Some((change, rows)) if change.overwrites() || !self.is_lifted => Err(Error::stale(format!(
                 "its new values come out differently now, in {rows} of the rows of `{}`",
                 change.label

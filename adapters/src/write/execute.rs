@@ -49,7 +49,9 @@ impl Database {
             let claim = Claim::take(database, preview, &filing, approval.approver(), Reply::Run).await?;
             let outcome = Outcome::new(preview.id(), &verdict, Status::Applied, None);
             let (entry, is_announced) = (&mut entry, false);
-            Run { database, preview, planned: &planned, entry, filing, claim, outcome, is_announced, filed: None }.run(&bounds).await
+            Run { database, preview, planned: &planned, entry, filing, claim, outcome, is_announced, filed: None }
+                .run(&bounds)
+                .await
         }
         .await;
         entry.finish(outcome)
@@ -286,12 +288,12 @@ impl Finish for Run<'_, '_> {
         let _ = self.file(std::slice::from_ref(predicted), Some(vec![undo])).await;
     }
 
-    async fn finish(&mut self, attempt: &mut Attempt<'_>, writer: Box<dyn Writer + '_>) -> Result<()> {
+    async fn finish(&mut self, attempt: &mut Attempt<'_>, mut writer: Box<dyn Writer + '_>) -> Result<()> {
         let has_more = attempt.seen.len() < self.planned.steps().len();
         let announced = if has_more { self.announce().await } else { Ok(()) };
         if let Err(error) = async {
             announced?;
-            self.record(attempt).await
+            futures_util::future::join(self.record(attempt), async { writer.forget_rows() }).await.0
         }
         .await
         {

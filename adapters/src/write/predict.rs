@@ -207,7 +207,8 @@ async fn predict_step(writer: &mut dyn Writer, operation: &Operation<'_>, positi
 
 fn release_new_values(set: &mut ChangeSet) {
     if set.changes.iter_mut().filter_map(|change| change.new_marks.take()).count() > 0 {
-        set.notes.push("its new values keep changing, so they will be stored as they come out, and not as shown".into());
+        set.notes
+            .push("its new values keep changing, so they will be stored as they come out, and not as shown".into());
     }
 }
 

@@ -107,8 +107,9 @@ impl Previewed {
     /// The first change of `set` in which rows get other computed values than these, and how many do.
     pub fn shifted<'s>(&self, set: &'s ChangeSet) -> Option<(&'s TableChange, usize)> {
         set.changes.iter().find_map(|change| {
-            let is_like =
-                |table: &&PreviewedRows| (&table.table, table.action, table.cause) == (&change.id, change.action, change.cause);
+            let is_like = |table: &&PreviewedRows| {
+                (&table.table, table.action, table.cause) == (&change.id, change.action, change.cause)
+            };
             let (now, shown) = (change.new_marks.as_ref()?, self.tables.iter().find(is_like)?.new_marks.as_ref()?);
             let rows = if change.overwrites() { now.changed_from(shown) } else { now.missing_from(&[shown]) };
             (rows > 0).then_some((change, rows))

@@ -31,7 +31,9 @@ impl Stored<'_> {
         let Self { home, id, table, column } = self;
         let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
         let kind = if *column == "data" { "blob" } else { "text" };
-        home.execute(&format!("UPDATE sandal_ledger_{table} SET {column} = CAST(X'{digits}' AS {kind}) WHERE id = '{id}'"));
+        home.execute(&format!(
+            "UPDATE sandal_ledger_{table} SET {column} = CAST(X'{digits}' AS {kind}) WHERE id = '{id}'"
+        ));
     }
 }
 
@@ -76,7 +78,10 @@ async fn damaged_undo_data_restores_nothing(engine: Engine) {
             for seed in seeds() {
                 stored.write(&if column == "is_sealed" { vec![whole[0] ^ 1] } else { damaged(&whole, seed) });
                 let error = undo(&db, id).await.expect_err(column);
-                assert!(error.code() == ErrorCode::Config && error.message().contains("damaged"), "{column}, {seed}: {error}");
+                assert!(
+                    error.code() == ErrorCode::Config && error.message().contains("damaged"),
+                    "{column}, {seed}: {error}"
+                );
             }
             stored.write(&whole);
         }
@@ -96,7 +101,9 @@ async fn a_damaged_record_never_changes_other_rows(engine: Engine) {
     undo(&db, &first.id).await.unwrap();
     let parked = ["state", "summary", "question", "parked", "provenance"].map(|column| (column, true));
     let applied = ["state", "summary", "samples", "provenance"].map(|column| (column, false));
-    for ((column, is_parked), seed) in parked.into_iter().chain(applied).flat_map(|case| seeds().map(move |seed| (case, seed))) {
+    for ((column, is_parked), seed) in
+        parked.into_iter().chain(applied).flat_map(|case| seeds().map(move |seed| (case, seed)))
+    {
         let preview = db.preview(query, &[]).await.unwrap();
         let id = &preview.id().to_owned();
         db.park(&preview).await.unwrap();

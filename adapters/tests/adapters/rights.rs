@@ -13,7 +13,8 @@ const WORD: &str = "made-up-word";
 
 /// Makes a login with these grants, and gives its name.
 fn login(fresh: &Fresh, grants: &[&str]) -> String {
-    let (name, keyword) = (unique_name("clerk"), if fresh.engine().dialect() == "mysql" { "IDENTIFIED BY" } else { "PASSWORD" });
+    let (name, keyword) =
+        (unique_name("clerk"), if fresh.engine().dialect() == "mysql" { "IDENTIFIED BY" } else { "PASSWORD" });
     fresh.execute(&format!("CREATE USER {name} {keyword} '{WORD}'"));
     grants.iter().for_each(|grant| fresh.execute(&format!("GRANT {grant} TO {name}")));
     name
@@ -25,7 +26,8 @@ async fn open_as(fresh: &Fresh, name: &str, folder: &tempfile::TempDir) -> Datab
 
 async fn undo_is_promised_only_to_a_login_that_may_do_it(engine: Engine) {
     let (fresh, folder) = (family(engine), tempfile::tempdir().unwrap());
-    let reading = if engine.dialect() == "mysql" { "SELECT, REFERENCES ON *" } else { "SELECT ON ALL TABLES IN SCHEMA public" };
+    let reading =
+        if engine.dialect() == "mysql" { "SELECT, REFERENCES ON *" } else { "SELECT ON ALL TABLES IN SCHEMA public" };
     let grants = [reading, "INSERT, DELETE ON children", "DELETE, UPDATE (child_id) ON toys", "INSERT ON notes"];
     let clerk = open_as(&fresh, &login(&fresh, &grants), &folder).await;
     let owner = with_ledger(fresh.url(), policy("mode = 'read-write'"), folder.path()).await;
@@ -82,9 +84,19 @@ async fn a_refusal_on_one_of_several_tables_is_told_as_it_is(engine: Engine) {
     let url = fresh.url_as(&login(&fresh, &["SELECT, UPDATE ON children", "SELECT (id) ON toys"]), WORD);
     let rules = policy("mode = 'read-write'\n[access]\ndeny_columns = ['children.parent_id']");
     let db = sandal_adapters::connect(&url, rules).await.unwrap();
-    assert_eq!(db.query("SELECT c.id FROM children c JOIN toys t ON t.id = c.id WHERE c.id = 1", &[]).await.unwrap().rows.len(), 1);
+    assert_eq!(
+        db.query("SELECT c.id FROM children c JOIN toys t ON t.id = c.id WHERE c.id = 1", &[])
+            .await
+            .unwrap()
+            .rows
+            .len(),
+        1
+    );
     let error = db.query("SELECT c.id FROM children c JOIN notes n ON n.id = c.id", &[]).await.unwrap_err();
-    assert!(matches!(error.code(), ErrorCode::Database | ErrorCode::Blocked) && !error.message().contains("kept changing"), "{error}");
+    assert!(
+        matches!(error.code(), ErrorCode::Database | ErrorCode::Blocked) && !error.message().contains("kept changing"),
+        "{error}"
+    );
     assert!(error.message().contains("notes"), "{error}");
     assert_eq!(db.query("SELECT id FROM children WHERE id = 1", &[]).await.unwrap().rows.len(), 1);
 }

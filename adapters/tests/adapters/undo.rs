@@ -9,7 +9,7 @@ on!([Postgres, Mysql, Mariadb, Sqlite]: later_work_is_never_destroyed, a_counter
 on!([Postgres, Mysql, Sqlite]: closed_values_are_masked_and_sealed, a_tenant_reaches_only_its_own_rows);
 on!([Mysql, Mariadb]: a_zero_key_and_a_zero_date_come_back, a_join_may_delete_what_its_cascade_does);
 on!([Mysql, Mariadb]: a_time_in_an_hour_that_repeats_comes_back);
-on!([Mysql, Mysql8]: a_decimal_in_json_comes_back);
+on!([Mysql, Mysql8]: a_decimal_in_json_comes_back, a_cascade_may_come_back_to_the_rows_that_are_deleted);
 on!([Postgres, Sqlite]: keys_that_pass_between_rows_come_back, an_undo_holds_only_the_rows_that_went);
 on!([Sqlite]: a_preview_says_when_there_is_no_undo, a_replace_and_its_cascades_come_back);
 
@@ -108,8 +108,10 @@ async fn a_time_in_an_hour_that_repeats_comes_back(engine: Engine) {
              (3, NULL, '2026-12-01 12:00:00');
          SET GLOBAL time_zone = 'Seasons'",
     );
-    let (db, exact) = (writable(&fresh).await, "SELECT id, unix_timestamp(at), unix_timestamp(seen) FROM readings ORDER BY id");
-    let writes = ["DELETE FROM readings WHERE id < 9", "UPDATE readings SET at = NULL, seen = '2026-01-01' WHERE id < 9"];
+    let (db, exact) =
+        (writable(&fresh).await, "SELECT id, unix_timestamp(at), unix_timestamp(seen) FROM readings ORDER BY id");
+    let writes =
+        ["DELETE FROM readings WHERE id < 9", "UPDATE readings SET at = NULL, seen = '2026-01-01' WHERE id < 9"];
     assert_undoes(&fresh, &db, exact, &writes).await;
     approved(&db, "UPDATE readings SET seen = '2026-12-01 07:00:00' WHERE id = 1").await.unwrap();
     assert_eq!(fresh.count("SELECT hour(seen) FROM readings WHERE id = 1"), 12, "the session has its own zone again");
@@ -125,6 +127,17 @@ async fn a_decimal_in_json_comes_back(engine: Engine) {
     let writes = ["DELETE FROM prices WHERE id < 9", "UPDATE prices SET j = '[]' WHERE id < 9"];
     let exact = "SELECT id, j, json_type(j) FROM prices ORDER BY id";
     assert_undoes(&fresh, &writable(&fresh).await, exact, &writes).await;
+}
+
+async fn a_cascade_may_come_back_to_the_rows_that_are_deleted(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE posts (id int PRIMARY KEY, up int, FOREIGN KEY (up) REFERENCES posts (id) ON DELETE CASCADE);
+         INSERT INTO posts VALUES (1, 1), (2, 1), (3, 2), (4, 4), (5, NULL), (6, 5); UPDATE posts SET up = 6 WHERE id = 5",
+    );
+    let writes =
+        ["DELETE FROM posts WHERE id <= 2", "DELETE FROM posts WHERE id = 4", "DELETE FROM posts WHERE id = 5"];
+    assert_undoes(&fresh, &writable(&fresh).await, "SELECT * FROM posts ORDER BY id", &writes).await;
 }
 
 async fn keys_that_pass_between_rows_come_back(engine: Engine) {
@@ -145,8 +158,12 @@ async fn a_replace_and_its_cascades_come_back(engine: Engine) {
          INSERT INTO a VALUES (1, 1, NULL), (2, 2, NULL), (3, 3, 4), (4, 4, 3); INSERT INTO b VALUES (1, 2)",
     );
     let exact = "SELECT * FROM a UNION ALL SELECT id, a, 'b' FROM b";
-    let writes = ["REPLACE INTO a VALUES (1, 2, NULL)", "REPLACE INTO a VALUES (3, 30, NULL)",
-"REPLACE INTO a VALUES (1, 9, NULL), (2, 9, NULL)", "REPLACE INTO a VALUES (7, 1, NULL), (1, 8, NULL)"];
+    let writes = [
+        "REPLACE INTO a VALUES (1, 2, NULL)",
+        "REPLACE INTO a VALUES (3, 30, NULL)",
+        "REPLACE INTO a VALUES (1, 9, NULL), (2, 9, NULL)",
+        "REPLACE INTO a VALUES (7, 1, NULL), (1, 8, NULL)",
+    ];
     assert_undoes(&fresh, &writable(&fresh).await, exact, &writes).await;
 }
 
@@ -156,7 +173,9 @@ async fn an_undo_holds_only_the_rows_that_went(engine: Engine) {
     let db = writable(&fresh).await;
     let preview = db.preview("DELETE FROM toys WHERE id <= 3", &[]).await.unwrap();
     fresh.execute(&match engine {
-        Engine::Sqlite => "CREATE TRIGGER spare BEFORE DELETE ON toys WHEN OLD.id = 2 BEGIN SELECT RAISE(IGNORE); END".into(),
+        Engine::Sqlite => {
+            "CREATE TRIGGER spare BEFORE DELETE ON toys WHEN OLD.id = 2 BEGIN SELECT RAISE(IGNORE); END".into()
+        }
         _ => trigger(engine, "spare", "BEFORE DELETE", "toys", "IF OLD.id = 2 THEN RETURN NULL; END IF"),
     });
     let (before, outcome) = (fresh.digest(), db.execute(preview, ana()).await.unwrap());

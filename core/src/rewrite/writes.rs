@@ -71,7 +71,10 @@ impl<'a> Planner<'_, '_, 'a> {
         };
         let is_alone = self.bound.is_top && self.bound.targets.len() == 1 && !self.target.is_guess;
         Write {
-            assignments: columns.iter().map(|column| Assignment { column: column.clone(), value: None, is_derived: false }).collect(),
+            assignments: columns
+                .iter()
+                .map(|column| Assignment { column: column.clone(), value: None, is_derived: false })
+                .collect(),
             columns,
             only: self.target.table.written.only,
             ignores_errors: change.ignores_errors,

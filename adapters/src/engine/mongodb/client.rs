@@ -126,7 +126,8 @@ impl Turn {
     /// The strictest of `limit`, the command's own and the server's.
     pub fn time_for(&self, command: &Document, limit: Duration) -> Duration {
         let own = command.get("maxTimeMS").and_then(|time| time.as_i64().or(time.as_i32().map(i64::from)));
-        let limit = own.filter(|own| *own > 0).map_or(limit, |own| limit.min(Duration::from_millis(own.unsigned_abs())));
+        let limit =
+            own.filter(|own| *own > 0).map_or(limit, |own| limit.min(Duration::from_millis(own.unsigned_abs())));
         match self.read_limit {
             ReadLimit::Known(most) if is_read(command) => limit.min(most),
             _ => limit,

@@ -33,11 +33,16 @@ pub(super) async fn read_limit(turn: &Turn) -> Result<ReadLimit> {
     if turn.options.credential.is_none() {
         return Ok(ReadLimit::None);
     }
-    let ask = async |command| turn.database(true).run_command(command).await.map_err(|error| turn.wording.failure(error));
+    let ask =
+        async |command| turn.database(true).run_command(command).await.map_err(|error| turn.wording.failure(error));
     match ask(doc! { "getClusterParameter": "defaultMaxTimeMS" }).await {
         Ok(reply) => {
-            let value = reply.get_array("clusterParameters").ok().and_then(|all| all.first()?.as_document()?.get("readOperations"));
-            let millis = value.and_then(|value| value.as_i64().or(value.as_i32().map(i64::from))).filter(|millis| *millis > 0);
+            let value = reply
+                .get_array("clusterParameters")
+                .ok()
+                .and_then(|all| all.first()?.as_document()?.get("readOperations"));
+            let millis =
+                value.and_then(|value| value.as_i64().or(value.as_i32().map(i64::from))).filter(|millis| *millis > 0);
             Ok(millis.map_or(ReadLimit::None, |millis| ReadLimit::Known(Duration::from_millis(millis.unsigned_abs()))))
         }
         Err(error) if error.sqlstate().is_some_and(|code| NOT_ALLOWED.contains(&code)) => {

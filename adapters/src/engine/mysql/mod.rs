@@ -219,7 +219,8 @@ impl Engine for Mysql {
     async fn rights(&self, tables: &[TableName], _: &Context) -> Result<Vec<Rights>> {
         let mut grants = grants::Grants::default();
         self.ask(&["SHOW GRANTS".into()]).await?.into_iter().flatten().flatten().for_each(|line| grants.add(&line));
-        let in_full = |table: &TableName| TableName::new(table.schema.as_deref().or(Some(self.database())), &table.name);
+        let in_full =
+            |table: &TableName| TableName::new(table.schema.as_deref().or(Some(self.database())), &table.name);
         Ok(tables.iter().map(|table| grants.rights(&in_full(table))).collect())
     }
 

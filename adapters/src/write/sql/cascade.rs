@@ -170,7 +170,7 @@ impl<'a> SqlWriter<'a> {
             _ => (false, false),
         };
         let (before, mut seen, mut changed) = (touched.rows.len(), RowMap::default(), Vec::new());
-        let mut reaches_replaced = false;
+        let (mut reaches_replaced, mut redeleted) = (false, 0);
         for Found { values, rest, .. } in rows {
             let identity_of_row = touched.identify(&values, &mut seen);
             let known = touched.positions.get(&identity_of_row).copied();
@@ -182,6 +182,7 @@ impl<'a> SqlWriter<'a> {
             // The row that takes a replaced one's place is not there yet.
             if was_deleted || row.is_replaced {
                 reaches_replaced |= row.is_replaced;
+                redeleted += u64::from(deletes && was_deleted && row.cause == Cause::Statement);
                 continue;
             }
             if deletes {
@@ -210,6 +211,7 @@ impl<'a> SqlWriter<'a> {
         }
         let added = touched.rows.len() - before;
         self.trace.reaches_replaced |= reaches_replaced;
+        self.trace.redeleted += redeleted;
         self.hold(added).map(|()| changed)
     }
 

@@ -10,7 +10,7 @@ use crate::rows::TextKind;
 pub(super) fn coerce(dialect: Dialect, column: &Column, value: Datum) -> Datum {
     let kind = column.type_name.as_str();
     let base = kind.split(['(', ' ']).next().unwrap_or(kind);
-    let text = |value: &Datum| Datum::Text(TextKind::Text, value.with_cell(|cell| cell.to_string()));
+    let text = |value: &Datum| Datum::Text(TextKind::Text, value.with_cell(|cell| cell.to_string()).into());
     match (dialect, &value) {
         (Dialect::Sqlite, Datum::Int(_) | Datum::Float(_)) if has_text_affinity(column) => text(&value),
         (Dialect::Sqlite, _) if has_text_affinity(column) || matches!(base, "" | "blob" | "any") => value,
@@ -31,7 +31,7 @@ pub(super) fn coerce(dialect: Dialect, column: &Column, value: Datum) -> Datum {
                 let factor = 10_f64.powi(scale as i32);
                 // The nudge makes a half round away from zero, although a double holds it a little short.
                 let rounded = (number * factor * (1.0 + 4.0 * f64::EPSILON)).round() / factor;
-                Datum::Text(TextKind::Decimal, format!("{rounded:.scale$}"))
+                Datum::Text(TextKind::Decimal, format!("{rounded:.scale$}").into())
             }
             _ => value,
         },
@@ -39,11 +39,11 @@ pub(super) fn coerce(dialect: Dialect, column: &Column, value: Datum) -> Datum {
             number(&value).map_or(value, |number| Datum::Float(number.to_bits()))
         }
         (Dialect::Mysql, Datum::Text(_, text)) if base.ends_with("binary") || base.ends_with("blob") => {
-            Datum::Bytes(text.clone().into_bytes())
+            Datum::Bytes(text.as_bytes().to_vec())
         }
         (Dialect::Mysql, Datum::Text(_, text)) if matches!(base, "datetime" | "timestamp") => match text.len() {
-            10 => Datum::Text(TextKind::Timestamp, format!("{text}T00:00:00")),
-            _ => Datum::Text(TextKind::Timestamp, text.replacen(' ', "T", 1)),
+            10 => Datum::Text(TextKind::Timestamp, format!("{text}T00:00:00").into()),
+            _ => Datum::Text(TextKind::Timestamp, text.replacen(' ', "T", 1).into()),
         },
         (Dialect::Mysql, Datum::Int(_) | Datum::UInt(_) | Datum::Float(_))
             if base.ends_with("char") || base.ends_with("text") =>
@@ -68,7 +68,7 @@ pub(super) fn constant_default(column: &Column) -> Option<Datum> {
     let is_text =
         matches!(base, "text" | "varchar") || kind.starts_with("character varying") || !column.labels.is_empty();
     let text = text.filter(|text| is_text && !kind.ends_with(']') && !text.replace("''", "").contains(['\'', '\\']))?;
-    Some(Datum::Text(TextKind::Text, text.replace("''", "'")))
+    Some(Datum::Text(TextKind::Text, text.replace("''", "'").into()))
 }
 
 /// Why MySQL could not store a value, as it has been coerced, without changing it.

@@ -4,37 +4,36 @@ use std::fmt::Write;
 
 use sandal_core::Dialect;
 use sandal_core::catalog::Column;
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::text::{SharedText, Text};
 use crate::rows::{Caps, RowsBuilder, Slot, TextKind, non_finite_name};
 use crate::{Cell, Row, Rows};
 
-/// A [`Cell`] that owns its value. Undo data holds these, so a variant keeps its short name for good.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A [`Cell`] that owns its value.
+#[derive(Debug, Clone, PartialEq)]
 pub(super) enum Datum {
-    #[serde(rename = "n")]
     Null,
-    #[serde(rename = "b")]
     Bool(bool),
-    #[serde(rename = "i")]
     Int(i64),
-    #[serde(rename = "u")]
     UInt(u64),
     /// Its bits, so that `-0` and `NaN` are equal to themselves alone.
-    #[serde(rename = "f")]
     Float(u64),
-    #[serde(rename = "t")]
-    Text(TextKind, String),
-    #[serde(rename = "x")]
+    Text(TextKind, Text),
     Bytes(Vec<u8>),
-    #[serde(rename = "a")]
     Array(Vec<Datum>),
 }
 
 impl From<Cell<'_>> for Datum {
     fn from(cell: Cell<'_>) -> Self {
-        let text = |kind, text: &str| Self::Text(kind, text.to_owned());
+        Self::new(cell, None)
+    }
+}
+
+impl Datum {
+    #[inline]
+    pub fn new(cell: Cell<'_>, shared: Option<&SharedText<'_>>) -> Self {
+        let text = |kind, text: &str| Self::Text(kind, shared.map_or_else(|| text.into(), |shared| shared.part(text)));
         match cell {
             Cell::Null | Cell::Document(_) => Self::Null,
             Cell::Bool(value) => Self::Bool(value),
@@ -75,17 +74,16 @@ pub(super) fn identity_at(values: &[Datum], columns: &[usize]) -> Identity {
 
 impl Datum {
     pub fn is_null(&self) -> bool {
-        *self == Self::Null
+        matches!(self, Self::Null)
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
-            _ if self == other => true,
             (Self::Text(TextKind::TimestampTz, _), Self::Text(..)) | (Self::Array(_), Self::Array(_)) => {
                 identity([self]) == identity([other])
             }
             (Self::Text(_, own), Self::Text(_, other)) => own == other,
-            _ => false,
+            _ => self == other,
         }
     }
 
@@ -101,7 +99,7 @@ impl Datum {
             Self::Int(value) => put(b'i', &value.to_be_bytes()),
             Self::UInt(value) => put(b'u', &value.to_be_bytes()),
             Self::Float(bits) => put(b'f', &bits.to_be_bytes()),
-            Self::Text(TextKind::TimestampTz, text) => put(b't', instant(text).as_ref().unwrap_or(text).as_bytes()),
+            Self::Text(TextKind::TimestampTz, text) => put(b't', instant(text).as_deref().unwrap_or(text).as_bytes()),
             Self::Text(_, text) => put(b't', text.as_bytes()),
             Self::Bytes(bytes) => put(b'x', bytes),
             Self::Array(elements) => put(b'a', &identity(elements)),
@@ -159,7 +157,7 @@ impl Datum {
             (_, Self::Text(_, text)) if column.type_name == "json" => super::json::mysql_literal(text),
             // As a string, it would be compared as a double.
             (_, Self::Text(TextKind::Decimal, text)) if text.bytes().all(|byte| b"0123456789.-".contains(&byte)) => {
-                text.clone()
+                text.to_string()
             }
             (_, Self::Text(_, text))
                 if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" -:._@+".contains(&byte)) =>
@@ -179,7 +177,7 @@ impl Datum {
             Self::UInt(value) => value.to_string(),
             Self::Float(bits) if f64::from_bits(*bits).is_finite() => format!("{:e}", f64::from_bits(*bits)),
             Self::Float(bits) => non_finite_name(f64::from_bits(*bits)).into(),
-            Self::Text(_, text) => text.clone(),
+            Self::Text(_, text) => text.to_string(),
             Self::Bytes(bytes) => format!("\\x{}", hex::encode(bytes)),
             Self::Array(elements) => postgres_array(elements, column),
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::SqlWriter;
 use super::datum::{Datum, identity_at};
 use super::trace::{Row, Touched, known, positions};
-use crate::change::{ChangeAction, Lens, UndoData};
+use crate::change::{ChangeAction, UndoData};
 use crate::engine::{Operation, Work};
 use crate::{Error, Result};
 
@@ -43,10 +43,6 @@ pub(super) fn read(data: &[u8]) -> Result<Vec<TableImages>> {
         Error::config("the rows of this write cannot be read from the ledger")
             .with_hint("if a later release wrote them, use that release")
     })
-}
-
-pub(super) fn digest(lens: &Lens, table: &TableName, values: &[Datum], columns: &[usize]) -> u64 {
-    lens.digest(table, &identity_at(values, columns), false)
 }
 
 impl SqlWriter<'_> {
@@ -132,6 +128,7 @@ impl SqlWriter<'_> {
             let digested: Vec<_> = (0..table.columns.len()).filter(|at| is_read(at) && can_keep(at)).collect();
             holds_closed |= self.lens.secret.is_some()
                 && table.columns.iter().any(|column| self.lens.is_closed(&table.name, &column.name));
+            let digest = self.lens.digest_for(&table.name, false);
             let key_of = |values: &'s [Datum]| key.iter().filter_map(|column| values.get(*column)).collect();
             let image = |row: &'s Row| {
                 let is_lost = |(position, value): &(usize, &Datum)| {
@@ -156,7 +153,7 @@ impl SqlWriter<'_> {
                     (_, None) => return Err(format!("its rows of `{label}` could not be read back")),
                     (ChangeAction::Update, Some(_)) if lost.is_empty() => None,
                     (action, Some(after)) => {
-                        let digest = Some(digest(self.lens, &table.name, after, &digested));
+                        let digest = Some(digest.of(&identity_at(after, &digested)));
                         Some(RowImage(key_of(after), digest, (action == ChangeAction::Update).then_some(lost)))
                     }
                 })
@@ -166,7 +163,9 @@ impl SqlWriter<'_> {
             let columns = table.columns.iter().map(|column| column.name.clone()).collect();
             tables.push(TableImages { table: table.name.clone(), columns, key, digested, rows });
         }
-        let bytes = rmp_serde::to_vec_named(&tables).map_err(|error| error.to_string())?;
+        let mut bytes = Vec::with_capacity(self.trace.held.bytes);
+        rmp_serde::encode::write_named(&mut bytes, &tables).map_err(|error| error.to_string())?;
+        bytes.shrink_to_fit();
         Ok(UndoData { bytes, holds_closed })
     }
 }

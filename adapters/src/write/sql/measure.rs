@@ -10,7 +10,7 @@ use super::datum::Datum;
 use super::images::Locator;
 use super::readback::NewKeys;
 use super::reader::Stop;
-use super::trace::columns_at;
+use super::trace::{Touched, columns_at};
 use crate::change::{Cause, ChangeAction, ChangeSet, TableChange, UNKNOWN_TABLE};
 use crate::engine::{Activity, Applied, Counts, MAX_HELD_BYTES, Operation, Ran, Work};
 use crate::rows::{Caps, RowsBuilder};
@@ -32,7 +32,12 @@ impl SqlWriter<'_> {
         let is_undo = matches!(operation.work, Work::Undo(_));
         // MySQL may carry a REPLACE out as an update, which deletes nothing that refers to the row.
         let replaces = self.trace.tables.iter().flat_map(|touched| &touched.rows).any(|row| row.is_replaced);
-        let doubts = may_trigger || is_undo || replaces || ran.direct != self.trace.set.affected;
+        // MySQL 9.6 can miss rows when a cascade goes round a ring of tables.
+        let is_reached = |touched: &Touched<'_>| touched.rows.iter().any(|row| row.cause == Cause::ForeignKey);
+        let may_miss = self.dialect == Dialect::Mysql
+            && (self.trace.redeleted > 0
+                || self.trace.tables.iter().any(|it| !it.own_actions.is_empty() && is_reached(it)));
+        let doubts = may_trigger || is_undo || replaces || may_miss || ran.direct != self.trace.set.affected;
         if operation.keeps_undo || doubts || self.has_tenant() {
             self.trace.held.bytes = 0;
             match self.read_back(operation, &new_keys, doubts).await {
@@ -225,6 +230,8 @@ impl SqlWriter<'_> {
                 (true, false) if writes.len() > 1 && !self.trace.cascades_are_unknown => {
                     repeats + counts_of(set, |change| change.cause == Cause::Statement).deleted
                 }
+                // So does a delete whose cascade comes back to one of its own rows.
+                (true, _) => repeats + self.trace.redeleted,
                 _ => repeats,
             };
             let mut more = beyond(counts.minus(self.noise), foreseen, repeats);

@@ -22,7 +22,9 @@ mod reader;
 mod report;
 mod restore;
 mod selected;
+mod stored;
 mod target;
+mod text;
 mod trace;
 mod undo;
 mod zones;
@@ -118,6 +120,10 @@ impl Writer for SqlWriter<'_> {
         let (text, params) = statement.sql()?;
         let rows = self.session.run(text, params, operation.caps).await?.rows;
         Ok(Applied { changes: predicted, rows, undo: None, unlike: Vec::new() })
+    }
+
+    fn forget_rows(&mut self) {
+        self.trace = Trace::default();
     }
 
     async fn run(&mut self, statement: Statement<'_>) -> Result<()> {

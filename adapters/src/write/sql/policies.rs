@@ -57,7 +57,8 @@ impl SqlWriter<'_> {
     /// A policy knows the row by its table's name, whatever the statement calls it.
     fn passes(&self, table: &Table, qualifier: &str, condition: &str) -> String {
         let readable = table.columns.iter().filter(|column| !column.is_unreadable);
-        let columns: Vec<_> = readable.map(|column| format!("{qualifier}.{}", self.dialect.quote(&column.name))).collect();
+        let columns: Vec<_> =
+            readable.map(|column| format!("{qualifier}.{}", self.dialect.quote(&column.name))).collect();
         let name = self.dialect.quote(&table.name.name);
         format!("EXISTS (SELECT FROM (SELECT {}) AS {name} WHERE {condition})", columns.join(", "))
     }

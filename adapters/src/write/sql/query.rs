@@ -92,8 +92,10 @@ impl<'a> Query<'a> {
 
 /// The values of a column that can hold nothing but whole numbers. In SQLite only the rowid is such a one.
 fn whole_numbers(dialect: Dialect, column: &Column, lists: &[Vec<Datum>]) -> Option<Vec<i64>> {
-    let is_whole = if dialect == Dialect::Sqlite { column.identity.is_some() } else { column.type_name.contains("int") };
-    let number = |list: &Vec<Datum>| if let ([Datum::Int(number)], true) = (&list[..], is_whole) { Some(*number) } else { None };
+    let is_whole =
+        if dialect == Dialect::Sqlite { column.identity.is_some() } else { column.type_name.contains("int") };
+    let number =
+        |list: &Vec<Datum>| if let ([Datum::Int(number)], true) = (&list[..], is_whole) { Some(*number) } else { None };
     lists.iter().map(number).collect()
 }
 
@@ -101,7 +103,8 @@ fn whole_numbers(dialect: Dialect, column: &Column, lists: &[Vec<Datum>]) -> Opt
 fn among_numbers(name: &str, mut numbers: Vec<i64>) -> String {
     numbers.sort_unstable();
     numbers.dedup();
-    let (shortest, mut tests, mut others) = (SHORTEST_RANGE.max(numbers.len() / MOST_RANGES), Vec::new(), String::new());
+    let (shortest, mut tests, mut others) =
+        (SHORTEST_RANGE.max(numbers.len() / MOST_RANGES), Vec::new(), String::new());
     for run in numbers.chunk_by(|number, next| number.abs_diff(*next) == 1) {
         match run {
             [first, .., last] if run.len() >= shortest => tests.push(format!("{name} BETWEEN {first} AND {last}")),

@@ -41,7 +41,8 @@ impl SqlWriter<'_> {
             let (sought, wanted): (Vec<_>, Vec<_>) =
                 touched.rows.iter().enumerate().filter_map(|(at, row)| Some((at, key_now(row)?))).unzip();
             let found = self.read_own(table, &key, &wanted).await?;
-            let mut found: RowMap<_, _> = found.into_iter().map(|values| (identity_at(&values, &key), values)).collect();
+            let mut found: RowMap<_, _> =
+                found.into_iter().map(|values| (identity_at(&values, &key), values)).collect();
             let inserted = self.read_inserted(operation, table, locator, new_keys).await?;
 
             let touched = self.touched_mut(table)?;

@@ -6,6 +6,7 @@ use sandal_core::{Dialect, Ownership, TableName};
 use super::SqlWriter;
 use super::datum::{Datum, data};
 use super::query::{Query, among};
+use super::text::SharedText;
 use super::trace::{Shape, Touched, columns_at};
 use super::zones::add_offset;
 use crate::engine::MAX_HELD_BYTES;
@@ -85,15 +86,16 @@ impl<'a> SqlWriter<'a> {
     /// Runs a read that starts with the [`outputs`](Self::outputs) of a table of this `shape`.
     pub(super) async fn list(&mut self, query: &Query<'_>, shape: &Shape, locks: Option<&str>) -> Listed<Vec<Found>> {
         let rows = self.read_held(query, locks).await?;
+        let shared = SharedText::new(rows.all_text());
         let found = |row: crate::Row<'_>| {
             let (mut cells, mut values) = (row.iter().skip(1), Vec::with_capacity(shape.width));
-            values.extend(cells.by_ref().take(shape.width).map(Datum::from));
+            values.extend(cells.by_ref().take(shape.width).map(|cell| Datum::new(cell, Some(&shared))));
             for (column, offset) in shape.zoned.iter().zip(cells.by_ref()) {
                 if let (Some(value), Some(seconds)) = (values.get_mut(*column), offset.as_i64()) {
                     add_offset(value, seconds);
                 }
             }
-            Found { is_own: row.flag(0), values, rest: cells.map(Datum::from).collect() }
+            Found { is_own: row.flag(0), values, rest: cells.map(|cell| Datum::new(cell, Some(&shared))).collect() }
         };
         Ok(rows.iter().map(found).collect())
     }

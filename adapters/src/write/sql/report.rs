@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use sandal_core::TableName;
 use sandal_core::catalog::Table;
 use serde_json::{Map, Value as Json};
 
 use super::SqlWriter;
 use super::datum::{Datum, identity};
 use super::trace::{Row, Touched, columns_at};
-use crate::change::{Cause, ChangeAction, ChangeSet, Lens, Mark, Marks, SAMPLE_ROWS, Sample, TableChange};
+use crate::change::{Cause, ChangeAction, ChangeSet, Mark, Marks, RowDigest, SAMPLE_ROWS, Sample, TableChange};
 use crate::engine::{Operation, Work};
 use crate::rows::{RowsBuilder, TextKind};
 use crate::{Column, Rows};
@@ -17,24 +16,22 @@ use crate::{Column, Rows};
 const ACTIONS: [ChangeAction; 3] = [ChangeAction::Insert, ChangeAction::Update, ChangeAction::Delete];
 
 /// Digests the same columns of many rows.
-pub(super) struct Digester<'a> {
-    lens: &'a Lens,
-    table: &'a TableName,
+pub(super) struct Digester {
+    digest: RowDigest,
     columns: Vec<usize>,
-    is_closed: bool,
 }
 
-impl Digester<'_> {
+impl Digester {
     /// The digest of those values that are known, or 0 if it has no columns.
     pub fn of<'d>(&self, value: impl Fn(usize) -> Option<&'d Datum>) -> u64 {
         if self.columns.is_empty() {
             return 0;
         }
-        self.lens.digest(self.table, &identity(self.columns.iter().filter_map(|column| value(*column))), self.is_closed)
+        self.digest.of(&identity(self.columns.iter().filter_map(|column| value(*column))))
     }
 }
 
-impl<'a> SqlWriter<'a> {
+impl SqlWriter<'_> {
     pub(super) fn change_set(&self, operation: &Operation<'_>) -> ChangeSet {
         self.report(operation, true)
     }
@@ -118,12 +115,12 @@ impl<'a> SqlWriter<'a> {
     }
 
     /// It leaves out those of the `columns` that may not be digested.
-    pub(super) fn digester(&self, table: &'a Table, columns: impl IntoIterator<Item = usize>) -> Digester<'a> {
+    pub(super) fn digester(&self, table: &Table, columns: impl IntoIterator<Item = usize>) -> Digester {
         let (lens, name) = (self.lens, &table.name);
         let can_keep = |at: &usize| table.columns.get(*at).is_some_and(|column| lens.can_keep(name, &column.name));
         let columns: Vec<_> = columns.into_iter().filter(can_keep).collect();
         let is_closed = columns_at(table, &columns).iter().any(|column| lens.is_closed(name, &column.name));
-        Digester { lens, table: name, columns, is_closed }
+        Digester { digest: lens.digest_for(name, is_closed), columns }
     }
 
     fn sample(&self, touched: &Touched<'_>, row: &Row) -> Sample {

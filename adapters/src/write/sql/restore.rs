@@ -41,7 +41,8 @@ impl SqlWriter<'_> {
         let is_held = rows.any(|row| !row.releases.is_empty());
         // Rows go first if they can. Those that others refer to wait for them, which takes a pass of its own if one
         // holds a unique value that another takes back.
-        let releases_first = is_held && self.trace.tables.iter().any(gives_way) && self.trace.tables.iter().all(can_release);
+        let releases_first =
+            is_held && self.trace.tables.iter().any(gives_way) && self.trace.tables.iter().all(can_release);
         let deletes_last = is_held && !releases_first;
         let restored = async {
             if self.dialect == Dialect::Sqlite && self.trace.tables.iter().any(|touched| self.may_pass_keys(touched)) {
@@ -53,7 +54,8 @@ impl SqlWriter<'_> {
             if !deletes_last {
                 self.write_whole_rows(&order, ChangeAction::Delete).await?;
             }
-            let is_left = |row: &Row, column| !(row.waits.contains(&column) || releases_first && row.releases.contains(&column));
+            let is_left =
+                |row: &Row, column| !(row.waits.contains(&column) || releases_first && row.releases.contains(&column));
             self.update(&order, is_left).await?;
             self.write_whole_rows(&order, ChangeAction::Insert).await?;
             self.update_waiting(&order).await?;
@@ -81,7 +83,9 @@ impl SqlWriter<'_> {
     fn may_pass_keys(&self, touched: &Touched<'_>) -> bool {
         let refusing = self.survey.keys_to(touched.table).into_iter().filter(|key| !acts(key.on_update));
         let updated = || touched.rows.iter().filter(|row| row.action == ChangeAction::Update);
-        refusing.filter_map(|key| positions(touched.table, &key.references)).any(|key| updated().any(|row| row.may_change(&key)))
+        refusing
+            .filter_map(|key| positions(touched.table, &key.references))
+            .any(|key| updated().any(|row| row.may_change(&key)))
     }
 
     fn is_child_of(&self, child: usize, parent: usize) -> bool {
@@ -316,7 +320,8 @@ fn in_one_statement(updates: &[String]) -> String {
 /// Whether a row that goes holds a unique value which another takes back.
 fn gives_way(touched: &Touched<'_>) -> bool {
     touched.table.unique_keys().filter_map(|names| positions(touched.table, names)).any(|key| {
-        let (going, staying): (Vec<_>, Vec<_>) = touched.rows.iter().partition(|row| row.action == ChangeAction::Delete);
+        let (going, staying): (Vec<_>, Vec<_>) =
+            touched.rows.iter().partition(|row| row.action == ChangeAction::Delete);
         let held: HashSet<_> = going.iter().map(|row| identity(&row.old_values(&key))).collect();
         staying.iter().filter_map(|row| known(row, &key)).any(|values| held.contains(&identity(&values)))
     })

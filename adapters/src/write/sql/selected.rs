@@ -59,12 +59,13 @@ impl<'a> SqlWriter<'a> {
         let is_exact = is_snapshot && selection.tail.is_empty() && !target.table.has_row_security;
         let (mut seen, mut kept, mut left_out) = (RowMap::default(), Vec::with_capacity(found.len()), 0);
         touched.derived.extend(derived(write, target));
+        let digest = lens.digest_for(&target.table.name, is_closed);
         touched.rows.reserve(found.len());
         touched.positions.reserve(found.len());
         for Found { values, rest, .. } in found {
             let identity = touched.identify(&values, &mut seen);
             let pins = pins.filter(|_| touched.key.is_some());
-            let key_mark = pins.map(|_| lens.digest(&target.table.name, &identity, is_closed));
+            let key_mark = pins.map(|_| digest.of(&identity));
             if pins.zip(key_mark).is_some_and(|(pins, mark)| !pins.keys.contains(&mark)) {
                 left_out += 1;
                 continue;

@@ -26,6 +26,8 @@ pub(super) struct Trace<'a> {
     pub keys_are_hidden: bool,
     /// Only the columns that keys and pins need were read, so nothing can be kept for undo.
     pub is_narrow: bool,
+    /// How often a cascade comes to a row that the statement deletes itself.
+    pub redeleted: u64,
     /// A cascade comes back to a row that is replaced.
     pub reaches_replaced: bool,
     /// The rows that match, but that row-level security keeps from the write.

@@ -7,7 +7,7 @@ use sandal_core::catalog::Column;
 
 use super::SqlWriter;
 use super::checks::Broken;
-use super::datum::{Datum, identity};
+use super::datum::{Datum, identity, identity_at};
 use super::images::{self, RowImage, TableImages};
 use super::reader::{Listed, Stop};
 use super::target::acts;
@@ -98,7 +98,7 @@ impl SqlWriter<'_> {
             }
             let current = found.remove(&row_identity).filter(|current| current.is_own);
             let is_as_left = |current: &super::reader::Found| {
-                Some(images::digest(lens, &table.name, &current.values, &digested)) == digest
+                Some(lens.digest(&table.name, &identity_at(&current.values, &digested), false)) == digest
             };
             changed += u64::from(!current.as_ref().is_some_and(is_as_left));
             row.before = current.map_or_else(Vec::new, |current| current.values);

@@ -32,7 +32,7 @@ pub(super) fn add_offset(value: &mut Datum, seconds: i64) {
     if let Datum::Text(kind, text) = value {
         let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
         *kind = TextKind::TimestampTz;
-        text.push_str(&format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60));
+        *text = format!("{text}{sign}{:02}:{:02}", minutes / 60, minutes % 60).into();
     }
 }
 
@@ -74,7 +74,9 @@ impl SqlWriter<'_> {
     /// The same instants as they read in `zone`. NULL and the zero date stay as they are.
     async fn convert(&mut self, times: &[Datum], zone: &str) -> Result<Vec<Datum>> {
         let conversion = |time: &Datum| match (time, split_offset(time)) {
-            (_, Some((local, own))) => Some(format!("CONVERT_TZ({}, {}, {zone})", mysql_string(local), mysql_string(own))),
+            (_, Some((local, own))) => {
+                Some(format!("CONVERT_TZ({}, {}, {zone})", mysql_string(local), mysql_string(own)))
+            }
             (Datum::Text(TextKind::Timestamp, local), _) => {
                 Some(format!("CONVERT_TZ({}, @@time_zone, {zone})", mysql_string(local)))
             }

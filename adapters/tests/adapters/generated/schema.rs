@@ -222,6 +222,11 @@ impl Schema {
         self.tables.iter().enumerate().any(|(number, table)| table.references.iter().any(|key| key.parent >= number))
     }
 
+    /// It leaves orphans when a DELETE cascades round a cycle of several tables.
+    fn has_ring(&self) -> bool {
+        self.tables.iter().enumerate().any(|(number, table)| table.references.iter().any(|key| key.parent > number))
+    }
+
     /// A random statement.
     pub fn write(&mut self, dice: &mut Dice) -> String {
         let number = dice.below(self.tables.len());
@@ -240,8 +245,10 @@ impl Schema {
             format!("INTO t{number} ({}) VALUES {rows}", schema.columns(number, has_id))
         };
         match dice.below(11) {
-            0..=2 => format!("DELETE FROM t{number} WHERE {filter}"),
-            3 => format!("UPDATE t{number} SET v = v + 1, s = {} WHERE {filter}", dice.pick(&TEXTS)),
+            0..=2 if !(self.engine == Engine::Mysql && self.has_ring()) => {
+                format!("DELETE FROM t{number} WHERE {filter}")
+            }
+            0..=3 => format!("UPDATE t{number} SET v = v + 1, s = {} WHERE {filter}", dice.pick(&TEXTS)),
             4 | 5 => format!("UPDATE t{number} SET id = id + {}, v = v + 1 WHERE {filter}", dice.pick(&[20, 40, 3])),
             6 if references > 0 => {
                 format!(

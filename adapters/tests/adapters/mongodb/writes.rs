@@ -196,7 +196,8 @@ async fn a_batch_counts_what_its_earlier_statements_leave(engine: Engine) {
 async fn a_copied_value_is_held_to_the_one_shown(engine: Engine) {
     let fresh = family(engine);
     let db = writable(&fresh).await;
-    let preview = db.preview("db.parents.updateOne({_id: 1}, [{$set: {name: '$secret', at: '$$NOW'}}])", &[]).await.unwrap();
+    let preview =
+        db.preview("db.parents.updateOne({_id: 1}, [{$set: {name: '$secret', at: '$$NOW'}}])", &[]).await.unwrap();
     fresh.execute(r#"{"update": "parents", "updates": [{"q": {"_id": 1}, "u": {"$set": {"secret": "other"}}}]}"#);
     let error = approve(&db, preview).await.unwrap_err();
     assert_eq!(error.code(), ErrorCode::StalePreview);
@@ -221,7 +222,9 @@ async fn the_stricter_of_our_timeout_and_the_servers_holds(engine: Engine) {
     let server = sandal_tests::PrivateServer::start(engine);
     let fresh = with_family(Fresh::empty_on(&server));
     let admin = sandal_tests::Plain::connect(engine, &fresh.url().replace(fresh.name(), "admin")).unwrap();
-    admin.command(doc! { "createUser": "clerk", "pwd": "made-up", "roles": [{ "role": "read", "db": fresh.name() }] }).unwrap();
+    admin
+        .command(doc! { "createUser": "clerk", "pwd": "made-up", "roles": [{ "role": "read", "db": fresh.name() }] })
+        .unwrap();
     for (servers, ours) in [(300, "10m"), (0, "2s")] {
         admin.command(doc! { "setClusterParameter": { "defaultMaxTimeMS": { "readOperations": servers } } }).unwrap();
         // Only the second of these logins may read the setting.

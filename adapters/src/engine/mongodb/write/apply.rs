@@ -107,7 +107,8 @@ impl Run<'_> {
         let mut find = change.find(self.target.collection(), None);
         // In any other order, a document that has been updated could come up again.
         find.extend(doc! { "projection": { "_id": 1 }, "sort": { "_id": 1 }, "allowDiskUse": true });
-        let (mut cursor, wording) = (self.session.cursor(&find, BATCH_ITEMS as u32).await?, self.session.turn()?.wording);
+        let (mut cursor, wording) =
+            (self.session.cursor(&find, BATCH_ITEMS as u32).await?, self.session.turn()?.wording);
         while let Some(batch) = cursor.next().await {
             let (batch, mut ids) = (batch.map_err(|error| wording.failure(error))?, Batches::default());
             for key in documents_of(&batch)? {

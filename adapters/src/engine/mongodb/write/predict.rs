@@ -43,7 +43,8 @@ pub(super) async fn of_statements(
             Statement::Insert(command) => {
                 inserts(target, command, &mut touched)?;
                 for document in command.get_array("documents").into_iter().flatten().filter(|_| has_upsert) {
-                    let document = document.as_document().map(RawDocumentBuf::try_from).transpose().map_err(unreadable)?;
+                    let document =
+                        document.as_document().map(RawDocumentBuf::try_from).transpose().map_err(unreadable)?;
                     document.into_iter().for_each(|document| drafts.insert(document, None));
                 }
                 continue;
@@ -83,7 +84,8 @@ pub(super) async fn of_statements(
     }
     let mut set = ChangeSet { refusal, ..touched.change_set(target) };
     if drafts.is_bound {
-        set.notes.push("its statements may depend on each other, so it may change fewer documents than are shown".into());
+        set.notes
+            .push("its statements may depend on each other, so it may change fewer documents than are shown".into());
     }
     if shows {
         let mut rows = RowsBuilder::new(Caps::NONE);

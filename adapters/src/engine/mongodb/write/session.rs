@@ -111,7 +111,10 @@ impl Session {
         let turn = self.lease.connection()?;
         let find = turn.stamp(command, self.limit, doc! { "batchSize": batch })?;
         let run = turn.database(false).run_raw_cursor_command(find).batch_size(batch);
-        run.selection_criteria(ReadPreference::Primary.into()).batch().await.map_err(|error| turn.wording.failure(error))
+        run.selection_criteria(ReadPreference::Primary.into())
+            .batch()
+            .await
+            .map_err(|error| turn.wording.failure(error))
     }
 
     pub async fn all(&mut self, command: &Document) -> Result<Vec<Document>> {

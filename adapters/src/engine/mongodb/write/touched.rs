@@ -113,7 +113,8 @@ impl Touched {
             (false, Some(_)) => (how.room, None),
             (false, None) => (how.room.min(known + FIRST_READ), Some(known + FIRST_READ + 1)),
         };
-        let mut selected = self.scan(session, target, change, Selecting { room, ..how }, limit, Selected::default()).await?;
+        let mut selected =
+            self.scan(session, target, change, Selecting { room, ..how }, limit, Selected::default()).await?;
         if !selected.overflows {
             return Ok(selected);
         }
@@ -150,7 +151,9 @@ impl Touched {
             let key = key_of(document)?;
             let position = match self.positions.get(key.as_bytes()).copied() {
                 Some(known) if passes_updated || had.contains(&known) => return Ok(Next::More),
-                Some(known) if how.drafted.is_some_and(|drafted| drafted.unmatched.contains(&known)) => return Ok(Next::More),
+                Some(known) if how.drafted.is_some_and(|drafted| drafted.unmatched.contains(&known)) => {
+                    return Ok(Next::More);
+                }
                 Some(known) if !self.touch_again(known, action) => return Ok(Next::More),
                 Some(known) => known,
                 None => {

@@ -2,7 +2,7 @@
 # An input that fails lands in fuzz/artifacts/TARGET. Once it is fixed, add it to fuzz/findings/TARGET.jsonl.
 
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS := postgres mysql sqlite mongodb mongosh catalog policy url
+FUZZ_TARGETS := postgres mysql sqlite mongodb mongosh catalog ledger policy url
 CARGO_FUZZ := $(TOOLS)/cargo-fuzz/bin/cargo-fuzz
 HAS_NIGHTLY := $(shell rustup toolchain list 2>/dev/null | grep -m1 -o '^nightly')
 # A sanitizer needs nightly Rust, and doubles the build. Without one there are still coverage and every assertion.
@@ -18,7 +18,7 @@ fuzz-briefly:
 fuzz-%: build $(CARGO_FUZZ) fuzz/Cargo.lock
 	target/debug/sandal-seeds $* fuzz/corpus/$*
 	$(FUZZ_RUN) --codegen-units 16 --target-dir target/fuzz $* -- -max_total_time=$(FUZZ_SECONDS) -max_len=2048 \
-	  -timeout=60 -verbosity=0 -print_funcs=0 -print_final_stats=1 -dict=fuzz/dictionaries/$(or $(filter catalog policy url,$*),$(if $(filter mongo%,$*),mongodb,sql)).dict
+	  -timeout=60 -verbosity=0 -print_funcs=0 -print_final_stats=1 -dict=fuzz/dictionaries/$(or $(filter catalog ledger policy url,$*),$(if $(filter mongo%,$*),mongodb,sql)).dict
 
 # The fuzzers test the same versions of the parsers as the workspace builds.
 fuzz/Cargo.lock: Cargo.lock

@@ -2,6 +2,7 @@
 //! through them.
 
 mod authorizer;
+mod ledger;
 mod verdicts;
 
 use sandal_adapters::{mask_url, without_password};
@@ -55,6 +56,13 @@ pub fn catalog(text: &str) {
     match Catalog::from_json(text, Dialect::Postgres) {
         Ok(catalog) => verdicts::hold_with_catalog(&catalog),
         Err(error) => assert!(!error.to_string().is_empty(), "an error without a message"),
+    }
+}
+
+/// Any text as a column of the ledger's records, whose name is on the first line.
+pub fn ledger(text: &str) {
+    if let Some((column, value)) = text.split_once('\n') {
+        ledger::hold(column, value);
     }
 }
 

@@ -16,7 +16,7 @@ fn corpus(dialect: &str) -> Vec<String> {
 
 fn assertions_hold((target, assertions): (&str, fn(&str))) {
     let mut inputs = fuzz_seeds(target);
-    if !matches!(target, "mongosh" | "catalog" | "policy" | "url") {
+    if !matches!(target, "mongosh" | "catalog" | "ledger" | "policy" | "url") {
         inputs.extend(corpus(target));
     }
     inputs.retain(|input| catch_unwind(|| assertions(input)).inspect_err(|_| eprintln!("  in: {input:?}")).is_err());
@@ -25,5 +25,5 @@ fn assertions_hold((target, assertions): (&str, fn(&str))) {
 for_each!(assertions_hold:
     postgres = ("postgres", fuzz::postgres), mysql = ("mysql", fuzz::mysql), sqlite = ("sqlite", fuzz::sqlite),
     mongodb = ("mongodb", fuzz::mongodb), mongosh = ("mongosh", fuzz::mongodb), policy = ("policy", fuzz::policy),
-    url = ("url", fuzz::url), catalog = ("catalog", fuzz::catalog),
+    url = ("url", fuzz::url), catalog = ("catalog", fuzz::catalog), ledger = ("ledger", fuzz::ledger),
 );

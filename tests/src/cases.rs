@@ -118,7 +118,7 @@ pub fn fuzz_seeds(target: &str) -> Vec<String> {
     let dialect = if target == "mongosh" { "mongodb" } else { target };
     let mut seeds = match target {
         "catalog" => vec![text_of("cases/catalog.json")],
-        "policy" | "url" => json_lines(&format!("../fuzz/seeds/{target}.jsonl")),
+        "ledger" | "policy" | "url" => json_lines(&format!("../fuzz/seeds/{target}.jsonl")),
         _ => cases(dialect).into_iter().chain(listed_cases(dialect)).map(|case| case.query).collect::<Vec<_>>(),
     };
     seeds.extend(json_lines(&format!("../fuzz/findings/{target}.jsonl")));

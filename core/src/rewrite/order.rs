@@ -5,10 +5,11 @@ use super::{Rewriter, edits::Edits, limit, tenant_sql::barrier};
 use crate::{
     Dialect, Finding, Rule,
     bind::{Output, Place, Presence, Quirks, Reorderable},
+    catalog::Column,
     finding::Stop,
     judge::{SortKey, TypeClass},
     parse::tree::{Body, ChangeKind, Expr, ExprKind, Query},
-    text::{Kind, Run, Tokens},
+    text::{Kind, Run, Tokens, deeper},
 };
 
 /// The calls whose values PostgreSQL can sort, whatever they are given.
@@ -131,7 +132,7 @@ impl<'r, 'a> Sort<'r, 'a> {
         let dialect = self.rewriter.rules.dialect;
         match (output.origin, self.query.body) {
             _ if dialect == Dialect::Sqlite => true,
-            (Some(origin), _) => !matches!(TypeClass::of(dialect, origin.column), TypeClass::Other | TypeClass::Bytes),
+            (Some(origin), _) => has_sortable_type(dialect, origin.column),
             _ if dialect == Dialect::Mysql => true,
             (None, Body::SetOperation { compares_rows, .. }) => compares_rows,
             (None, Body::Select(select)) => {
@@ -139,13 +140,29 @@ impl<'r, 'a> Sort<'r, 'a> {
                     .items
                     .get(position)
                     .filter(|_| !select.items.iter().any(|item| matches!(item.value.kind, ExprKind::Star(_))));
-                select.distinct
-                    || item.is_some_and(|item| match item.value.kind {
-                        ExprKind::Call(call) => call.is_any(SORTABLE_CALLS),
-                        _ => item.value.is_literal(),
-                    })
+                select.distinct || item.is_some_and(|item| self.gives_sortable(&item.value))
             }
             (None, _) => false,
+        }
+    }
+
+    fn gives_sortable(&self, expr: &'a Expr<'a>) -> bool {
+        use ExprKind as E;
+        match expr.kind {
+            E::Call(call) => call.is_any(SORTABLE_CALLS),
+            E::Column(_) => self
+                .rewriter
+                .subject
+                .bound
+                .reference(expr)
+                .and_then(|it| it.origin)
+                .is_some_and(|origin| has_sortable_type(Dialect::Postgres, origin.column)),
+            E::Compare(..) | E::IsNull(_) | E::In(_) | E::Between(_) | E::Like(_) | E::Exists(_) => true,
+            E::Not(_) | E::And(_) | E::Or(_) => true,
+            E::Operation("+" | "-" | "*" | "/" | "%" | "||" | "coalesce" | "nullif", parts) | E::Case(parts) => {
+                parts.iter().all(|part| deeper(|| self.gives_sortable(part)))
+            }
+            _ => expr.is_literal(),
         }
     }
 
@@ -193,6 +210,10 @@ impl<'r, 'a> Sort<'r, 'a> {
         edits.replace(key.run.clone(), (position + 1).to_string());
         Ok(())
     }
+}
+
+fn has_sortable_type(dialect: Dialect, column: &Column) -> bool {
+    !matches!(TypeClass::of(dialect, column), TypeClass::Other | TypeClass::Bytes)
 }
 
 fn chance(dialect: Dialect) -> &'static str {

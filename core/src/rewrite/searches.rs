@@ -9,7 +9,7 @@ use crate::{
     bind::TableUse,
     catalog::TableKind,
     finding::Stop,
-    parse::tree::{Expr, ExprKind, FromItem, Select},
+    parse::tree::{Expr, ExprKind, FromItem},
     text::{Kind, Run, deeper},
 };
 
@@ -50,13 +50,12 @@ impl<'a> Tenants<'_, 'a> {
             .into()
     }
 
-    /// Keeps each part of a WHERE that could fail off the other tenants' rows of some searched tables.
-    pub fn guard_filter(&self, select: &'a Select<'a>, tables: &[&TableUse<'a>], mut run: Run, edits: &mut Edits<'_>) {
-        let (tokens, Some(filter), false) = (edits.tokens, &select.filter, tables.is_empty()) else { return };
+    /// Keeps each part of a WHERE that could fail off the other tenants' rows of those of `tables` that it reads.
+    pub fn guard_filter(&self, filter: &'a Expr<'a>, tables: &[&TableUse<'a>], mut run: Run, edits: &mut Edits<'_>) {
+        let tokens = edits.tokens;
         while tokens.kind(run.start) == Kind::Open && tokens.after(run.start) == run.end {
             run = tokens.inside(run.start);
         }
-        let condition = tables.iter().filter_map(|table| self.condition(table)).collect::<Vec<_>>().join(" AND ");
         // The tree tells which ANDs part the conditions, and the tokens where exactly each ends.
         let ands: Vec<_> = tokens.level(run.clone()).filter(|at| tokens.is_any(*at, &["and", "&&"])).collect();
         let mut pieces = Vec::<(usize, bool)>::new();
@@ -73,8 +72,12 @@ impl<'a> Tenants<'_, 'a> {
         }
         let ends = pieces.iter().skip(1).map(|(start, _)| start - 1).chain([run.end]);
         for ((start, _), end) in pieces.iter().zip(ends).filter(|((_, is_risky), _)| *is_risky) {
-            edits.before(*start, format!("CASE WHEN {condition} THEN ("));
-            edits.after(end, ") END");
+            let read = tables.iter().filter(|table| self.may_read(&(*start..end), &[table]));
+            let condition = read.filter_map(|table| self.condition(table)).collect::<Vec<_>>().join(" AND ");
+            if !condition.is_empty() {
+                edits.before(*start, format!("CASE WHEN {condition} THEN ("));
+                edits.after(end, ") END");
+            }
         }
     }
 

@@ -144,7 +144,9 @@ impl<'r, 'a> Tenants<'r, 'a> {
                 }
                 conditions => {
                     edits.before(clauses.filter.start, format!("{conditions} AND ("));
-                    self.guard_filter(select, &searched, clauses.filter.clone(), edits);
+                    if let (Some(filter), false) = (&select.filter, searched.is_empty()) {
+                        self.guard_filter(filter, &searched, clauses.filter.clone(), edits);
+                    }
                     edits.after(clauses.filter.end, ")");
                 }
             }

@@ -315,6 +315,14 @@ fn filter_targets<'a>(bound: &BoundChange<'a>, tenants: &Tenants<'_, 'a>, edits:
     let (change, condition) = (bound.change, tenants.of_targets(bound));
     match (&change.kind, change.filter.as_ref().zip(change.clauses.filter.as_ref())) {
         (ChangeKind::Insert(insert), _) => return tenants.guard_conflicts(bound, insert, edits),
+        // For `UPDATE t, u SET t.b = 1, u.n = 1 WHERE b < 1`, one CASE about both tables would make MariaDB test `b`
+        // again after it has set it.
+        (_, Some((filter, run))) if bound.targets.len() > 1 => {
+            let targets: Vec<_> = bound.targets.iter().map(|target| target.table).collect();
+            edits.before(run.start, format!("{condition} AND ("));
+            tenants.guard_filter(filter, &targets, run.clone(), edits);
+            edits.after(run.end, ")");
+        }
         (_, Some((filter, run))) => {
             let guarded = tenants.guard(&condition, filter);
             guarded.before.into_iter().for_each(|content| edits.before(run.start, content));

@@ -6,6 +6,7 @@ mod lexer;
 mod names;
 pub(crate) mod placeholders;
 pub(crate) mod postgres;
+mod postgres_plain;
 pub(crate) mod redact;
 pub(crate) mod script;
 pub(crate) mod secrets;

@@ -20,6 +20,10 @@ tags! {
 }
 
 pub(super) fn scan(text: &str) -> Result<Vec<Token>, Stop> {
+    super::postgres_plain::scan(text).map_or_else(|| scan_fully(text), Ok)
+}
+
+pub(super) fn scan_fully(text: &str) -> Result<Vec<Token>, Stop> {
     // For a text with no token, the scanner makes a slice out of a null pointer.
     if text.bytes().all(|byte| matches!(byte, b' ' | b'\t'..=b'\r')) {
         return Ok(Vec::new());
@@ -53,7 +57,7 @@ pub(super) fn scan(text: &str) -> Result<Vec<Token>, Stop> {
 }
 
 /// Whether a word in lower case can stand without quotes wherever a table or column is named.
-pub(super) fn is_bare_name(word: &str) -> bool {
+pub(crate) fn is_bare_name(word: &str) -> bool {
     pg_query::scan_tokens(word).is_ok_and(|tokens| match tokens.as_slice() {
         [token] => token.token == IDENT || token.keyword_kind == KeywordKind::UnreservedKeyword as i32,
         _ => false,

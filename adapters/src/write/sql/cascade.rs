@@ -179,6 +179,7 @@ impl<'a> SqlWriter<'a> {
             let Some(row) = touched.rows.get_mut(position) else { continue };
             let (was_deleted, assigned_before) = (row.action == ChangeAction::Delete, row.assigned.clone());
             touched.repeats += u64::from(known.is_some() && !(deletes && was_deleted));
+            touched.updates_deleted |= known.is_some() && deletes != was_deleted;
             // The row that takes a replaced one's place is not there yet.
             if was_deleted || row.is_replaced {
                 reaches_replaced |= row.is_replaced;

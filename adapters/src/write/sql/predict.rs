@@ -189,6 +189,7 @@ impl<'a> SqlWriter<'a> {
         for touched in &self.trace.tables {
             let actions = [ChangeAction::Insert, ChangeAction::Update, ChangeAction::Delete];
             events.extend(actions.into_iter().filter(|action| touched.has(*action)).map(|a| (touched.table, event(a))));
+            events.extend(touched.updates_deleted.then_some((touched.table, Event::Update)));
         }
         for change in self.trace.set.changes.iter().filter(|change| change.rows > 0 || change.is_loss) {
             let Some(table) = change.table.as_ref().and_then(|name| survey.get(name)) else { continue };

@@ -72,6 +72,8 @@ pub(super) struct Touched<'a> {
     pub positions: RowMap<Identity, usize>,
     /// How many more changes than rows the engine may report, since it can reach a row in several ways.
     pub repeats: u64,
+    /// A key may update one of the rows before it is deleted, which fires the triggers of an update.
+    pub updates_deleted: bool,
     /// The actions that the statement itself takes here, even on no rows.
     pub own_actions: Vec<ChangeAction>,
     /// The columns whose new values the statement computes from other data.
@@ -232,6 +234,7 @@ impl<'a> Touched<'a> {
             rows: Vec::new(),
             positions: RowMap::default(),
             repeats: 0,
+            updates_deleted: false,
             own_actions: Vec::new(),
         }
     }

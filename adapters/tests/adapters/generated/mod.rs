@@ -32,12 +32,28 @@ fn difference<'a>(before: &'a Dump, after: &'a Dump) -> BTreeMap<&'a (usize, Str
     before.keys().chain(after.keys()).filter_map(action).collect()
 }
 
-/// What the statements do through the plain driver, unless they fail.
-fn plainly(fresh: &Fresh, schema: &Schema, statements: &[String]) -> Option<Dump> {
+/// What statements do through the plain driver.
+enum Plainly {
+    Leave(Dump),
+    Fail,
+    /// The engine is no oracle for them.
+    Vary,
+}
+
+fn plainly(fresh: &Fresh, schema: &Schema, statements: &[String]) -> Plainly {
     fresh.execute("BEGIN");
-    let after = statements.iter().all(|statement| fresh.try_execute(statement).is_ok()).then(|| dump(fresh, schema));
+    let failed = statements.iter().position(|statement| fresh.try_execute(statement).is_err());
+    let replaces = schema.engine == Engine::Mysql && statements.iter().any(|text| text.starts_with("REPLACE"));
+    let outcome = match failed {
+        // The next run's row gets another number, since this one's is not given back.
+        Some(1) if statements[0].starts_with("INSERT") && !statements[0].contains(" (id, ") => Plainly::Vary,
+        Some(_) => Plainly::Fail,
+        // MySQL 9.6 can stop halfway through the cascade of a REPLACE.
+        None if replaces && schema.orphan_reads().any(|read| !fresh.rows(&read).is_empty()) => Plainly::Vary,
+        None => Plainly::Leave(dump(fresh, schema)),
+    };
     fresh.execute("ROLLBACK");
-    after
+    outcome
 }
 
 fn assert_predicts(preview: &Preview, before: &Dump, after: &Dump) {
@@ -69,7 +85,11 @@ fn interfere(fresh: &Fresh, schema: &Schema, dice: &mut Dice) {
 /// Says whether the write ran.
 async fn check_write(fresh: &Fresh, db: &Database, schema: &Schema, statements: &[String], dice: &mut Dice) -> bool {
     let mut before = dump(fresh, schema);
-    let expected = plainly(fresh, schema, statements);
+    let expected = match plainly(fresh, schema, statements) {
+        Plainly::Leave(after) => Some(after),
+        Plainly::Fail => None,
+        Plainly::Vary => return false,
+    };
     let preview = match db.preview_write(statements.iter().map(String::as_str).collect::<WriteRequest>()).await {
         Ok(preview) => preview,
         Err(error) => {

@@ -103,6 +103,17 @@ impl Schema {
         }
     }
 
+    /// For each foreign key, a read of the rows whose parent is missing.
+    pub fn orphan_reads(&self) -> impl Iterator<Item = String> {
+        self.tables.iter().enumerate().flat_map(move |(number, table)| {
+            table.references.iter().enumerate().map(move |(position, reference)| {
+                let (columns, parent) = (self.referring_columns(position, reference), reference.parent);
+                let parents = format!("SELECT {} FROM t{parent}", self.key_columns(parent));
+                format!("SELECT 1 FROM t{number} WHERE ({columns}) NOT IN ({parents})")
+            })
+        })
+    }
+
     fn referring_columns(&self, position: usize, reference: &Reference) -> String {
         let is_composite = self.tables[reference.parent].key == Key::Composite;
         if is_composite { format!("r{position}, p{position}") } else { format!("r{position}") }

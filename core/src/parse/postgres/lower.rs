@@ -2,6 +2,7 @@
 
 use pg_query::{Node, NodeEnum, protobuf::RangeVar};
 
+use super::plain_items::PlainItems;
 use crate::{
     Rule, Span, TableName,
     parse::{
@@ -18,6 +19,8 @@ pub(super) struct Lowering<'a> {
     pub statement: Statement<'a>,
     /// What the parser's locations lack, while it is given only one row.
     pub shift: usize,
+    /// The list that the parser was spared, until the first SELECT takes it.
+    pub plain_items: Option<PlainItems<'a>>,
 }
 
 impl<'a> Lowering<'a> {

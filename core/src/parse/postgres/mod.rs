@@ -6,6 +6,7 @@ mod ddl;
 mod expressions;
 mod lower;
 mod offsets;
+mod plain_items;
 mod queries;
 mod statements;
 mod syntax;
@@ -23,8 +24,9 @@ use crate::{
 pub(super) fn statement(build: Builder<'_>) -> Result<Statement<'_>, Stop> {
     let tokens = build.tokens;
     let mut text = Cow::Borrowed(&*tokens.masked);
-    for tail in build.tails {
-        let span = tokens.span(tail.run.clone());
+    let plain_items = plain_items::read(build);
+    for spared in build.tails.iter().map(|tail| &tail.run).chain(plain_items.iter().map(|items| &items.run)) {
+        let span = tokens.span(spared.clone());
         text.to_mut().replace_range(span.start..span.end, &" ".repeat(span.end - span.start));
     }
     let text = offsets::defuse(tokens, text)?;
@@ -33,7 +35,7 @@ pub(super) fn statement(build: Builder<'_>) -> Result<Statement<'_>, Stop> {
     }
     let tree = pg_query::parse(&text, 0).map_err(|error| syntax::parse_error(&error, tokens, &text))?;
     let [statement] = &*tree.protobuf.stmts else { return Err(Finding::new(Rule::SeveralStatements, "", None).into()) };
-    let mut lowering = Lowering { tokens, build, statement: Statement::default(), shift: 0 };
+    let mut lowering = Lowering { tokens, build, statement: Statement::default(), shift: 0, plain_items };
     lowering.top_level(statement.stmt.as_deref());
     Ok(lowering.statement)
 }

@@ -82,6 +82,7 @@ impl<'a> Lowering<'a> {
         } else if !values_lists.is_empty() {
             self.values(values_lists)
         } else {
+            let plain_items = self.plain_items.take();
             let distinct_on = parts!(self; distinct_clause).into_bump_slice();
             let mut lowered = Select {
                 distinct: !distinct_clause.is_empty() && distinct_on.is_empty(),
@@ -94,7 +95,10 @@ impl<'a> Lowering<'a> {
                 windows: parts!(self; window_clause).into_bump_slice(),
                 ..Select::default()
             };
-            self.place(&mut lowered, target_list);
+            match plain_items {
+                Some(plain) => (lowered.items, lowered.form, lowered.run) = (plain.items, SelectForm::Written, 0..1),
+                None => self.place(&mut lowered, target_list),
+            }
             build.select(lowered)
         };
         let order = build.list(each!(SortBy in sort_clause).filter_map(|sort| self.expr(&sort.node)));

@@ -12,6 +12,7 @@ on!([Mysql, Mariadb]: a_time_in_an_hour_that_repeats_comes_back);
 on!([Mysql, Mysql8]: a_decimal_in_json_comes_back, a_cascade_may_come_back_to_the_rows_that_are_deleted);
 on!([Postgres, Sqlite]: keys_that_pass_between_rows_come_back, an_undo_holds_only_the_rows_that_went);
 on!([Sqlite]: a_preview_says_when_there_is_no_undo, a_replace_and_its_cascades_come_back);
+on!([Mysql, Mariadb, Sqlite]: unique_values_that_were_swapped_come_back);
 
 async fn undo(db: &Database, outcome: &Outcome) -> sandal_adapters::Result<Outcome> {
     db.execute(db.undo(&outcome.id).await?, ana()).await
@@ -163,7 +164,22 @@ async fn a_replace_and_its_cascades_come_back(engine: Engine) {
         "REPLACE INTO a VALUES (3, 30, NULL)",
         "REPLACE INTO a VALUES (1, 9, NULL), (2, 9, NULL)",
         "REPLACE INTO a VALUES (7, 1, NULL), (1, 8, NULL)",
+        "REPLACE INTO a VALUES (1, 2, NULL), (2, 1, NULL)",
+        "REPLACE INTO a VALUES (1, 3, 2), (2, 1, NULL), (3, 2, 1)",
     ];
+    assert_undoes(&fresh, &writable(&fresh).await, exact, &writes).await;
+}
+
+async fn unique_values_that_were_swapped_come_back(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE a (id integer PRIMARY KEY, u int NOT NULL UNIQUE, note varchar(9));
+         CREATE TABLE b (id integer PRIMARY KEY, a int, FOREIGN KEY (a) REFERENCES a (id) ON DELETE CASCADE);
+         INSERT INTO a VALUES (1, 1, 'x'), (2, 2, 'y'), (3, 3, 'z'); INSERT INTO b VALUES (1, 2), (2, 3)",
+    );
+    let exact = "SELECT * FROM a UNION ALL SELECT id, a, 'b' FROM b ORDER BY 3, 1";
+    let writes =
+        ["REPLACE INTO a VALUES (1, 2, 'x'), (2, 1, NULL)", "REPLACE INTO a (id, u) VALUES (1, 2), (2, 3), (3, 1)"];
     assert_undoes(&fresh, &writable(&fresh).await, exact, &writes).await;
 }
 

@@ -37,6 +37,26 @@ fn a_hint_names_what_was_probably_meant_and_nothing_closed() {
     assert!(!hint("SELECT pasword_hash FROM users").contains("password_hash"));
 }
 
+/// PostgreSQL's parser is spared a list of plain columns, unless ALL stands before it.
+#[test]
+fn a_plain_select_list_is_judged_as_the_parser_reads_it() {
+    let guard = connected(Dialect::Postgres);
+    let outcome = |query: String| {
+        let verdict = guard.check(&query);
+        (verdict.decision, rules(&verdict), verdict.query.map(|text| text.replace("SELECT ALL ", "SELECT ")))
+    };
+    let items = r#"* u.* x.* id NAME u.Email "email" "Email" u."age" password_hash u.password_hash nope u user
+        current_user u.select public.users.id email,email name,age,u.id"#;
+    for item in items.split_whitespace() {
+        for alias in ["", " AS e", " AS \"E\"", " AS from", " e", ","] {
+            for rest in ["", " ORDER BY 1", " ORDER BY e", " UNION SELECT name FROM products", " GROUP BY 1"] {
+                let list = format!("{item}{alias} FROM users u{rest}");
+                assert_eq!(outcome(format!("SELECT {list}")), outcome(format!("SELECT ALL {list}")), "{list}");
+            }
+        }
+    }
+}
+
 #[test]
 fn the_warnings_are_quiet_where_the_answer_is_right() {
     for dialect in SQL {

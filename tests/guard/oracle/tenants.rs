@@ -103,6 +103,10 @@ fn outcome(database: &Database, statement: &str) -> Result<Outcome, Fault> {
 
 fn a_tenant_has_what_a_copy_would_give(engine: Engine) {
     let pair = Pair::new(engine);
+    if engine.dialect() == "mysql" {
+        let sets_what_it_tests = "UPDATE t, u SET t.b = 1, u.n = 1 WHERE b < (SELECT max(id) FROM hidden)";
+        assert_eq!(pair.agrees(sets_what_it_tests), Ok(true));
+    }
     for start in ["tenant-read", "tenant-write"] {
         holds(engine, start, |statement| pair.agrees(statement));
     }

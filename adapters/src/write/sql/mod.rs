@@ -26,6 +26,7 @@ mod stored;
 mod target;
 mod text;
 mod trace;
+mod turns;
 mod undo;
 mod zones;
 

@@ -1,6 +1,6 @@
 //! Writes the rows of an undo back, in an order that foreign and unique keys accept.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use sandal_core::Dialect;
 use sandal_core::catalog::Identity;
@@ -11,6 +11,7 @@ use super::query::among;
 use super::reader::{KEYS_AT_ONCE, Stop};
 use super::target::acts;
 use super::trace::{Row, Touched, columns_at, known, pick, positions};
+use super::turns::turns;
 use super::undo::{is_timestamp, undo_conflict, wanted};
 use crate::change::ChangeAction;
 use crate::engine::{Ran, quoted};
@@ -240,7 +241,8 @@ impl SqlWriter<'_> {
         });
         updates.retain(|update| !update.columns.is_empty());
         let mut groups = BTreeMap::<(usize, &[usize]), Vec<&Update<'_>>>::new();
-        for (update, turn) in updates.iter().zip(turns(touched, &updates)) {
+        let rows: Vec<_> = updates.iter().map(|update| update.row).collect();
+        for (update, turn) in updates.iter().zip(turns(touched, &rows)) {
             groups.entry((turn, &update.columns)).or_default().push(update);
         }
         let is_row = |updates: &[&Update<'_>]| {
@@ -331,32 +333,4 @@ fn gives_way(touched: &Touched<'_>) -> bool {
 fn can_release(touched: &Touched<'_>) -> bool {
     let key = touched.key.as_deref().unwrap_or_default();
     touched.rows.iter().all(|row| row.releases.iter().all(|at| !row.waits.contains(at) && !key.contains(at)))
-}
-
-/// For each update, how many must come before it, one after the other: it waits for the row that holds a unique value
-/// which it takes back. Those in a ring go together, which a deferred constraint accepts.
-fn turns(touched: &Touched<'_>, updates: &[Update<'_>]) -> Vec<usize> {
-    let (mut waiting, mut blocks) = (HashMap::<usize, usize>::new(), HashMap::<usize, Vec<usize>>::new());
-    for key in touched.table.unique_keys().filter_map(|names| positions(touched.table, names)) {
-        let changing = || updates.iter().enumerate().filter(|(_, update)| update.row.may_change(&key));
-        let holders: HashMap<_, _> =
-            changing().map(|(at, update)| (identity(&update.row.old_values(&key)), at)).collect();
-        for (at, update) in changing() {
-            if let Some(holder) = known(update.row, &key).and_then(|values| holders.get(&identity(&values))) {
-                *waiting.entry(at).or_default() += 1;
-                blocks.entry(*holder).or_default().push(at);
-            }
-        }
-    }
-    let mut ready: VecDeque<_> = (0..updates.len()).filter(|at| !waiting.contains_key(at)).map(|at| (at, 0)).collect();
-    let mut turns = HashMap::new();
-    while let Some((at, turn)) = ready.pop_front() {
-        turns.insert(at, turn);
-        for next in blocks.remove(&at).into_iter().flatten() {
-            let count = waiting.entry(next).or_insert(1);
-            *count -= 1;
-            ready.extend((*count == 0).then_some((next, turn + 1)));
-        }
-    }
-    (0..updates.len()).map(|at| turns.get(&at).copied().unwrap_or(usize::MAX)).collect()
 }

@@ -12,6 +12,7 @@ use super::images::{self, RowImage, TableImages};
 use super::reader::{Listed, Stop};
 use super::target::acts;
 use super::trace::{Row, Touched, pick, positions};
+use super::turns::replace_rings;
 use crate::change::{Cause, ChangeAction, SAMPLE_ROWS, Sample, TableChange};
 use crate::{Error, ErrorCode, Result};
 
@@ -106,6 +107,8 @@ impl SqlWriter<'_> {
         }
         if changed > 0 {
             self.conflict(&format!("{changed} of its rows of `{label}` changed after it ran"));
+        } else if self.dialect != Dialect::Postgres {
+            replace_rings(self.touched_mut(at)?);
         }
         Ok(())
     }

@@ -103,22 +103,27 @@ impl Ledger {
     }
 
     /// Takes a write for this process to run within `time`. Of all who answer a write, only the first succeeds.
-    pub(crate) async fn claim(&self, filing: &Filing<'_>, approver: Option<&str>, time: Duration) -> Result<()> {
-        self.answer(filing, WriteState::Unknown, approver, None, time).await
+    pub(crate) fn claim(
+        &self,
+        filing: &Filing<'_>,
+        approver: Option<&str>,
+        time: Duration,
+    ) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.answer(filing, WriteState::Unknown, approver, None, time)
     }
 
     pub(crate) async fn decline(&self, filing: &Filing<'_>, approver: Option<&str>, why: Option<&str>) -> Result<()> {
         self.answer(filing, WriteState::Declined, approver, why, Duration::ZERO).await
     }
 
-    async fn answer(
+    fn answer(
         &self,
         filing: &Filing<'_>,
         state: WriteState,
         approver: Option<&str>,
         why: Option<&str>,
         time: Duration,
-    ) -> Result<()> {
+    ) -> impl Future<Output = Result<()>> + Send + use<> {
         let text = format!(
             "INSERT INTO sandal_ledger_writes ({COLUMNS}, state, approver, answer, answered, running_until, kept_until)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $14)
@@ -129,10 +134,13 @@ impl Ledger {
         let now = now();
         let answer = vec![state.as_str().into(), approver.into(), why.into(), number(now), number(later(now, time))];
         let access = if state == WriteState::Declined { Access::Durable } else { Access::Write };
-        if self.run(self.bounded((text, [filing.values()?, answer].concat())), access).await?.is_empty() {
-            return Err(self.answered(filing.id).await);
+        let (ledger, id, values) = (self.clone(), filing.id.to_owned(), filing.values());
+        async move {
+            if ledger.run(ledger.bounded((text, [values?, answer].concat())), access).await?.is_empty() {
+                return Err(ledger.answered(&id).await);
+            }
+            Ok(())
         }
-        Ok(())
     }
 
     /// Puts on disk what a write has changed, and the rows that undo needs. It comes before COMMIT.

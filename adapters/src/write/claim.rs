@@ -1,6 +1,7 @@
 //! A write's place in the ledger while it runs.
 
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use super::Preview;
 use crate::engine::in_background;
@@ -41,7 +42,7 @@ impl Claim {
         let time = if preview.atomic && preview.ceiling.is_some() { limits.timeout } else { limits.ddl_timeout };
         let answer = async |ledger: Ledger| {
             let answered = match reply {
-                Reply::Run => ledger.claim(filing, approver, time.saturating_mul(2)).await,
+                Reply::Run => Self::take_in(&ledger, filing, approver, time.saturating_mul(2)).await,
                 Reply::Decline(why) => ledger.decline(filing, approver, why).await,
             };
             match answered {
@@ -62,6 +63,16 @@ impl Claim {
             (claim.ledger, claim.shared) = (None, None);
         }
         if is_first { Ok(claim) } else { Err(Error::answered(state.as_str())) }
+    }
+
+    /// Claims in a task of its own, which gives the claim up if the caller has gone by the time that the ledger answers.
+    async fn take_in(ledger: &Ledger, filing: &Filing<'_>, approver: Option<&str>, time: Duration) -> Result<()> {
+        let (claimed, id, ledger) = (ledger.claim(filing, approver, time), filing.id.to_owned(), Some(ledger.clone()));
+        let task =
+            tokio::spawn(async { claimed.await.map(|()| Self { id, ledger, shared: None, is_reversible: true }) });
+        let mut claim = task.await.map_err(|_| Error::new(ErrorCode::Connection, "the ledger did not answer"))??;
+        claim.ledger = None;
+        Ok(())
     }
 
     /// A failure to record the end leaves the state `unknown`, which must not hide from the caller how it ended.

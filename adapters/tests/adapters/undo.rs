@@ -165,7 +165,7 @@ async fn a_replace_and_its_cascades_come_back(engine: Engine) {
         "REPLACE INTO a VALUES (1, 9, NULL), (2, 9, NULL)",
         "REPLACE INTO a VALUES (7, 1, NULL), (1, 8, NULL)",
         "REPLACE INTO a VALUES (1, 2, NULL), (2, 1, NULL)",
-        "REPLACE INTO a VALUES (1, 3, 2), (2, 1, NULL), (3, 2, 1)",
+        "REPLACE INTO a VALUES (1, 3, NULL), (2, 1, 1), (3, 2, 1)",
     ];
     assert_undoes(&fresh, &writable(&fresh).await, exact, &writes).await;
 }

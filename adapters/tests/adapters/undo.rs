@@ -12,6 +12,7 @@ on!([Mysql, Mariadb]: a_time_in_an_hour_that_repeats_comes_back);
 on!([Mysql, Mysql8]: a_decimal_in_json_comes_back, a_cascade_may_come_back_to_the_rows_that_are_deleted);
 on!([Postgres, Sqlite]: keys_that_pass_between_rows_come_back, an_undo_holds_only_the_rows_that_went);
 on!([Sqlite]: a_preview_says_when_there_is_no_undo, a_replace_and_its_cascades_come_back);
+on!([Postgres, Sqlite]: a_row_that_is_updated_before_it_goes_may_fire_triggers);
 on!([Mysql, Mariadb, Sqlite]: unique_values_that_were_swapped_come_back);
 
 async fn undo(db: &Database, outcome: &Outcome) -> sandal_adapters::Result<Outcome> {
@@ -166,8 +167,22 @@ async fn a_replace_and_its_cascades_come_back(engine: Engine) {
         "REPLACE INTO a VALUES (7, 1, NULL), (1, 8, NULL)",
         "REPLACE INTO a VALUES (1, 2, NULL), (2, 1, NULL)",
         "REPLACE INTO a VALUES (1, 3, NULL), (2, 1, 1), (3, 2, 1)",
+        "REPLACE INTO a VALUES (7, 7, 1), (8, 8, 7), (9, 1, NULL)",
     ];
     assert_undoes(&fresh, &writable(&fresh).await, exact, &writes).await;
+}
+
+async fn a_row_that_is_updated_before_it_goes_may_fire_triggers(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE a (id integer PRIMARY KEY, up int REFERENCES a ON DELETE SET NULL);
+         CREATE TABLE tally (n int); INSERT INTO tally VALUES (0); INSERT INTO a VALUES (1, 2), (2, 1)",
+    );
+    fresh.execute(&trigger(engine, "counts", "AFTER UPDATE", "a", "UPDATE tally SET n = n + 1"));
+    let db = writable(&fresh).await;
+    let deleted = approved(&db, "DELETE FROM a WHERE id < 3").await.unwrap();
+    let restored = undo(&db, &deleted).await.unwrap();
+    assert_eq!(undo(&db, &restored).await.unwrap().affected, Some(2));
 }
 
 async fn unique_values_that_were_swapped_come_back(engine: Engine) {

@@ -14,7 +14,7 @@ use super::datum::{Datum, Identity, identity};
 use super::query::{Query, among};
 use super::reader::{Found, KEYS_AT_ONCE, Listed};
 use super::target::acts;
-use super::trace::{Row, Touched, columns_at, from, positions};
+use super::trace::{Row, Touched, columns_at, from, known, positions};
 use crate::change::{Cause, ChangeAction, RowMap};
 use crate::{Error, ErrorCode, Result};
 
@@ -55,6 +55,7 @@ impl<'a> SqlWriter<'a> {
             unfollowed.retain(|_, rows| !rows.is_empty());
         }
         self.check_hidden_keys()?;
+        self.allow_for_new_rows();
         let comes_back = |touched: &Touched<'_>| {
             touched.own_actions.contains(&ChangeAction::Insert)
                 && touched.rows.iter().any(|row| row.cause == Cause::ForeignKey)
@@ -67,6 +68,32 @@ impl<'a> SqlWriter<'a> {
             self.cascades_are_unknown("its foreign keys lead back to the table that it replaces rows of")?;
         }
         Ok(())
+    }
+
+    /// In `REPLACE INTO t (id, parent) VALUES (9, 1), (1, NULL)`, the second row's cascade reaches the first, which no
+    /// read can find beforehand. From there it may reach any other new row.
+    fn allow_for_new_rows(&mut self) {
+        let is_new = |row: &&Row| row.action == ChangeAction::Insert || row.is_replaced;
+        let goes = |row: &&Row| row.action == ChangeAction::Delete || row.is_replaced;
+        let is_reached = |child: &Touched<'_>, key: &ForeignKey| {
+            let parent = self.trace.find(&key.parent)?;
+            let (columns, referenced) =
+                (positions(child.table, &key.columns)?, positions(parent.table, &key.references)?);
+            let going: HashSet<_> =
+                parent.rows.iter().filter(goes).map(|row| identity(&row.old_values(&referenced))).collect();
+            let mut parents = child.rows.iter().filter(is_new).filter_map(|row| known(row, &columns));
+            parents.any(|values| going.contains(&identity(&values))).then_some(key.on_delete)
+        };
+        let rules_of = |child: &Touched<'_>| {
+            let has_new_rows = child.rows.iter().any(|row| is_new(&row));
+            let acting = child.table.foreign_keys.iter().filter(|key| has_new_rows && acts(key.on_delete));
+            acting.filter_map(|key| is_reached(child, key)).collect::<Vec<_>>()
+        };
+        let rules: Vec<_> = self.trace.tables.iter().map(rules_of).collect();
+        for (touched, rules) in self.trace.tables.iter_mut().zip(rules) {
+            touched.repeats += (rules.len() * touched.rows.iter().filter(is_new).count()) as u64;
+            touched.updates_deleted |= rules.iter().any(|rule| *rule != OnChange::Cascade);
+        }
     }
 
     pub(super) fn all_rows(&self) -> Unfollowed {
@@ -173,13 +200,13 @@ impl<'a> SqlWriter<'a> {
         let (mut reaches_replaced, mut redeleted) = (false, 0);
         for Found { values, rest, .. } in rows {
             let identity_of_row = touched.identify(&values, &mut seen);
-            let known = touched.positions.get(&identity_of_row).copied();
+            let listed = touched.positions.get(&identity_of_row).copied();
             let new_row = || Row::new(ChangeAction::Update, Cause::ForeignKey, values, Vec::new());
-            let position = known.unwrap_or_else(|| touched.add(identity_of_row, new_row()));
+            let position = listed.unwrap_or_else(|| touched.add(identity_of_row, new_row()));
             let Some(row) = touched.rows.get_mut(position) else { continue };
             let (was_deleted, assigned_before) = (row.action == ChangeAction::Delete, row.assigned.clone());
-            touched.repeats += u64::from(known.is_some() && !(deletes && was_deleted));
-            touched.updates_deleted |= known.is_some() && deletes != was_deleted;
+            touched.repeats += u64::from(listed.is_some() && !(deletes && was_deleted));
+            touched.updates_deleted |= listed.is_some() && deletes != was_deleted;
             // The row that takes a replaced one's place is not there yet.
             if was_deleted || row.is_replaced {
                 reaches_replaced |= row.is_replaced;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use sandal_core::Dialect;
-use sandal_core::catalog::Column;
+use sandal_core::catalog::{Column, OnChange};
 
 use super::SqlWriter;
 use super::checks::Broken;
@@ -144,6 +144,8 @@ impl SqlWriter<'_> {
                     // The engine changes such a row itself, before we do.
                     touched.repeats += u64::from(moving.contains(&now) || going.contains(&now));
                     if row.action == ChangeAction::Delete {
+                        touched.updates_deleted |= (moving.contains(&now) && acts(key.on_update))
+                            || (going.contains(&now) && acts(key.on_delete) && key.on_delete != OnChange::Cascade);
                         continue;
                     }
                     if going.contains(&now) {

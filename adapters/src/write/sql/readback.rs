@@ -54,6 +54,10 @@ impl SqlWriter<'_> {
                     }
                 }
             }
+            // The cascade of a REPLACE's later row can take an earlier one.
+            for row in touched.rows.iter_mut().filter(|row| row.is_replaced && row.after.is_none()) {
+                (row.action, row.assigned) = (ChangeAction::Delete, Vec::new());
+            }
             let Some(mut inserted) = inserted else { continue };
             let is_updated = |at: &usize| touched.rows.get(*at).is_some_and(|row| row.action == ChangeAction::Update);
             let updated = sought.iter().zip(&wanted).filter(|(at, _)| is_updated(at));

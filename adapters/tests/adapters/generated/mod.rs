@@ -82,6 +82,12 @@ fn interfere(fresh: &Fresh, schema: &Schema, dice: &mut Dice) {
     }
 }
 
+/// Whether a REPLACE deletes some of the rows that it has just put in.
+fn loses_own_rows(statement: &str, before: &Dump, after: &Dump) -> bool {
+    let new_rows = after.keys().filter(|row| !before.contains_key(row)).count();
+    statement.starts_with("REPLACE") && new_rows < statement.split("), (").count()
+}
+
 /// Says whether the write ran.
 async fn check_write(fresh: &Fresh, db: &Database, schema: &Schema, statements: &[String], dice: &mut Dice) -> bool {
     let mut before = dump(fresh, schema);
@@ -99,8 +105,9 @@ async fn check_write(fresh: &Fresh, db: &Database, schema: &Schema, statements: 
     };
     let approval = ana().phrase(preview.phrase().unwrap_or(""));
     let Some(expected) = expected else {
-        let ended = db.execute(preview, approval).await.map(|outcome| outcome.changes);
-        assert_eq!(ended.map_err(|error| error.code()), Err(ErrorCode::Database));
+        let error = db.execute(preview, approval).await.map(|outcome| outcome.changes).unwrap_err();
+        // An earlier step's trigger can make a later step unlike its preview before it fails.
+        assert!(error.code() == ErrorCode::Database || (statements.len() > 1 && error.preview().is_some()), "{error}");
         assert_eq!(dump(fresh, schema), before);
         return false;
     };
@@ -122,7 +129,8 @@ async fn check_write(fresh: &Fresh, db: &Database, schema: &Schema, statements: 
     let outcome = match db.execute(preview, approval.clone()).await {
         Ok(outcome) => outcome,
         Err(error) => {
-            assert!((is_disturbed || statements.len() > 1) && dump(fresh, schema) == before, "{error}\n{shown}");
+            let must_be_measured = statements.len() > 1 || loses_own_rows(&statements[0], &before, &expected);
+            assert!((is_disturbed || must_be_measured) && dump(fresh, schema) == before, "{error}\n{shown}");
             let Some(again) = error.preview().filter(|_| !is_disturbed) else { return false };
             let mut offered = db.execute(again.clone(), approval.clone()).await;
             // Each step can be measured only once those before it are approved.

@@ -32,20 +32,19 @@ pub fn run(args: &ReviewArgs, shared: &Shared) -> Result<Exit> {
         () if annotates => Ok(annotation(found)),
         () => Ok(diagnostic(found)),
     };
-    let rendered = |paths: &[PathBuf]| -> Result<Vec<(Severity, String)>> {
-        let mut all = Vec::new();
-        for path in paths {
-            let file = path.to_string_lossy();
-            for finding in review(&guard, path, args.in_transaction)? {
-                all.push((finding.severity, render(&Found { file: &file, finding })?));
-            }
-        }
-        Ok(all)
+    let rendered = |path: &PathBuf| -> Result<(Vec<Severity>, String)> {
+        let (file, findings) = (path.to_string_lossy(), review(&guard, path, args.in_transaction)?);
+        let severities = findings.iter().map(|finding| finding.severity).collect();
+        let parts: Result<Vec<_>> =
+            findings.into_iter().map(|finding| render(&Found { file: &file, finding })).collect();
+        Ok((severities, parts?.join(if shared.wants_json() { "," } else { "\n" })))
     };
     let (severities, mut parts): (Vec<_>, Vec<_>) = in_parallel(&files, rendered)?.into_iter().unzip();
-    let count = |severity| severities.iter().filter(|own| **own == severity).count() as u64;
+    parts.retain(|part| !part.is_empty());
+    let count = |severity| severities.iter().flatten().filter(|own| **own == severity).count() as u64;
     if shared.wants_json() {
-        ["[", &parts.join(","), "]\n"].into_iter().try_for_each(screen::put)?;
+        let items = parts.iter().flat_map(|part| [",", part]).skip(1);
+        screen::put_all(["["].into_iter().chain(items).chain(["]\n"]))?;
     } else {
         let [errors, warnings, notes] = [Severity::Error, Severity::Warning, Severity::Note]
             .map(|severity| counted(count(severity), &severity.to_string()));
@@ -56,9 +55,10 @@ pub fn run(args: &ReviewArgs, shared: &Shared) -> Result<Exit> {
 }
 
 /// Gives each processor a run of the files, and keeps their order.
-fn in_parallel<T: Send>(files: &[PathBuf], work: impl Fn(&[PathBuf]) -> Result<Vec<T>> + Sync) -> Result<Vec<T>> {
+fn in_parallel<T: Send>(files: &[PathBuf], work_on: impl Fn(&PathBuf) -> Result<T> + Sync) -> Result<Vec<T>> {
     /// Fewer are done before a thread has started.
     const LEAST_FILES: usize = 16;
+    let work = |run: &[PathBuf]| run.iter().map(&work_on).collect::<Result<Vec<_>>>();
     let processors = thread::available_parallelism().map_or(1, usize::from);
     let mut runs = files.chunks(files.len().div_ceil(processors).max(LEAST_FILES));
     let first = runs.next().unwrap_or_default();

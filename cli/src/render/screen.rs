@@ -97,6 +97,16 @@ pub fn put(text: &str) -> Result<()> {
     out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(unwritable)
 }
 
+/// Prints many pieces as they are, without first joining them.
+pub fn put_all<'a>(pieces: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    pieces
+        .into_iter()
+        .try_for_each(|piece| out.write_all(piece.as_bytes()))
+        .and_then(|()| out.flush())
+        .map_err(unwritable)
+}
+
 pub fn has_colour() -> bool {
     anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never
 }

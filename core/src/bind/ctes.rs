@@ -188,19 +188,24 @@ impl<'a> Binder<'_, 'a> {
         Some(outputs)
     }
 
-    /// SQLite looks for the names that a CTE did not settle in the queries around each use.
+    /// SQLite looks for the names that a CTE did not settle in the queries around each use, and each use must find them.
     fn resolve_strays(&mut self, strays: &'a [&'a Name<'a>]) {
-        if self.scopes.len() <= 1 && self.strays.is_none() || !self.can_afford(strays.len()) {
-            return;
-        }
+        let is_surrounded = self.scopes.len() > 1 || self.strays.is_some();
         for stray in strays {
-            let (node, is_possible) = self.possible_value(stray);
-            self.influence(Step::Computed, &[node], &stray.run);
-            let is_this = |name: &Name<'_>| (name.qualifier, name.name) == (stray.qualifier, stray.name);
-            if is_possible && self.can_afford(self.bound.problems.len() / 8) {
-                self.bound
-                    .problems
-                    .retain(|problem| !matches!(problem, Problem::UnknownColumn(name, _) if is_this(name)));
+            if !self.can_afford(1 + (self.bound.problems.len() + self.excused.len()) / 8) {
+                return;
+            }
+            let is_supplied = is_surrounded && {
+                let (node, is_possible) = self.possible_value(stray);
+                self.influence(Step::Computed, &[node], &stray.run);
+                is_possible
+            };
+            let is_about_it = |problem: &mut Problem<'_>| matches!(problem, Problem::UnknownColumn(name, _) if (name.qualifier, name.name) == (stray.qualifier, stray.name));
+            if is_supplied && !self.unsupplied.contains(&stray.run.start) {
+                self.excused.extend(self.bound.problems.extract_if(.., is_about_it));
+            } else if !is_supplied && self.strays.is_none() {
+                self.unsupplied.insert(stray.run.start);
+                self.bound.problems.extend(self.excused.extract_if(.., is_about_it));
             }
         }
     }

@@ -16,6 +16,7 @@ mod scope;
 mod stars;
 
 use bumpalo::Bump;
+use rustc_hash::FxHashSet;
 
 pub(crate) use self::{
     changes::unlisted_columns,
@@ -70,6 +71,10 @@ struct Binder<'b, 'a> {
     reads: Sources,
     /// Within a CTE of SQLite's: how many scopes lie outside it, and the names that it did not settle.
     strays: Option<(usize, Vec<&'a Name<'a>>)>,
+    /// The problems with such names, where a use of the CTE has supplied them.
+    excused: Vec<Problem<'a>>,
+    /// The first token of each such name that some use has not.
+    unsupplied: FxHashSet<usize>,
     /// Stars leave out what is closed. They do not in a definition, which must mean what it says.
     narrows: bool,
     /// The rewrite can change the order of rows, and masks may need it to.
@@ -100,6 +105,8 @@ pub(crate) fn bind<'a>(
         influences: Vec::new(),
         reads: 0,
         strays: None,
+        excused: Vec::new(),
+        unsupplied: FxHashSet::default(),
         narrows: false,
         can_reorder: false,
         is_write: false,

@@ -11,8 +11,8 @@ use super::{
     tokens::{Kind, Token},
 };
 
-/// A word in lower case, padded with zeros. No keyword is longer.
-type Folded = [u8; 24];
+/// A word of letters and `_`, at five bits each, which leaves out their case. No keyword is too long for it.
+type Folded = u128;
 
 /// The scanner names its tags after its keywords, and says of each what kind it is.
 static KEYWORDS: LazyLock<FxHashMap<Folded, Kind>> = LazyLock::new(|| {
@@ -23,10 +23,10 @@ static KEYWORDS: LazyLock<FxHashMap<Folded, Kind>> = LazyLock::new(|| {
 });
 
 fn folded(word: &[u8]) -> Option<Folded> {
-    let mut folded = Folded::default();
-    folded.get_mut(..word.len())?.copy_from_slice(word);
-    folded.make_ascii_lowercase();
-    Some(folded)
+    let add = |folded: Folded, byte: &u8| {
+        (byte.is_ascii_alphabetic() || *byte == b'_').then(|| folded << 5 | Folded::from(byte & 31))
+    };
+    if word.len() * 5 > Folded::BITS as usize { None } else { word.iter().try_fold(0, add) }
 }
 
 pub(super) fn scan(text: &str) -> Option<Vec<Token>> {

@@ -29,7 +29,7 @@ fn the_binder_accepts_what_the_engine_accepts(engine: Engine) {
     let mysql_takes_names = |statement: &str| {
         mysql.as_ref().is_some_and(|mysql| !mysql.query(statement, &[]).is_err_and(|error| is_name_error(&error)))
     };
-    holds(engine, "named-read", |statement| {
+    let agrees = |statement: &str| {
         let verdict = guard.check(statement);
         let is_about_names = |rule| matches!(rule, Rule::UnknownTable | Rule::UnknownColumn | Rule::AmbiguousColumn);
         let objects = verdict.findings.iter().any(|finding| is_about_names(finding.rule));
@@ -43,7 +43,13 @@ fn the_binder_accepts_what_the_engine_accepts(engine: Engine) {
             }
             Err(_) => Ok(false),
         }
-    });
+    };
+    // SQLite resolves a CTE's names at each use.
+    for from in ["u", "u, w", "u WHERE id IN (SELECT 1 FROM w) UNION SELECT 1 FROM w"] {
+        let statement = format!("WITH w AS (SELECT n FROM hidden) SELECT (SELECT count(*) FROM w) FROM {from}");
+        assert!(agrees(&statement).is_ok(), "{statement}");
+    }
+    holds(engine, "named-read", agrees);
 }
 on_every_sql_engine!(the_binder_accepts_what_the_engine_accepts);
 

@@ -100,8 +100,10 @@ impl Part {
                  FROM information_schema.triggers WHERE {} ORDER BY 3",
                 scope.filter("event_object_schema", "event_object_table")
             ),
+            // MariaDB opens every table of every schema for this, and these two can have no foreign key.
             Self::Referrers => format!(
-                "SELECT DISTINCT table_schema, table_name FROM information_schema.key_column_usage WHERE {}",
+                "SELECT DISTINCT table_schema, table_name FROM information_schema.key_column_usage
+                 WHERE table_schema NOT IN ('information_schema', 'performance_schema') AND ({})",
                 scope.filter("referenced_table_schema", "referenced_table_name")
             ),
         }

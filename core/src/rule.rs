@@ -155,6 +155,8 @@ rules! {
             "aggregate each table in a subquery of its own before the join, or count distinct keys"
         NotInNull "not-in-null" "`NOT IN` selects no rows at all if `{}` is NULL in even one row"
             "write `NOT EXISTS`, or add `IS NOT NULL` to the subquery"
+        KeywordAsTable "keyword-as-table" "`FROM {}` gives the name of the login, and reads no table"
+            "to read a table of that name, write it in double quotes, with its capitals"
         ReadOnlyMode "read-only-mode" "the policy is read-only, and this operation's tier is `{}`"
             "send a read, or have the operator set `mode` to `read-write`"
         BlockedTier "blocked-tier" "the policy blocks the tier `{}`" "ask the operator to do this"
@@ -218,7 +220,7 @@ impl Rule {
 
     /// Whether it warns of an answer that is partial or may mislead, without bearing on the decision.
     pub fn is_warning(self) -> bool {
-        matches!(self, Self::ColumnsLeftOut | Self::MultipliedAggregate | Self::NotInNull)
+        matches!(self, Self::ColumnsLeftOut | Self::MultipliedAggregate | Self::NotInNull | Self::KeywordAsTable)
     }
 }
 

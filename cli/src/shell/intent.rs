@@ -122,12 +122,11 @@ fn lacks_a_clause(query: &str, guard: &Guard) -> bool {
     {
         return true;
     }
-    // `SELECT name, age` parses, and can only fail. `SELECT current_user` is whole.
-    let is_valid = || guard.check(query).tier != Tier::Invalid;
-    let only_names = query.chars().all(|c| c.is_alphabetic() || c.is_whitespace() || "*,._".contains(c));
-    if first_word(query).eq_ignore_ascii_case("select") && only_names && !has("from") && is_valid() {
-        let is_a_value = |word: &String| word.starts_with("current_") || ["user", "true", "null"].contains(&&**word);
-        return (is_plainly_a_query(query) || query.contains(['*', ','])) && !words.iter().any(is_a_value);
+    // `SELECT name, count(*)` parses, and needs a table. `SELECT now()` is whole.
+    if first_word(query).eq_ignore_ascii_case("select") && !has("from") && guard.check(query).tier != Tier::Invalid {
+        let names_a_column = guard.repairs(query).iter().any(|finding| finding.rule == Rule::UnknownColumn);
+        let has_star = query.ends_with('*') || ["(*)", "*,"].iter().any(|star| query.contains(star));
+        return has_star || names_a_column && (is_plainly_a_query(query) || query.contains([',', '(', '.']));
     }
     let runs_out = |finding: &sandal_adapters::Finding| {
         finding.rule == Rule::SyntaxError && finding.message.contains("ends too soon")
@@ -206,6 +205,9 @@ mod tests {
             for text in [
                 "SELECT id,",
                 "SELECT name",
+                "select *",
+                "select kind, count(*)",
+                "select sum(o.total) as spent",
                 "select * from t where",
                 "SELECT 'a;",
                 "SELECT a,\nb FROM t",
@@ -219,6 +221,8 @@ mod tests {
             for text in [
                 "SELECT 1",
                 "SELECT current_date",
+                "select lower('A') as a, 2 * 3",
+                "select all users",
                 "SELECT * FORM users",
                 "Show orders from the '90s",
                 "show ana's orders",

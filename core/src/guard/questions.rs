@@ -130,7 +130,11 @@ impl Guard {
         findings.retain(|finding| {
             matches!(
                 finding.rule,
-                Rule::UnknownTable | Rule::UnknownColumn | Rule::AmbiguousColumn | Rule::UnknownLabel
+                Rule::UnknownTable
+                    | Rule::UnknownColumn
+                    | Rule::AmbiguousColumn
+                    | Rule::UnknownLabel
+                    | Rule::KeywordAsTable
             )
         });
         findings

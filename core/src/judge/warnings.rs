@@ -1,8 +1,8 @@
-//! Two ways in which a query that runs gives a wrong answer. Each is raised only where the catalog proves the risk.
+//! Ways in which a query that runs gives a wrong answer. Each is raised only where the risk is proved.
 
 use super::{Judge, conditions::plain_select};
 use crate::{
-    Finding, Rule,
+    Dialect, Finding, Rule,
     bind::{BoundSelect, Origin, TableUse},
     parse::tree::{Call, Expr, ExprKind, FromItem, Query, Select},
     rules::filter::Comparison,
@@ -27,6 +27,9 @@ struct Ties<'a> {
 
 impl<'a> Judge<'_, 'a, '_> {
     pub(super) fn warnings(&mut self) {
+        if self.rules.dialect == Dialect::Postgres {
+            self.bound.selects.iter().flat_map(|bound| bound.select.from).for_each(|item| self.keyword_as_table(item));
+        }
         if self.rules.known.tables().is_empty() {
             return;
         }
@@ -49,6 +52,25 @@ impl<'a> Judge<'_, 'a, '_> {
             .iter()
             .filter_map(|bound| bound.change.filter.as_ref())
             .for_each(|filter| self.not_in(filter));
+    }
+
+    /// `SELECT count(*) FROM User` is always 1.
+    fn keyword_as_table(&mut self, item: &FromItem<'_>) {
+        match item {
+            FromItem::Join(join) => {
+                deeper(|| [&join.left, &join.right].into_iter().for_each(|side| self.keyword_as_table(side)))
+            }
+            FromItem::Function { calls: [Expr { run, .. }], .. }
+                if run.len() == 1 && self.tokens.is(run.start, "user") =>
+            {
+                self.report.add(Finding::new(
+                    Rule::KeywordAsTable,
+                    self.tokens.word(run.start),
+                    self.tokens.place(run),
+                ));
+            }
+            FromItem::Table(_) | FromItem::Query { .. } | FromItem::Function { .. } => {}
+        }
     }
 
     /// The column that an expression is, if it is directly one of a table's.

@@ -148,6 +148,7 @@ fn promises(preview: &Preview, named_ceiling: Option<u64>) -> Vec<String> {
         Some(_) if preview.pinned && named_ceiling <= preview.ceiling => {
             said.push("Only these rows will change.".to_owned())
         }
+        Some(0) => said.push("It is refused if any row would be affected.".to_owned()),
         Some(rows) => said.push(format!("It is refused if it would change more than {}.", counted(rows, "row"))),
         None => {}
     }

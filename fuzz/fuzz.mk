@@ -8,6 +8,8 @@ HAS_NIGHTLY := $(shell rustup toolchain list 2>/dev/null | grep -m1 -o '^nightly
 # A sanitizer needs nightly Rust, and doubles the build. Without one there are still coverage and every assertion.
 SANITIZER ?= $(if $(HAS_NIGHTLY),address,none)
 FUZZ_RUN := $(if $(filter none,$(SANITIZER)),,rustup run nightly) $(CARGO_FUZZ) run --sanitizer $(SANITIZER)
+# On a stack that we have grown, the sanitizer loses track of the jumps by which PostgreSQL's parser reports an error.
+ROOMY_STACK := ulimit -s 1048576 2>/dev/null || ulimit -s hard
 
 .PHONY: fuzz fuzz-briefly
 fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))
@@ -17,7 +19,7 @@ fuzz-briefly:
 
 fuzz-%: build $(CARGO_FUZZ) fuzz/Cargo.lock
 	target/debug/sandal-seeds $* fuzz/corpus/$*
-	$(FUZZ_RUN) --codegen-units 16 --target-dir target/fuzz $* -- -max_total_time=$(FUZZ_SECONDS) -max_len=2048 \
+	$(ROOMY_STACK); $(FUZZ_RUN) --codegen-units 16 --target-dir target/fuzz $* -- -max_total_time=$(FUZZ_SECONDS) -max_len=2048 \
 	  -timeout=60 -verbosity=0 -print_funcs=0 -print_final_stats=1 -dict=fuzz/dictionaries/$(or $(filter catalog ledger policy url,$*),$(if $(filter mongo%,$*),mongodb,sql)).dict
 
 # The fuzzers test the same versions of the parsers as the workspace builds.

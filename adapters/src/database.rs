@@ -193,7 +193,7 @@ impl Database {
     pub(crate) fn conceal(&self, rows: &mut Rows, plan: &Plan) -> Result<()> {
         match self.dialect() {
             Dialect::Mongodb => Concealer::new(plan, self.masker()).rows(rows),
-            _ => self.masker().apply(rows, &plan.masks),
+            _ => self.masker().apply(rows, plan),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use sandal_core::{Mask, Masked, Output, Show};
+use sandal_core::{Mask, Masked, Output, Plan, Show};
 use sha2::{Digest, Sha256};
 use siphasher::sip::SipHasher24;
 
@@ -58,10 +58,11 @@ impl Masker {
     }
 
     /// Masks the columns of a result. A mask that fits none is an error, since its value may be in another.
-    pub fn apply(&self, rows: &mut Rows, masks: &[Masked]) -> Result<()> {
-        for Masked { output, mask } in masks {
+    pub fn apply(&self, rows: &mut Rows, plan: &Plan) -> Result<()> {
+        let is_as_planned = plan.width.is_none_or(|width| width == rows.columns().len());
+        for Masked { output, mask } in &plan.masks {
             match output {
-                Output::Column(column) if *column < rows.columns().len() => {
+                Output::Column(column) if is_as_planned && *column < rows.columns().len() => {
                     rows.replace_column(*column, |cell, text| self.write(mask.show, &text_of(cell), text));
                 }
                 _ if rows.is_empty() => {}

@@ -43,6 +43,8 @@ pub struct Plan {
     pub parameters: Vec<Option<String>>,
     /// The outputs that the adapter must mask.
     pub masks: Vec<Masked>,
+    /// SQL: how many columns a result with masks has, if that is known. In any other, the masks would be misplaced.
+    pub width: Option<usize>,
     /// MongoDB: the denied fields, which the adapter drops from each result. A projection misses other letter cases.
     pub withheld: Vec<FieldPath>,
     /// MongoDB: the commands to run, bounded and with their parameters bound. Empty when blocked.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     parse::tree::{Body, Expr, ExprKind, Item, Name, Query, Row, Select},
-    text::{Run, deeper},
+    text::{Kind, Run, Tokens, deeper},
 };
 
 /// What the surroundings of a query mean for it.
@@ -248,7 +248,10 @@ impl<'a> Binder<'_, 'a> {
                     }
                     outputs.push(Output::unknown(NodeId::CONSTANT));
                 }
-                ExprKind::Star(name) => outputs.extend(self.star(name).iter().map(|column| column.output)),
+                ExprKind::Star(name) => {
+                    let item = star_item(self.tokens, name.run.clone(), alias.is_some());
+                    outputs.extend(self.star(name, item).iter().map(|column| column.output));
+                }
                 _ if expands(value) => outputs.push(Output::unknown(self.expr(value).node)),
                 _ if self.quirks.aliases_rival_columns
                     && value.holds(&|expr| expr.query().is_some() || is_window(expr)) =>
@@ -393,4 +396,16 @@ fn numbers_an_output(expr: &Expr<'_>) -> bool {
             .iter()
             .skip(call.argument_count)
             .any(|key| matches!(key.kind, ExprKind::Number(_) | ExprKind::Param))
+}
+
+/// A star with the brackets and the alias that PostgreSQL ignores in `SELECT (t.*) AS x`. Around a list of columns,
+/// they would make one row of it.
+fn star_item(tokens: &Tokens<'_>, mut run: Run, has_alias: bool) -> Run {
+    while run.start > 0 && tokens.kind(run.start - 1) == Kind::Open && tokens.after(run.start - 1) == run.end + 1 {
+        run = run.start - 1..run.end + 1;
+    }
+    if has_alias {
+        run.end += 1 + usize::from(tokens.is(run.end, "as"));
+    }
+    run
 }

@@ -13,8 +13,8 @@ use crate::{
 const STEPS_PER_COLUMN: usize = 8;
 
 impl<'a> Binder<'_, 'a> {
-    /// The outputs of a star in a select list.
-    pub(super) fn star(&mut self, name: &'a Name<'a>) -> &'a [Starred<'a>] {
+    /// The outputs of a star in a select list. `item` is all that stands for them.
+    pub(super) fn star(&mut self, name: &'a Name<'a>, item: Run) -> &'a [Starred<'a>] {
         let mut columns = Vec::new();
         for joined in self.starred(name) {
             self.columns_of(joined, name.qualifier.is_none(), &name.run, &mut columns);
@@ -28,11 +28,7 @@ impl<'a> Binder<'_, 'a> {
             }
         }
         let columns = self.list(columns);
-        self.bound.stars.push(Star {
-            run: name.run.clone(),
-            select: self.scopes.last().and_then(|scope| scope.select),
-            columns,
-        });
+        self.bound.stars.push(Star { run: item, select: self.scopes.last().and_then(|scope| scope.select), columns });
         columns
     }
 

@@ -37,7 +37,9 @@ pub(super) fn check<'r>(
     let limits = (!report.caller.all_rows).then_some(&rules.policy.limits);
     let outcome = if screen == Screen::Use && screen::is_plain_read(&tokens, definitions, report) {
         parse::check_size(&tokens, &rules.policy.limits, false)?;
-        parse::check_grammar(&tokens).map(|()| Some(rewrite::plain_read(&tokens, limits)))
+        parse::check_grammar(&tokens)
+            .inspect_err(|_| report.tables.clear())
+            .map(|()| Some(rewrite::plain_read(&tokens, limits)))
     } else {
         analyse(&tokens, false, definitions, |subject| judge_and_rewrite(subject, limits, definitions, report))
     };

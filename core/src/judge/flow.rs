@@ -87,6 +87,12 @@ impl<'a> Judge<'_, 'a, '_> {
                 }
             }
         }
+        if let (Some(plan), Purpose::Returned) = (&mut self.report.plan, purpose)
+            && is_placed
+            && !plan.masks.is_empty()
+        {
+            plan.width = Some(result.outputs.iter().filter(|output| output.is_present()).count());
+        }
     }
 
     /// The label of each node of the lineage.

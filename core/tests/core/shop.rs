@@ -74,6 +74,16 @@ fn the_warnings_are_quiet_where_the_answer_is_right() {
 }
 
 #[test]
+fn a_star_is_spelt_out_in_place_of_its_brackets_and_alias() {
+    let guard = connected(Dialect::Postgres);
+    let plain = guard.check("SELECT u.*, 1 FROM users u");
+    assert_eq!(plain.plan().width, Some(6));
+    for item in ["(u.*)", "((u.*)) x", "u.* AS x", "(u.*) AS \"as\""] {
+        assert_eq!(guard.check(&format!("SELECT {item}, 1 FROM users u")).query, plain.query);
+    }
+}
+
+#[test]
 fn a_mask_follows_its_column_to_the_output() {
     for guard in SQL.map(connected) {
         for (query, position) in [

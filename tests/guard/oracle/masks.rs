@@ -25,6 +25,9 @@ fn a_transcript_does_not_depend_on_masked_values(engine: Engine) {
             }
             Err(error) => Err(error.to_string().replace(twins[twin].name(), "")),
         });
+        if one.as_ref().is_err_and(|error| error.contains("the columns that were to be masked")) {
+            return Err("the result has other columns than the guard bound".into());
+        }
         same("the transcript with other secrets", &one, &other).map(|()| one.is_ok())
     });
 }

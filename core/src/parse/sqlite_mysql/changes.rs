@@ -67,7 +67,8 @@ impl<'a> Reader<'a> {
             _ => (first..from, from + 1),
         };
         let target = |run: Run| {
-            let end = run.end - if tokens.follows(run.end, &["*"]) { 2 } else { 0 };
+            let has_star = run.len() > 2 && tokens.kind(run.end - 2) == Kind::Dot && tokens.is(run.end - 1, "*");
+            let end = run.end - if has_star { 2 } else { 0 };
             let last = self.dotted_name(end - 1, 2).or_else(|_| self.bare_name(end - 1))?;
             if matches!(end.saturating_sub(run.start), 1 | 3) { Ok(last) } else { Err(tokens.unexpected(run.start)) }
         };

@@ -16,6 +16,10 @@ impl<'a> Binder<'_, 'a> {
     /// The outputs of a star in a select list. `item` is all that stands for them.
     pub(super) fn star(&mut self, name: &'a Name<'a>, item: Run) -> &'a [Starred<'a>] {
         let mut columns = Vec::new();
+        // Spelling out a guess would give `SELECT typo.* FROM t` a meaning, where the engine gives an error.
+        if name.qualifier.is_some_and(|qualifier| self.relations_named(qualifier, name.schema).is_empty()) {
+            columns.push(Starred { output: Output::unknown(NodeId::CONSTANT), spelling: Spelling::Impossible });
+        }
         for joined in self.starred(name) {
             self.columns_of(joined, name.qualifier.is_none(), &name.run, &mut columns);
         }

@@ -84,6 +84,14 @@ fn a_star_is_spelt_out_in_place_of_its_brackets_and_alias() {
 }
 
 #[test]
+fn a_star_over_no_table_is_given_no_meaning() {
+    for guard in SQL.map(connected) {
+        assert!(guard.check("SELECT typo.* FROM orders").query.unwrap().starts_with("SELECT typo.* "));
+        assert_eq!(guard.check("SELECT typo.* FROM users").decision, Decision::Block);
+    }
+}
+
+#[test]
 fn a_mask_follows_its_column_to_the_output() {
     for guard in SQL.map(connected) {
         for (query, position) in [

@@ -142,7 +142,10 @@ async fn check_write(fresh: &Fresh, db: &Database, schema: &Schema, statements: 
     };
     let after = dump(fresh, schema);
     let changed = difference(&before, &after);
-    assert!(changed.keys().all(|row| approved.contains(row)), "{changed:?} is outside the approval\n{shown}");
+    // An upsert inserts the row that it spells out if another writer has taken away the one that it was to update.
+    let is_proposed = |action| is_disturbed && statements[0].starts_with("INSERT") && action == ChangeAction::Insert;
+    let is_approved = changed.iter().all(|(row, action)| approved.contains(*row) || is_proposed(*action));
+    assert!(is_approved, "{changed:?} is outside the approval\n{shown}");
     assert!(is_disturbed || changed == difference(&before, &expected), "{changed:?}\n{shown}");
     assert!(outcome.undoable || !was_undoable || statements.len() > 1, "{shown}");
     let mut last = outcome;

@@ -36,6 +36,17 @@ impl<'a> Concealer<'a> {
         self
     }
 
+    /// For new values, which may be guesses that a token would confirm.
+    pub fn hiding_guesses(mut self, plan: &Plan) -> Self {
+        let is_secret = |path: &FieldPath| {
+            plan.masks.iter().any(|it| !it.mask.lookup && matches!(&it.output, Output::Path(own) if own == path))
+        };
+        for place in self.places.iter_mut().filter(|place| place.show == Some(Show::Token) && is_secret(place.path)) {
+            place.show = Some(Show::Hidden);
+        }
+        self
+    }
+
     pub fn rows(&self, rows: &mut Rows) -> Result<()> {
         if self.places.is_empty() { Ok(()) } else { rows.replace_documents(|document| self.document(document)) }
     }

@@ -319,6 +319,18 @@ impl Error {
         self
     }
 
+    /// Says which earlier steps stand, and takes back any word that nothing has changed.
+    pub(crate) fn after_steps(self, standing: &str) -> Self {
+        let code = self.code();
+        let mut error = self.meaning(code, standing);
+        if matches!(code, ErrorCode::Exceeded | ErrorCode::StalePreview) {
+            error.0.message =
+                error.0.message.replace("rolled back:", "not run:").replace("nothing was changed,", "not run,");
+            error = error.with_hint("preview only the steps that are left");
+        }
+        error
+    }
+
     /// Changes the code, and adds to the message what the failure means for the data.
     pub(crate) fn meaning(mut self, code: ErrorCode, consequence: &str) -> Self {
         self.0.code = code;

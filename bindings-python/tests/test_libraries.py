@@ -131,3 +131,17 @@ def test_langchain_works_as_it_is(dialect, shared):
         assert database.run("SELECT id FROM users WHERE email LIKE 'user7@%'") == "[(7,)]"
         assert "blocked" in database.run_no_throw("DROP TABLE users")
         assert "add a LIMIT" in database.run_no_throw("SELECT id FROM users")
+
+
+def test_a_column_that_is_left_out_is_a_python_warning(shared):
+    with dbapi.connect(shared("sqlite"), access=CLOSED) as connection:
+        with pytest.warns(dbapi.Warning, match="columns-left-out"):
+            connection.cursor().execute("SELECT * FROM users WHERE id = 1")
+
+
+def test_percent_signs_mean_what_they_do_to_the_usual_driver(dialect, shared):
+    with connect(shared(dialect)) as db, sandal_db.sqlalchemy.create_engine(db).connect() as connection:
+        assert connection.exec_driver_sql("SELECT '%%Y'").scalar() == ("%%Y" if dialect == "sqlite" else "%Y")
+        assert connection.scalar(sqlalchemy.text("SELECT '%%s%' FROM users WHERE id % 7 = :n"), {"n": 1}) == "%%s%"
+        cursor = dbapi.connect(db).cursor()
+        assert [cursor.execute("SELECT '%%'", params).fetchone() for params in (None, ())] == [("%%",), ("%",)]

@@ -310,6 +310,8 @@ pub enum Loss {
         /// PostgreSQL's USING expression, as SQL.
         using: Option<String>,
     },
+    /// Whatever rows of a table do not fit its new definition, which MariaDB's `ALTER IGNORE` deletes.
+    Misfits(TableName),
     /// Something that holds no rows itself, and whatever depends on it.
     Object {
         /// In lower case, such as `view` or `type`; for PostgreSQL, as `pg_get_object_address` takes it.

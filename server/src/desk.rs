@@ -114,7 +114,8 @@ impl Desk {
         }
         entries.sort_by(|a, b| b.created.cmp(&a.created));
         let size = |number: u64| usize::try_from(number).unwrap_or(usize::MAX);
-        Ok(entries.into_iter().skip(size(filter.offset)).take(size(filter.limit.unwrap_or(u64::MAX))).collect())
+        let page = entries.into_iter().skip(size(filter.offset)).take(size(filter.limit.unwrap_or(u64::MAX)));
+        page.map(|entry| self.as_seen(entry)).collect()
     }
 
     pub async fn count_pending(&self) -> Result<u64> {
@@ -131,10 +132,13 @@ impl Desk {
     }
 
     pub async fn find(&self, id: &str) -> Result<LedgerEntry> {
-        let is_theirs = |entry: &LedgerEntry| {
-            (self.approver.tenant.is_none() || entry.tenant == self.approver.tenant) && self.database(entry).is_ok()
-        };
-        self.team.ledger.get(id).await?.filter(is_theirs).ok_or_else(no_such_write)
+        let is_theirs = |entry: &LedgerEntry| self.approver.tenant.is_none() || entry.tenant == self.approver.tenant;
+        self.as_seen(self.team.ledger.get(id).await?.filter(is_theirs).ok_or_else(no_such_write)?)
+    }
+
+    fn as_seen(&self, entry: LedgerEntry) -> Result<LedgerEntry> {
+        let database = self.database(&entry)?;
+        Ok(entry.seen_under(database.policy()))
     }
 
     /// The name of the connection that a write is on.
@@ -148,12 +152,13 @@ impl Desk {
     }
 
     pub async fn shown(&self, id: &str) -> Result<LedgerEntry> {
-        Ok(self.unmask(self.find(id).await?).await)
+        Ok(self.sampled(self.find(id).await?).await)
     }
 
-    /// The ledger's samples are masked. Those of a waiting write are made again for an approver who may see its values.
-    pub async fn unmask(&self, mut entry: LedgerEntry) -> LedgerEntry {
-        if self.approver.unmasked
+    /// The samples of a waiting write are made again for an approver who may see more than its requester, or less.
+    pub async fn sampled(&self, mut entry: LedgerEntry) -> LedgerEntry {
+        let sees_less = self.database(&entry).is_ok_and(|database| entry.shows_more_than(database.policy()));
+        if (self.approver.unmasked || sees_less)
             && entry.state == WriteState::Pending
             && let Ok(preview) = self.preview(&entry).await
         {

@@ -3,7 +3,7 @@
 use std::hash::Hasher;
 
 use sandal_core::catalog::Table;
-use sandal_core::{Guard, TableName};
+use sandal_core::{Guard, Mask, Show, TableName};
 use serde_json::Value as Json;
 use siphasher::sip::SipHasher;
 
@@ -74,6 +74,14 @@ impl Lens {
         match self.mask(table, column, cell) {
             Some(mask) => mask.into(),
             None => shortened(serde_json::to_value(cell).unwrap_or_else(|_| cell.to_string().into())),
+        }
+    }
+
+    /// A new value may be a guess, whose token would tell whether it was right.
+    pub fn hide_guess(&self, table: &TableName, column: &str, shown: &mut Json) {
+        let is_secret = self.guard.mask_of(table, column) == Some(Mask { show: Show::Token, lookup: false });
+        if is_secret && !self.is_unmasked && !shown.is_null() {
+            *shown = self.masker.text(Show::Hidden, "").into();
         }
     }
 

@@ -17,7 +17,7 @@ pub(crate) fn table_id(table: &TableName) -> String {
 pub(crate) struct Mark {
     /// Of its table and key.
     pub key: u64,
-    /// Of the values that an update would overwrite, and 0 for a delete.
+    /// Of the values that an update would overwrite, as they were before the write's first step. It is 0 for a delete.
     pub values: u64,
 }
 
@@ -35,13 +35,13 @@ impl Marks {
         self.0.iter().filter(|mark| shown.get(&mark.key).is_some_and(|values| *values != mark.values)).count()
     }
 
-    /// How many of these rows are in none of the lists that were `shown`.
-    pub fn missing_from(&self, shown: &[&Self]) -> usize {
+    /// The keys of those of these rows that are in none of the lists that were `shown`.
+    pub fn missing_from(&self, shown: &[&Self]) -> Vec<u64> {
         if shown.contains(&self) {
-            return 0;
+            return Vec::new();
         }
         let shown: RowSet<_> = shown.iter().flat_map(|marks| &marks.0).map(|mark| mark.key).collect();
-        self.0.iter().filter(|mark| !shown.contains(&mark.key)).count()
+        self.0.iter().map(|mark| mark.key).filter(|key| !shown.contains(key)).collect()
     }
 }
 

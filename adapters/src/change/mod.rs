@@ -16,7 +16,7 @@ use serde_json::{Map, Value as Json};
 pub use self::impact::Impact;
 pub(crate) use self::{
     lens::{Lens, RowDigest, UNKNOWN_TABLE, shortened},
-    marks::{Mark, Marks, Pins, RowMap, table_id},
+    marks::{Mark, Marks, Pins, RowMap, RowSet, table_id},
     set::{ChangeSet, SAMPLE_ROWS, TableChange, UndoData},
 };
 

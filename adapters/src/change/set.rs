@@ -54,6 +54,8 @@ pub(crate) struct TableChange {
     pub marks: Option<Marks>,
     /// The same of the new values, where those are computed from other data. A new row has its values for a key.
     pub new_marks: Option<Marks>,
+    /// Once it has run and if steps follow, the [`Mark::key`](super::Mark::key) of each row, old and new.
+    pub written: Option<Vec<u64>>,
     pub sample: Vec<Sample>,
 }
 
@@ -78,7 +80,8 @@ pub(crate) struct UndoData {
 impl TableChange {
     pub fn new(lens: &Lens, table: &TableName, action: ChangeAction, cause: Cause, rows: u64) -> Self {
         let (id, label, table) = (table_id(table), lens.label(table), Some(table.clone()));
-        Self { id, label, table, action, cause, rows, is_loss: false, marks: None, new_marks: None, sample: Vec::new() }
+        let (marks, new_marks, written, sample) = Default::default();
+        Self { id, label, table, action, cause, rows, is_loss: false, marks, new_marks, written, sample }
     }
 
     /// Whether it is of the same table, action and cause.

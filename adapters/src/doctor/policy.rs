@@ -1,6 +1,6 @@
 //! What escapes the policy, and what keeps previews from being whole, as far as the catalog shows.
 
-use sandal_core::catalog::{OnChange, Table, TableKind};
+use sandal_core::catalog::{ForeignKey, OnChange, Table, TableKind};
 use sandal_core::{Catalog, Dialect, Guard, Mode, Ownership, Policy};
 
 use super::{Check, check, listed};
@@ -28,9 +28,14 @@ pub(super) fn checks(catalog: &Catalog, guard: &Guard, can_write: bool) -> Vec<C
     if let Some(tenancy) = &policy.tenancy {
         let is = |table: &Table, ownership| guard.ownership(&table.name) == Some(ownership);
         let closed: Vec<_> = policy.access.deny_tables.iter().map(|rule| Pattern::of_tables(rule, catalog)).collect();
-        let loose =
-            names(&|table| is(table, Ownership::NoRule) && !closed.iter().any(|rule| rule.matches_table(&table.name)));
-        let hint = "name each in `tenancy.tables` or `tenancy.shared`, or deny it";
+        // A cascade reaches a denied table too.
+        let follows_tenants =
+            |key: &ForeignKey| cascades(key) && guard.ownership(&key.parent) == Some(Ownership::Filtered);
+        let is_reached = |table: &Table| {
+            table.foreign_keys.iter().any(follows_tenants) || !closed.iter().any(|rule| rule.matches_table(&table.name))
+        };
+        let loose = names(&|table| is(table, Ownership::NoRule) && is_reached(table));
+        let hint = "name each in `tenancy.tables` or `tenancy.shared`, or deny it if no cascade reaches it";
         checks.push(none_of(
             "tenant_rules",
             &loose,
@@ -58,13 +63,10 @@ pub(super) fn checks(catalog: &Catalog, guard: &Guard, can_write: bool) -> Vec<C
             checks.push(check("previews", false, message, "grant it REFERENCES on the whole database"));
         }
         // Neither is a fault. The privilege that shows triggers would also let the login create them.
-        let cascades = |table: &Table| {
-            table.foreign_keys.iter().any(|key| !matches!(key.on_delete, OnChange::NoAction | OnChange::Restrict))
-        };
         for (tables, what) in [
             (names(&|table| table.has_unlisted_triggers), "cannot list the triggers of"),
             (
-                names(&|table| table.has_row_security && cascades(table)),
+                names(&|table| table.has_row_security && table.foreign_keys.iter().any(cascades)),
                 "may not see every row that a cascade reaches in",
             ),
         ] {
@@ -75,6 +77,10 @@ pub(super) fn checks(catalog: &Catalog, guard: &Guard, can_write: bool) -> Vec<C
         }
     }
     checks
+}
+
+fn cascades(key: &ForeignKey) -> bool {
+    !matches!(key.on_delete, OnChange::NoAction | OnChange::Restrict)
 }
 
 fn none_of(name: &'static str, found: &[String], fine: &str, faulty: &str, hint: &'static str) -> Check {

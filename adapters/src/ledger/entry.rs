@@ -186,6 +186,27 @@ pub(super) const ENTRY_COLUMNS: &str = "
     (SELECT count(*) FROM sandal_ledger_undo u WHERE u.id = w.id AND u.kept_until >= $1)";
 
 impl LedgerEntry {
+    /// Whether `reader` closes or masks something that the write's own policy, which made its samples, does not.
+    pub fn shows_more_than(&self, reader: &Policy) -> bool {
+        let (own, reader) = (&self.policy.access, &reader.access);
+        let adds = |own: &[String], rules: &[String]| rules.iter().any(|rule| !own.contains(rule));
+        adds(&own.deny_tables, &reader.deny_tables)
+            || adds(&own.deny_columns, &reader.deny_columns)
+            || reader.masks.iter().any(|(rule, mask)| own.masks.get(rule) != Some(mask))
+            || reader.tables.is_some() && reader.tables != own.tables
+            || reader.schemas.is_some() && reader.schemas != own.schemas
+    }
+
+    /// The entry for someone who has another policy: without its samples, if those could show more than that allows.
+    #[must_use]
+    pub fn seen_under(mut self, reader: &Policy) -> Self {
+        if self.shows_more_than(reader) {
+            let previewed = self.preview.iter_mut().flat_map(|impact| &mut impact.changes);
+            self.changes.iter_mut().chain(previewed).for_each(|change| change.sample.clear());
+        }
+        self
+    }
+
     pub(super) fn read(row: Row<'_>, now: u64) -> Result<Self> {
         let summary: Summary = parse(row, 12)?.ok_or_else(damaged)?;
         let expires = row.count(10).unwrap_or(0);

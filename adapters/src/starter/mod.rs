@@ -59,6 +59,7 @@ fn write(catalog: &Catalog) -> String {
             }
         }
     }
+    let tenancy = tenancy::write(catalog, &open, &closed);
     let closed: Vec<_> = closed.iter().map(|table| pattern(catalog, &table.name)).collect();
     format!(
         "{HEADING}
@@ -72,10 +73,9 @@ deny_columns = {}
 # With `lookup`, it can also find the row of a value that it was told.
 [access.masks]
 {masks}
-{}",
+{tenancy}",
         list(&closed),
         list(&denied),
-        tenancy::write(catalog, &open)
     )
 }
 

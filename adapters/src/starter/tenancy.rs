@@ -35,10 +35,11 @@ fn tenant_column<'a>(tables: &[&'a Table]) -> Option<(&'a Column, String)> {
     found.into_values().filter_map(candidate).max_by_key(|(rank, _)| *rank).map(|(_, found)| found)
 }
 
-pub(super) fn write(catalog: &Catalog, tables: &[&Table]) -> String {
+/// A `closed` table gets a rule too where it can have one, since a cascade may reach it.
+pub(super) fn write(catalog: &Catalog, tables: &[&Table], closed: &[&Table]) -> String {
     let Some((column, noun)) = tenant_column(tables) else { return NO_TENANTS.to_owned() };
     let (direct, mut rest): (Vec<&Table>, Vec<&Table>) =
-        tables.iter().partition(|table| table.column(&column.name).is_some());
+        tables.iter().chain(closed).partition(|table| table.column(&column.name).is_some());
     let mut governed: HashSet<&TableName> = direct.iter().map(|table| &table.name).collect();
     let mut rules = String::new();
 
@@ -46,10 +47,25 @@ pub(super) fn write(catalog: &Catalog, tables: &[&Table]) -> String {
     let keys = direct.iter().flat_map(|table| &table.foreign_keys).filter(|key| key.columns == [column.name.as_str()]);
     let pointed_at: HashSet<_> = keys.map(|key| &key.parent).collect();
     let plurals = [noun.clone(), format!("{noun}s"), format!("{}ies", noun.trim_end_matches('y'))];
+    let mut tenants = Vec::new();
     rest.retain(|table| {
-        let is_of_tenants = pointed_at.contains(&table.name) || plurals.contains(&snake_case(&table.name.name));
+        let name = snake_case(&table.name.name);
+        let is_spelt_out = noun == "org" && ["organizations", "organisations"].contains(&&*name);
+        let is_of_tenants = pointed_at.contains(&table.name) || plurals.contains(&name) || is_spelt_out;
         let (true, [key]) = (is_of_tenants, table.primary_key.as_slice()) else { return true };
         rules += &format!("{} = {}\n", quoted(&pattern(catalog, &table.name)), quoted(key));
+        governed.insert(&table.name);
+        tenants.push((&table.name, &table.primary_key));
+        false
+    });
+
+    // A column that holds the tenant itself, under another name, can be filled in for an insert.
+    rest.retain(|table| {
+        let holds_tenant = |key: &&ForeignKey| tenants.contains(&(&key.parent, &key.references));
+        let pointing = table.foreign_keys.iter().find(holds_tenant).and_then(|key| key.columns.first());
+        let nested = table.columns.iter().map(|own| &own.name).find(|own| *own == &format!("meta.{}", column.name));
+        let Some(own) = pointing.or(nested) else { return true };
+        rules += &format!("{} = {}\n", quoted(&pattern(catalog, &table.name)), quoted(own));
         governed.insert(&table.name);
         false
     });
@@ -67,6 +83,7 @@ pub(super) fn write(catalog: &Catalog, tables: &[&Table]) -> String {
         rest.retain(|table| !governed.contains(&table.name));
     }
 
+    rest.retain(|table| closed.iter().all(|other| other.name != table.name));
     // Sharing opens a table to every tenant, so it is guessed only for plain lists that their rows refer to.
     let owned = tables.iter().filter(|table| governed.contains(&table.name));
     let referred: HashSet<_> = owned.flat_map(|table| &table.foreign_keys).map(|key| &key.parent).collect();

@@ -41,7 +41,7 @@ pub(crate) fn is_read_only(url: &str) -> bool {
     query.split('&').any(|pair| pair == "readonly=true")
 }
 
-fn is_sqlite(scheme: &str) -> bool {
+pub(crate) fn is_sqlite(scheme: &str) -> bool {
     ["sqlite", "sqlite3", "file"].contains(&scheme)
 }
 
@@ -53,7 +53,7 @@ fn without_jdbc(url: &str) -> &str {
 }
 
 /// The scheme, in lower case and without its driver, and what follows its colon.
-fn split_scheme(url: &str) -> Option<(String, &str)> {
+pub(crate) fn split_scheme(url: &str) -> Option<(String, &str)> {
     let (scheme, rest) = without_jdbc(url).split_once(':')?;
     Some((scheme.split('+').next()?.to_ascii_lowercase(), rest))
 }

@@ -105,10 +105,12 @@ impl Database {
                 "this login cannot undo it, since it may not {lacking}; the rows are kept for one that may"
             ));
         }
+        let may_trigger = sets.iter().any(|set| set.may_trigger);
         if !impact.triggers.is_empty() && record.undoes.is_some() {
             impact.notes.push("triggers fire again, and what they did the first time is not restored".into());
-        } else if !impact.triggers.is_empty() && impact.undoable {
-            impact.notes.push("an undo would not restore what triggers do in other rows".into());
+        } else if may_trigger && impact.undoable {
+            let note = "an undo would not restore what triggers do in other rows, and fails if those are in its way";
+            impact.notes.push(note.into());
         }
         record.cannot_hold = gap.is_some_and(|gap| !gap.can_hold);
         record.key_id = self.key_id();

@@ -32,6 +32,8 @@ pub(super) struct Attempt<'a> {
     pub is_unlike: bool,
     /// Something may have changed that cannot be rolled back.
     pub has_lasting_effects: bool,
+    /// The numbers of the steps that have run and that no rollback takes back.
+    pub standing: Vec<usize>,
 }
 
 /// What is done when the steps of a transaction have run, or are about to and cannot be rolled back.
@@ -66,7 +68,7 @@ impl Finish for Rehearsal {
 
 impl<'a> Attempt<'a> {
     pub fn new(database: &'a Database, planned: &'a Planned, bounds: &'a Bounds<'a>, keeps_undo: bool) -> Self {
-        let (seen, undo, rows) = Default::default();
+        let (seen, undo, rows, standing) = Default::default();
         Self {
             database,
             planned,
@@ -75,6 +77,7 @@ impl<'a> Attempt<'a> {
             seen,
             undo,
             rows,
+            standing,
             is_rehearsal: false,
             is_unlike: false,
             has_lasting_effects: false,
@@ -151,11 +154,21 @@ impl<'a> Attempt<'a> {
         operations: &[Operation<'_>],
         finish: &mut impl Finish,
     ) -> Result<Status> {
-        let steps = self.planned.steps().len();
+        let (steps, impact) = (self.planned.steps().len(), &self.bounds.record.impact);
+        // By the time that the last step showed a misfit, the first could not be taken back.
+        let range = self.planned.must_change.filter(|_| steps > 1 && !impact.atomic && self.seen.is_empty());
+        if range.zip(impact.affected).is_some_and(|(range, rows)| rows < range.min || rows > range.max) {
+            self.seen.push(ChangeSet { affected: impact.affected, ..ChangeSet::default() });
+            return Ok(Status::PreconditionFailed);
+        }
         for operation in operations {
             let position = self.seen.len();
             let is_misfit =
                 self.step(writer, operation, finish).await.map_err(|error| error.in_step(position, steps))?;
+            if is_misfit && !self.standing.is_empty() {
+                let message = "the tool would not change the number of rows that it must";
+                return Err(Error::new(ErrorCode::Exceeded, message).in_step(position, steps));
+            }
             if is_misfit {
                 return Ok(Status::PreconditionFailed);
             }
@@ -229,6 +242,7 @@ impl<'a> Attempt<'a> {
         }
         self.seen.push(applied.changes);
         if is_lasting {
+            self.standing.push(self.seen.len());
             return Ok(false);
         }
         if self.is_misfit() {

@@ -1,13 +1,11 @@
 //! Holds a change set against what was approved.
 
-use std::collections::HashMap;
-
 use sandal_core::{Decision, Policy, TableName, Tier};
 
 use super::Approval;
 use super::plan::{Planned, PlannedStep};
 use super::record::{Previewed, Record};
-use crate::change::{Cause, ChangeSet, Pins, TableChange};
+use crate::change::{Cause, ChangeSet, Pins, RowSet, TableChange};
 use crate::{Error, ErrorCode, Excess, Result};
 
 pub(super) struct Bounds<'a> {
@@ -92,12 +90,8 @@ impl<'a> Bounds<'a> {
     pub fn hold(&self, sets: &[ChangeSet]) -> Result<()> {
         let Some((set, earlier)) = sets.split_last() else { return Ok(()) };
         let previewed = self.record.previewed.get(earlier.len());
-        let mut written = HashMap::<&str, u64>::new();
-        for change in earlier.iter().flat_map(|set| &set.changes) {
-            *written.entry(&change.id).or_default() += change.rows;
-        }
         if let (true, Some(previewed)) = (self.was_seen, previewed) {
-            check_values(previewed, set, &written)?;
+            check_values(previewed, set, if self.record.is_measured { earlier } else { &[] })?;
         }
         if let Some(gap) = set.gap.as_ref().filter(|gap| !gap.can_hold && !self.limits.is_empty()) {
             return Err(Error::stale(format!("its rows cannot all be counted: {}", gap.reason)));
@@ -105,7 +99,7 @@ impl<'a> Bounds<'a> {
         let sum = |test: &dyn Fn(&TableChange) -> bool| sets.iter().map(|set| set.rows(test)).sum::<u64>();
         self.limits.iter().try_for_each(|limit| match *limit {
             Limit::Previewed => {
-                previewed.into_iter().try_for_each(|previewed| check_tables(previewed, set, &written))?;
+                previewed.into_iter().try_for_each(|previewed| check_tables(previewed, set, earlier))?;
                 let triggered = sum(&|change| change.cause == Cause::Trigger && change.overwrites());
                 at_most(self.record.impact.trigger_rows, triggered, " through triggers")
             }
@@ -160,13 +154,24 @@ fn besides(sets: &[ChangeSet]) -> &'static str {
     }
 }
 
-/// No value that an update overwrites may have changed, unless an earlier step has `written` to its table.
-fn check_values(previewed: &Previewed, set: &ChangeSet, written: &HashMap<&str, u64>) -> Result<()> {
+/// What the `earlier` steps did to the table of a change.
+fn written<'s>(earlier: &'s [ChangeSet], change: &'s TableChange) -> impl Iterator<Item = &'s TableChange> {
+    earlier.iter().flat_map(|set| &set.changes).filter(|other| other.id == change.id)
+}
+
+/// How many of those rows are not known by key, as a trigger's are not.
+fn unlisted(earlier: &[ChangeSet], change: &TableChange) -> u64 {
+    written(earlier, change).filter(|other| other.written.is_none()).map(|other| other.rows).sum()
+}
+
+/// No value that an update overwrites may have changed. If the preview showed what `measured` steps left in rows that
+/// are not known, that may be another time on each run.
+fn check_values(previewed: &Previewed, set: &ChangeSet, measured: &[ChangeSet]) -> Result<()> {
     for change in set.changes.iter().filter(|change| change.cause == Cause::Statement) {
         let own = previewed.tables.iter().filter(|table| table.cause == Cause::Statement && table.table == change.id);
         let pairs = own.filter_map(|table| change.marks.as_ref().zip(table.marks.as_ref()));
         let changed: usize = pairs.map(|(now, shown)| now.changed_from(shown)).sum();
-        if changed > 0 && !written.contains_key(&*change.id) {
+        if changed > 0 && unlisted(measured, change) == 0 {
             let label = &change.label;
             return Err(Error::stale(format!(
                 "values that it would overwrite or copy have changed, in {changed} of the rows of `{label}`"
@@ -176,12 +181,12 @@ fn check_values(previewed: &Previewed, set: &ChangeSet, written: &HashMap<&str, 
     Ok(())
 }
 
-/// Each table is held to its previewed rows, plus as many as earlier steps have `written` in it.
-fn check_tables(previewed: &Previewed, set: &ChangeSet, written: &HashMap<&str, u64>) -> Result<()> {
+/// Each table is held to its previewed rows, plus those that the `earlier` steps have written in it.
+fn check_tables(previewed: &Previewed, set: &ChangeSet, earlier: &[ChangeSet]) -> Result<()> {
     let changes = || set.changes.iter().filter(|change| change.cause != Cause::Trigger);
     for change in changes().filter(|change| change.rows > 0) {
         let approved = || previewed.tables.iter().filter(|table| table.table == change.id);
-        let leeway = written.get(&*change.id).copied().unwrap_or(0);
+        let leeway: u64 = written(earlier, change).map(|other| other.rows).sum();
         let place = match change.cause {
             Cause::ForeignKey => format!(" of `{}` through a cascade", change.label),
             _ if changes().all(|other| other.id == change.id) => String::new(),
@@ -198,9 +203,17 @@ fn check_tables(previewed: &Previewed, set: &ChangeSet, written: &HashMap<&str, 
         at_most(overwriting().map(|table| table.rows).sum::<u64>() + leeway, overwritten, &place)?;
         let known: Option<Vec<_>> = overwriting().map(|table| table.marks.as_ref()).collect();
         if let (Some(known), Some(marks)) = (known, &change.marks) {
-            let others = marks.missing_from(&known) as u64;
-            if others > leeway {
-                return Err(Error::stale(format!("it would change {others} rows{place} that were not in the preview")));
+            let mut others: RowSet<_> = marks.missing_from(&known).into_iter().collect();
+            if !others.is_empty() {
+                written(earlier, change)
+                    .flat_map(|other| other.written.iter().flatten())
+                    .for_each(|key| _ = others.remove(key));
+            }
+            let others = others.len() as u64;
+            if others > unlisted(earlier, change) {
+                return Err(Error::stale(format!(
+                    "it would change rows{place} that were not in the preview ({others} in all)"
+                )));
             }
         }
     }

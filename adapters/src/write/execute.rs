@@ -109,7 +109,7 @@ impl Run<'_, '_> {
         let is_kept = record.impact.undoable || record.lacks_undo_rights || record.version == 0;
         let keeps_undo = self.claim.ledger.is_some() && is_kept;
         let mut attempt = Attempt::new(database, self.planned, bounds, keeps_undo);
-        let (mut ended, mut committed) = (Ok(Status::Applied), 0);
+        let mut ended = Ok(Status::Applied);
         for segment in self.planned.segments(database.dialect()) {
             ended = Box::pin(attempt.transact(segment.clone(), &mut self)).await;
             if self.planned.steps().iter().any(|step| step.verdict.plan().is_ddl) {
@@ -118,7 +118,7 @@ impl Run<'_, '_> {
             if !matches!(ended, Ok(Status::Applied)) {
                 break;
             }
-            (committed, attempt.has_lasting_effects) = (segment.end, false);
+            (attempt.standing, attempt.has_lasting_effects) = (Vec::from_iter(1..=segment.end), false);
         }
         let mut ending = Ending { state: WriteState::Failed, answer: None, replaced_by: None, undone: None };
         let outcome = match ended {
@@ -137,7 +137,7 @@ impl Run<'_, '_> {
                 self.entry.settle(status.as_str()).map(|()| Outcome { status, affected, ..self.outcome })
             }
             Err(error) => {
-                let error = self.explain(error, &attempt, committed).await;
+                let error = self.explain(error, &attempt).await;
                 if error.code() == ErrorCode::OutcomeUnknown {
                     ending.state = WriteState::Unknown;
                 }
@@ -162,7 +162,7 @@ impl Run<'_, '_> {
     }
 
     /// Says what a failure has left behind. If it left nothing and an approval can mend it, it gets a new preview.
-    async fn explain(&self, error: Error, attempt: &Attempt<'_>, committed: usize) -> Error {
+    async fn explain(&self, error: Error, attempt: &Attempt<'_>) -> Error {
         let (code, failed) = (error.code(), self.planned.steps().get(attempt.seen.len().saturating_sub(1)));
         let changes_rows = failed.is_some_and(|step| !step.verdict.plan().writes.is_empty());
         let error = match code {
@@ -173,19 +173,23 @@ impl Run<'_, '_> {
             _ => error,
         };
         let code = error.code();
-        match committed {
-            0 if !attempt.has_lasting_effects && matches!(code, ErrorCode::Exceeded | ErrorCode::StalePreview) => {
-                match Box::pin(self.offer_again(attempt)).await {
+        let standing = match attempt.standing.as_slice() {
+            [] if !attempt.has_lasting_effects && matches!(code, ErrorCode::Exceeded | ErrorCode::StalePreview) => {
+                return match Box::pin(self.offer_again(attempt)).await {
                     Ok(preview) => error
                         .with_offer(preview)
                         .with_hint("a new preview shows what it does now; a person can approve that one"),
                     Err(why) => error.with_hint(format!("it cannot be previewed again: {why}")),
-                }
+                };
             }
-            0 => error,
-            1 => error.meaning(code, "step 1 stands, and no later one does"),
-            _ => error.meaning(code, &format!("steps 1 to {committed} stand, and no later one does")),
-        }
+            [] => return error,
+            [only] => format!("step {only} stands, and no later one does"),
+            [1, .., last] if *last == attempt.standing.len() => {
+                format!("steps 1 to {last} stand, and no later one does")
+            }
+            some => format!("of its steps, only {some:?} stand"),
+        };
+        error.after_steps(&standing)
     }
 
     async fn offer_again(&self, attempt: &Attempt<'_>) -> Result<Preview> {

@@ -65,9 +65,12 @@ impl Database {
             present.admit_steps(&planned)?;
             present.admit(&planned.counted(preview.record()))?;
         }
-        if origin.context.unmasked {
+        if entry.shows_more_than(self.policy()) {
             let planned = origin.plan(preview.record(), "preview").await?;
-            preview = Box::pin(origin.reveal(preview, &planned)).await?;
+            preview = Box::pin(origin.sampled_again(preview, &planned)).await;
+        } else if origin.context.unmasked {
+            let planned = origin.plan(preview.record(), "preview").await?;
+            preview = Box::pin(origin.reveal(preview, &planned)).await;
         }
         Ok(Preview { origin: Some(origin), ..preview })
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sandal_core::{Action, Count, Dialect, RowRange, Rule, TableName, Tier, Verdict};
+use sandal_core::{Action, Count, Dialect, Insertion, NewRows, Piece, RowRange, Rows, Rule, TableName, Tier, Verdict};
 
 use super::keys::Key;
 use super::record::{Record, script};
@@ -148,7 +148,11 @@ impl Database {
         let mut steps = Vec::new();
         for step in &record.steps {
             let verdict = self.verdict(operation, &step.query, &step.params, record.checked_at()).await?;
-            steps.push(PlannedStep::new(verdict, step.params.clone()));
+            let mut params = step.params.clone();
+            if self.dialect() == Dialect::Sqlite {
+                keep_stored_digits(&verdict, &mut params);
+            }
+            steps.push(PlannedStep::new(verdict, params));
         }
         Planned::new(steps)
     }
@@ -207,5 +211,25 @@ impl Database {
             caps: self.caps(&step.verdict),
         };
         steps.iter().zip(runnables).enumerate().map(operation).collect()
+    }
+}
+
+/// SQLite computes with a decimal as a double. One that is only stored goes as text, so that a text column keeps its
+/// digits, and any other converts it.
+fn keep_stored_digits(verdict: &Verdict, params: &mut [Value]) {
+    for write in &verdict.plan().writes {
+        let inserted = match &write.rows {
+            Rows::Inserted(Insertion { rows: NewRows::Values(rows), .. }) => rows.as_slice(),
+            _ => &[],
+        };
+        let assigned = write.assignments.iter().map(|assignment| &assignment.value);
+        for value in assigned.chain(inserted.iter().flatten()).flatten() {
+            if let [Piece::Param(position)] = value.0.as_slice()
+                && let Some(param) = params.get_mut(*position)
+                && let Value::Decimal(digits) = param
+            {
+                *param = Value::Text(std::mem::take(digits));
+            }
+        }
     }
 }

@@ -31,13 +31,13 @@ impl Database {
         let mut predictions = self.predict(&record, planned, false).await?;
         if rehearses {
             Box::pin(self.run_and_roll_back(&record, planned, &mut predictions)).await?;
-            record.impact.rehearsed = true;
+            (record.impact.rehearsed, record.is_measured) = (true, true);
         }
         let preview = self.assess(record, planned, predictions).await?;
         (entry.rows, entry.cascaded) = (preview.affected, Some(preview.cascades.iter().map(|table| table.rows).sum()));
         (entry.decision, entry.preview) = (Some(preview.verdict().decision), Some(preview.id().to_owned()));
         self.admit(preview.verdict()).map_err(|error| error.with_verdict(preview.verdict()))?;
-        self.reveal(preview, planned).await
+        Ok(self.reveal(preview, planned).await)
     }
 
     /// The preview that takes the place of one that was exceeded or stale, with what its run had `seen` of each step.
@@ -55,30 +55,29 @@ impl Database {
         if record.shifts >= MOST_SHIFTS {
             predictions.iter_mut().for_each(|prediction| release_new_values(&mut prediction.set));
         }
-        record.impact.trigger_rows = old.impact.trigger_rows;
+        (record.impact.trigger_rows, record.is_measured) = (old.impact.trigger_rows, seen.len() > 1);
         (record.must_ask, record.accepts_unlike) = (true, old.accepts_unlike || is_unlike);
         let preview = self.assess(record, &planned, predictions).await?;
         self.admit(preview.verdict())?;
-        self.reveal(preview, &planned).await
+        Ok(self.reveal(preview, &planned).await)
     }
 
     /// Gives a caller who is `unmasked` samples with the real values, as they are now.
-    pub(super) async fn reveal(&self, mut preview: Preview, planned: &Planned) -> Result<Preview> {
+    pub(super) async fn reveal(&self, preview: Preview, planned: &Planned) -> Preview {
         if !self.context.unmasked || self.policy().access.masks.is_empty() {
-            return Ok(preview);
+            return preview;
         }
-        // What is certain to fail by now is still shown, so that it can be declined.
-        let Ok(predictions) = Box::pin(self.predict(preview.record(), planned, true)).await else { return Ok(preview) };
-        let sets: Vec<_> = predictions.into_iter().map(|prediction| prediction.set).collect();
-        let (mut impact, real) = (preview.masked().clone(), shown_changes(&sets));
-        for change in &mut impact.changes {
-            let kind = |change: &crate::Change| (change.table.clone(), change.action, change.cause, change.step);
-            if let Some(real) = real.iter().find(|real| kind(real) == kind(change)) {
-                change.sample.clone_from(&real.sample);
-            }
+        match Box::pin(self.predict(preview.record(), planned, true)).await {
+            Ok(predictions) => with_samples(preview, predictions, Unsampled::Keep),
+            // What is certain to fail by now is still shown, so that it can be declined.
+            Err(_) => preview,
         }
-        preview.revealed = Some((impact, first_sample(sets)).into());
-        Ok(preview)
+    }
+
+    /// Gives a preview that was made under other rules the samples that these ones allow.
+    pub(super) async fn sampled_again(&self, preview: Preview, planned: &Planned) -> Preview {
+        let predictions = Box::pin(self.predict(preview.record(), planned, self.context.unmasked)).await;
+        with_samples(preview, predictions.unwrap_or_else(|_| Vec::new()), Unsampled::Clear)
     }
 
     /// Opens a transaction for some operations, on whichever engine this is.
@@ -180,6 +179,28 @@ impl Database {
         }
         Ok(())
     }
+}
+
+/// What becomes of the sample of a change that new predictions lack.
+#[derive(PartialEq, Eq)]
+enum Unsampled {
+    Keep,
+    Clear,
+}
+
+fn with_samples(mut preview: Preview, predictions: Vec<Prediction>, unsampled: Unsampled) -> Preview {
+    let sets: Vec<_> = predictions.into_iter().map(|prediction| prediction.set).collect();
+    let (mut impact, fresh) = (preview.masked().clone(), shown_changes(&sets));
+    let kind = |change: &crate::Change| (change.table.clone(), change.action, change.cause, change.step);
+    for change in &mut impact.changes {
+        match fresh.iter().find(|fresh| kind(fresh) == kind(change)) {
+            Some(fresh) => change.sample.clone_from(&fresh.sample),
+            None if unsampled == Unsampled::Clear => change.sample.clear(),
+            None => {}
+        }
+    }
+    preview.revealed = Some((impact, first_sample(sets)).into());
+    preview
 }
 
 /// A step does not fail for what an earlier one may mend or create.

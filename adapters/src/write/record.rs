@@ -47,6 +47,8 @@ pub(super) struct Record {
     pub cannot_hold: bool,
     /// It is an undo whose preview showed rows that triggers leave unlike the record.
     pub accepts_unlike: bool,
+    /// Its later steps were shown as a run has measured them, after the earlier ones.
+    pub is_measured: bool,
     /// This login may not undo it, but its rows are kept for one that may.
     pub lacks_undo_rights: bool,
     /// How often its new values have been found to differ, in the previews that this one has taken the place of.
@@ -111,7 +113,7 @@ impl Previewed {
                 (&table.table, table.action, table.cause) == (&change.id, change.action, change.cause)
             };
             let (now, shown) = (change.new_marks.as_ref()?, self.tables.iter().find(is_like)?.new_marks.as_ref()?);
-            let rows = if change.overwrites() { now.changed_from(shown) } else { now.missing_from(&[shown]) };
+            let rows = if change.overwrites() { now.changed_from(shown) } else { now.missing_from(&[shown]).len() };
             (rows > 0).then_some((change, rows))
         })
     }

@@ -136,7 +136,7 @@ fn roots(database: &Database, step: &PlannedStep) -> Vec<(TableName, Reach)> {
         Loss::Table(table) | Loss::Partitions(table, _) | Loss::Column(table, _) | Loss::Retyped { table, .. } => {
             Some((table.clone(), Reach::Insert))
         }
-        Loss::Object { .. } | Loss::Schema(_) | Loss::Database(_) => None,
+        Loss::Misfits(_) | Loss::Object { .. } | Loss::Schema(_) | Loss::Database(_) => None,
     });
     written.chain(lost).collect()
 }

@@ -51,7 +51,7 @@ async fn each_operation_is_one_line_with_no_value_in_it(engine: Engine) {
     let expected = [
         "query ok read null 1",
         "query blocked invalid null null",
-        pick(engine, "preview database write null null", "execute database write ana 1"),
+        "preview database write null null",
         "execute ok mutation ana 5",
     ];
     assert_eq!(lines.iter().map(summary).collect::<Vec<_>>(), expected);

@@ -4,6 +4,7 @@ use sandal_adapters::{ErrorCode, Excess};
 
 use crate::support::*;
 
+on!([Mariadb]: a_change_that_deletes_what_does_not_fit_is_destructive);
 on!(every: a_drop_shows_and_is_held_to_the_rows_that_it_loses, ddl_runs_and_the_schema_follows);
 on!([Postgres, Pgbouncer]: statements_outside_a_transaction_work_and_name_what_they_leave);
 on!([Postgres]: truncate_cascade_loses_every_referring_table);
@@ -101,4 +102,14 @@ async fn a_change_is_held_to_the_algorithm_that_was_shown(engine: Engine) {
         let approval = ana().phrase(preview.phrase().unwrap_or(""));
         db.execute(preview, approval).await.unwrap();
     }
+}
+
+async fn a_change_that_deletes_what_does_not_fit_is_destructive(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 1)");
+    let db = open(&fresh, "mode = 'read-write'\n[decisions]\nstructural = 'allow'").await;
+    let preview = db.preview("ALTER IGNORE TABLE t ADD UNIQUE (n)", &[]).await.unwrap();
+    assert_eq!((preview.phrase(), preview.uncounted), (Some("DROP ROWS"), true), "{preview}");
+    db.execute(preview, ana().phrase("DROP ROWS").accept_uncounted()).await.unwrap();
+    assert_eq!(fresh.count("SELECT count(*) FROM t"), 1);
 }

@@ -8,6 +8,7 @@ use sandal_adapters::{
 
 use crate::support::*;
 
+on!([Sqlite]: a_reader_sees_no_more_than_their_own_policy_opens);
 on!([Postgres, Pgbouncer, Sqlite]: a_write_is_answered_once_and_kept_redacted, what_expires_is_erased);
 on!([Sqlite]: an_approval_runs_under_both_policies, a_ledger_that_cannot_be_used_is_named, a_cancelled_write_is_not_left_running);
 
@@ -170,4 +171,16 @@ async fn a_cancelled_write_is_not_left_running(engine: Engine) {
     }
     let ended = db.ledger().wait(&id, Duration::from_secs(10)).await.unwrap().unwrap();
     assert_eq!((ended.state, shop.count("SELECT count(*) FROM toys")), (WriteState::Failed, 199));
+}
+
+async fn a_reader_sees_no_more_than_their_own_policy_opens(engine: Engine) {
+    let (shop, home) = (family(engine), Fresh::empty(engine));
+    let (asker, reader) =
+        (process(&shop, &home, "").await, process(&shop, &home, "[access]\ndeny_columns = ['parents.secret']").await);
+    let id = propose(&asker, "DELETE FROM parents WHERE id = 50").await;
+    let entry = reader.ledger().get(&id).await.unwrap().unwrap();
+    assert!(json(&entry.clone().seen_under(asker.policy())).to_string().contains("hidden-50"));
+    assert!(!json(&entry.seen_under(reader.policy())).to_string().contains("hidden-50"));
+    let shown = reader.recall(&id).await.unwrap().to_string();
+    assert!(shown.contains(r#"id = 50: name = "new""#) && !shown.contains("hidden-50"), "{shown}");
 }

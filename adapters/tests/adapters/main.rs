@@ -54,6 +54,7 @@ mod released;
 mod schema;
 mod sessions;
 mod sqlite;
+mod steps;
 mod streams;
 mod structure;
 mod support;

@@ -15,6 +15,7 @@ const RULES: &str = r#"
     setting = "app.tenant"
 "#;
 
+on!([Postgres, Mysql, Mariadb, Sqlite]: a_preview_confirms_no_guess);
 on!([Postgres, Pgbouncer, Mysql, Mariadb, Sqlite]: reads_and_exports_show_only_masks, a_parameter_cannot_get_past_a_mask);
 on!([Postgres, Mysql, Mariadb]: a_plan_tells_of_no_value_and_no_other_tenant, a_plan_keeps_to_the_byte_limit);
 on!([Postgres, Pgbouncer]: another_tenant_keeps_nothing_of_the_first);
@@ -252,4 +253,18 @@ async fn namesakes_of_two_schemas_are_filtered_apart(engine: Engine) {
     }
     approved(&db, "DELETE FROM a.t USING b.t WHERE a.t.id = b.t.id").await.unwrap();
     assert_eq!(fresh.count("SELECT sum(id) FROM a.t"), 10);
+}
+
+async fn a_preview_confirms_no_guess(engine: Engine) {
+    let fresh = people(engine);
+    let db = open(&fresh, "mode = 'read-write'\naccess.masks = { 'users.card' = 'token' }").await;
+    let (conflict, proposed) = match engine.dialect() {
+        "mysql" => ("ON DUPLICATE KEY UPDATE", "VALUES(card)"),
+        _ => ("ON CONFLICT (id) DO UPDATE SET", "excluded.card"),
+    };
+    let upsert = |assignment: &str| format!("INSERT INTO users (id, card) VALUES (1, 'guess') {conflict} {assignment}");
+    let test = upsert(&format!("note = CASE WHEN users.card = {proposed} THEN 'yes' END"));
+    assert_eq!(db.preview(&test, &[]).await.unwrap_err().code(), ErrorCode::Blocked);
+    let preview = db.preview(&upsert(&format!("card = {proposed}")), &[]).await.unwrap();
+    assert_eq!(json(&preview.changes[0].sample[0].after), json!({"card": "***"}));
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::support::*;
 
+on!([Postgres]: a_merge_shows_its_values_and_may_do_all_three_things);
 on!([Postgres, Postgres12, Mysql, Mariadb, Sqlite]: a_preview_shows_each_change, what_cannot_run_fails_in_its_preview);
 on!([Postgres, Pgbouncer, Mysql, Mariadb, Sqlite]: an_approval_holds_for_the_previewed_rows);
 on!([Postgres, Mysql, Mariadb, Sqlite]: triggers_have_an_allowance_and_no_dead_end, steps_apply_together_or_not_at_all);
@@ -303,4 +304,18 @@ async fn unasked_writes_are_bounded(engine: Engine) {
     let other = db.with_context(sandal_adapters::Context { requester: Some("cy".into()), ..Default::default() });
     assert_eq!(unasked(&other, &delete(11)).await, None);
     assert_eq!(approved(&db, &delete(16)).await.unwrap().affected, Some(5));
+}
+
+async fn a_merge_shows_its_values_and_may_do_all_three_things(engine: Engine) {
+    let fresh = family(engine);
+    fresh.execute("CREATE TABLE news (id int, name text); INSERT INTO news VALUES (1, 'Ada'), (2, NULL), (900, 'Bo')");
+    let db = writable(&fresh).await;
+    let merge = "MERGE INTO parents p USING news n ON p.id = n.id WHEN MATCHED AND n.name IS NULL THEN DELETE
+        WHEN MATCHED THEN UPDATE SET name = n.name WHEN NOT MATCHED THEN INSERT (id, name) VALUES (n.id, n.name)";
+    let preview = db.preview(merge, &[]).await.unwrap();
+    assert!(preview.to_string().contains(r#"name "new" → "Ada""#), "{preview}");
+    fresh.execute("UPDATE news SET name = 'Eve' WHERE id = 1");
+    let error = db.execute(preview, ana()).await.unwrap_err();
+    assert_eq!(error.code(), ErrorCode::StalePreview);
+    assert_eq!(db.execute(error.preview().unwrap().clone(), ana()).await.unwrap().affected, Some(3));
 }

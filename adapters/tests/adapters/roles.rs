@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::support::*;
 
+on!([Postgres, Sqlite]: the_first_policy_lets_a_cascade_reach_a_denied_table);
 on!([Postgres, Mysql, Sqlite]: the_first_policy_finds_secrets_people_and_tenants, the_doctor_lists_what_escapes_the_policy);
 on!([Postgres, Mysql, Mariadb]: the_printed_login_works_with_a_table_added_later, the_printed_login_serves_one_tenant);
 on!([Postgres]: the_doctor_finds_the_ways_past_row_security);
@@ -182,4 +183,18 @@ async fn the_doctor_finds_the_ways_past_row_security(engine: Engine) {
         failed(&connect(&login.url(), Policy::default()).await.unwrap().doctor().await.unwrap(), "row_security");
     assert!(["all_toys", "outer_view", "peek"].iter().all(|name| found.contains(name)), "{found}");
     assert!(!found.contains("own_toys") && !found.contains("all_notes"), "{found}");
+}
+
+async fn the_first_policy_lets_a_cascade_reach_a_denied_table(engine: Engine) {
+    let fresh = saas(engine);
+    fresh.execute(
+        "DROP TABLE api_keys; CREATE TABLE api_keys (id int PRIMARY KEY, user_id int REFERENCES users ON DELETE CASCADE);
+         CREATE TABLE invoices (id int PRIMARY KEY, owner int NOT NULL REFERENCES tenants (id)); INSERT INTO api_keys VALUES (1, 1)",
+    );
+    let rules = Policy { mode: sandal_adapters::Mode::ReadWrite, ..first_policy(&fresh).await };
+    let db = of_tenant(&sandal_adapters::connect(fresh.url(), rules).await.unwrap(), "1");
+    for write in ["DELETE FROM users WHERE id = 1", "INSERT INTO invoices (id) VALUES (1)"] {
+        db.execute(db.preview(write, &[]).await.unwrap(), ana()).await.unwrap();
+    }
+    assert_eq!((fresh.count("SELECT count(*) FROM api_keys"), fresh.count("SELECT owner FROM invoices")), (0, 1));
 }

@@ -4,6 +4,8 @@ use sandal_adapters::{Context, Database, ErrorCode, Ledger, Options, Outcome, Wr
 
 use crate::support::*;
 
+on!([Postgres, Mysql, Sqlite]: a_row_that_could_not_be_put_back_is_named_beforehand);
+on!([Postgres, Sqlite]: a_shift_under_a_partial_index_comes_back);
 on!([Postgres, Postgres12, Mysql, Mariadb, Sqlite]: awkward_values_come_back_exactly);
 on!([Postgres, Mysql, Mariadb, Sqlite]: later_work_is_never_destroyed, a_counter_does_not_count_twice);
 on!([Postgres, Mysql, Sqlite]: closed_values_are_masked_and_sealed, a_tenant_reaches_only_its_own_rows);
@@ -354,5 +356,36 @@ async fn a_tenant_reaches_only_its_own_rows(engine: Engine) {
     let outcome = approved(&own, "INSERT INTO orders (id, user_id) VALUES (2, 1)").await.unwrap();
     assert_eq!(tenant("2").undo(&outcome.id).await.unwrap_err().code(), ErrorCode::NotFound);
     undo(&own, &outcome).await.unwrap();
+    assert_eq!(fresh.digest(), before);
+}
+
+async fn a_row_that_could_not_be_put_back_is_named_beforehand(engine: Engine) {
+    let fresh = family(engine);
+    fresh.execute(match engine.dialect() {
+        "postgres" => {
+            "ALTER TABLE toys DROP CONSTRAINT toys_child_id_fkey; INSERT INTO toys VALUES (900, 900);
+            ALTER TABLE toys ADD FOREIGN KEY (child_id) REFERENCES children NOT VALID, ADD CHECK (id > 1) NOT VALID"
+        }
+        "mysql" => "SET foreign_key_checks = 0; INSERT INTO toys VALUES (900, 900)",
+        _ => "PRAGMA foreign_keys = OFF; INSERT INTO toys VALUES (900, 900)",
+    });
+    let db = writable(&fresh).await;
+    for (id, is_undoable) in [(900, false), (1, engine != Engine::Postgres), (2, true)] {
+        let preview = db.preview(&format!("DELETE FROM toys WHERE id = {id}"), &[]).await.unwrap();
+        assert_eq!(preview.undoable, is_undoable, "{preview}");
+        assert_eq!(db.execute(preview, ana()).await.unwrap().undoable, is_undoable);
+    }
+}
+
+async fn a_shift_under_a_partial_index_comes_back(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, live int); CREATE UNIQUE INDEX places ON t (n) WHERE live = 1;
+         INSERT INTO t VALUES (1, 1, 1), (2, 2, 1), (3, 3, 1)",
+    );
+    let (db, before) = (writable(&fresh).await, fresh.digest());
+    let outcome =
+        db.execute(db.preview("UPDATE t SET n = n - 1 WHERE id < 9", &[]).await.unwrap(), ana()).await.unwrap();
+    undo(&db, &outcome).await.unwrap();
     assert_eq!(fresh.digest(), before);
 }

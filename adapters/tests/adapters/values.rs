@@ -5,6 +5,9 @@ use serde_json::json;
 
 use crate::support::*;
 
+on!([Mysql, Mysql8, Mariadb]: a_parameter_does_not_take_an_earlier_ones_type, a_float_with_decimals_is_rounded_as_its_client_does);
+on!([Sqlite]: a_decimal_is_a_number_and_keeps_its_digits);
+on!([Postgres]: a_list_is_an_array_of_its_type);
 on!([Postgres, Postgres12, Pgbouncer]: postgres_types, postgres_parameters, a_postgres_parameter_keeps_its_type_where_it_can);
 on!([Postgres]: extension_types);
 on!([Mysql, Mysql8, Mariadb]: mysql_types, a_mysql_parameter_keeps_its_type);
@@ -182,4 +185,49 @@ async fn mongodb_types(engine: Engine) {
     assert_eq!(json(&db.query(query, &[document["_id"].clone().into()]).await.unwrap().rows), json!([document]));
     let as_operator = db.query(query, &[json!({"$ne": null}).into()]).await;
     assert!(as_operator.is_err() || as_operator.is_ok_and(|rows| rows.is_empty()), "a parameter is never an operator");
+}
+
+async fn a_parameter_does_not_take_an_earlier_ones_type(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute("CREATE TABLE t (id int PRIMARY KEY, s varchar(9)); INSERT INTO t VALUES (1, 'a'), (2, 'b')");
+    let db = writable(&fresh).await;
+    for (param, rows) in [(Value::from("a"), 1), (0.into(), 2), ("a".into(), 1)] {
+        assert_eq!(db.query("SELECT id FROM t WHERE s = ?", &[param]).await.unwrap().rows.len(), rows);
+    }
+    for param in [Value::from(7), "007".into()] {
+        db.execute(db.preview("UPDATE t SET s = ? WHERE id = 1", &[param]).await.unwrap(), ana()).await.unwrap();
+    }
+    assert_eq!(fresh.count("SELECT length(s) FROM t WHERE id = 1"), 3);
+}
+
+async fn a_float_with_decimals_is_rounded_as_its_client_does(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute("CREATE TABLE t (price float(7, 2)); INSERT INTO t VALUES (19.99), (5.10)");
+    let query = "SELECT sum(price), max(price * 2), ? + 0, 1e0 / 8 FROM t";
+    let rows = open(&fresh, "").await.query(query, &[0.0625.into()]).await.unwrap().rows;
+    assert_eq!(json(&rows), json!([[25.09, 39.98, 0.0625, 0.125]]));
+}
+
+async fn a_decimal_is_a_number_and_keeps_its_digits(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, price real, exact text); INSERT INTO t (id, price) VALUES (1, 5), (2, 80)",
+    );
+    let (db, decimal) = (writable(&fresh).await, |digits: &str| Value::Decimal(digits.into()));
+    let update = "UPDATE t SET exact = ? WHERE price * 2 < ?";
+    let preview = db.preview(update, &[decimal("1.10"), decimal("20.00")]).await.unwrap();
+    assert_eq!(db.execute(preview, ana()).await.unwrap().affected, Some(1));
+    let rows = db.query("SELECT exact, 3 / ?1 FROM t WHERE exact = ?2", &[decimal("2.00"), decimal("1.10")]).await;
+    assert_eq!(json(&rows.unwrap().rows), json!([["1.10", 1.5]]));
+}
+
+async fn a_list_is_an_array_of_its_type(engine: Engine) {
+    let (fresh, list) = (Fresh::empty(engine), || Value::Array(vec![1.into(), 2.into()]));
+    let db = open(&fresh, "").await;
+    for (query, expected) in [
+        ("SELECT $1, (SELECT sum(n) FROM unnest($2) n)", json!([[[1, 2], 3]])),
+        ("SELECT '[1, 2, 3]'::jsonb @> $1, '2'::text = ANY ($2)", json!([[true, true]])),
+    ] {
+        assert_eq!(json(&db.query(query, &[list(), list()]).await.unwrap().rows), expected, "{query}");
+    }
 }

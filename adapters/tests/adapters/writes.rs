@@ -165,10 +165,12 @@ async fn a_mongodb_batch_is_counted_and_its_failure_reported(engine: Engine) {
     assert_eq!((execute(batch).await.unwrap().affected, parents(&fresh)), (Some(5), 99));
     let found = execute("db.parents.findOneAndUpdate({_id: 1}, {$set: {name: 'old'}})").await.unwrap();
     assert_eq!((found.affected, &json(&found.rows)[0]["secret"]), (Some(1), &"hidden-1".into()));
-    let error = execute("db.parents.insertMany([{_id: 200}, {_id: 1}])").await.unwrap_err();
+    let preview = db.preview("db.parents.insertMany([{_id: 200}, {_id: 201}])", &[]).await.unwrap();
+    add_parent(&fresh, 201);
+    let error = db.execute(preview, ana()).await.unwrap_err();
     let half_done = engine == Engine::Mongodb;
     assert_eq!((error.sqlstate(), error.message().contains("stay changed")), (Some("11000"), half_done));
-    assert_eq!(parents(&fresh), 99 + u64::from(half_done));
+    assert_eq!(parents(&fresh), 100 + u64::from(half_done));
 }
 
 async fn rows_that_replace_deletes_count(engine: Engine) {

@@ -82,7 +82,7 @@ def sql_value(value: Any, nested: bool = False) -> Any:
         case Decimal():
             return {"decimal": format(value, "f")}
         case datetime():
-            return {"timestamp": value.isoformat(" " if value.utcoffset() is None else "T")}
+            return {"timestamp": value.isoformat(" ")}
         case date():
             return {"date": value.isoformat()}
         case time():

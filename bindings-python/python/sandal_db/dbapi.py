@@ -31,7 +31,7 @@ Approver = Callable[[Preview], Approval | Literal[False] | None]
 
 
 class Warning(UserWarning):
-    """What the server warned of, such as a value that it cut short. It is issued through `warnings`."""
+    """What the server or the guard warned of, such as a column that was left out. It is issued through `warnings`."""
 
 
 class Error(_errors.SandalError):
@@ -223,11 +223,11 @@ class Cursor:
 
     def execute(self, query: str, params: Params | None = None) -> Self:
         """Runs a read at once. A write is judged at once, and runs at `commit` unless `autocommit` is set."""
-        return self._run([(query, () if params is None else params)])
+        return self._run([(query, ())] if params is None else [_step(query, params)])
 
     def executemany(self, query: str, each: Iterable[Params]) -> Self:
         """Runs a write for each set of parameters, all under one approval."""
-        return self._run([(query, params) for params in each])
+        return self._run([_step(query, params) for params in each])
 
     def fetchone(self) -> Any:
         return next(iter(self.fetchmany(1)), None)
@@ -279,6 +279,8 @@ class Cursor:
                     "hint: commit or roll back first, or connect with `autocommit=True`"
                 )
             if is_read and verdict:
+                for finding in verdict.findings:
+                    warnings.warn(f"{finding.message} [{finding.rule}]", Warning, stacklevel=3)
                 self._read(*steps[0])
             elif is_read or connection.autocommit:
                 rows, affected = connection._write(steps)
@@ -319,6 +321,11 @@ class Cursor:
 
 
 TRUNCATED_HINT = 'add a LIMIT, or have the host raise the limits or connect with `overflow="stream"` or `"truncate"`'
+
+
+def _step(query: str, params: Params) -> tuple[str, Params]:
+    """As in psycopg and PyMySQL, `%%` is one sign even if the list of parameters is empty."""
+    return query if params else query.replace("%%", "%"), params
 
 
 def _warn(result: Rows) -> list[Any]:

@@ -82,6 +82,10 @@ class MysqlTime(Converted, sqlalchemy.dialects.mysql.TIME):
     pass
 
 
+class MysqlBit(Converted, sqlalchemy.dialects.mysql.BIT):
+    pass
+
+
 class Guarded(DefaultDialect):
     """What the three dialects share. Each takes its SQL compiler from SQLAlchemy's dialect for the same engine."""
 
@@ -114,6 +118,17 @@ class Guarded(DefaultDialect):
         self.server_version_info = tuple(map(int, number[0].split("."))) if number else ()
         self.default_schema_name = connection.exec_driver_sql(self.schema_query).scalar()
         self.default_isolation_level = "READ COMMITTED"
+
+    def do_execute(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
+        cursor.execute(self._escaped(statement, context), parameters)
+
+    def do_executemany(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
+        cursor.executemany(self._escaped(statement, context), parameters)
+
+    def _escaped(self, statement: str, context: Any) -> str:
+        """A cursor reads `%%` as one sign. So do the usual drivers for text that is handed to them, but SQLite's."""
+        is_as_meant = self.name == "sqlite" or getattr(context, "compiled", None) is not None
+        return statement.replace("%", "%%") if is_as_meant else statement
 
     def get_isolation_level_values(self, dbapi_conn: Any) -> Any:
         return ["AUTOCOMMIT", "READ COMMITTED"]
@@ -277,7 +292,12 @@ class PostgresDialect(Guarded, postgresql.PGDialect):
 class MysqlDialect(Guarded, mysql.MySQLDialect):
     supports_statement_cache = True
     supports_native_decimal = True
-    colspecs = {**mysql.MySQLDialect.colspecs, types.JSON: MysqlJson, types.Time: MysqlTime}  # noqa: RUF012
+    colspecs = {  # noqa: RUF012
+        **mysql.MySQLDialect.colspecs,
+        types.JSON: MysqlJson,
+        types.Time: MysqlTime,
+        sqlalchemy.dialects.mysql.BIT: MysqlBit,
+    }
 
 
 class SqliteDialect(Guarded, sqlite.SQLiteDialect):

@@ -27,10 +27,10 @@ pub fn apply(args: &ApplyArgs, shared: &Shared) -> Result<Exit> {
 
 /// It reads the ledger alone, so it works while the database is down.
 pub fn list(args: &WritesArgs, shared: &Shared) -> Result<Exit> {
-    let options = target::options(shared, "writes")?;
+    let (options, reader) = (target::options(shared, "writes")?, shared.policy(Mode::ReadOnly)?);
     target::using(&args.target.resolve()?, Policy::default(), options, |database, waiter| {
         if let Some(id) = &args.id {
-            let entry = waiter.on("Reading the ledger", find(database, id, shared))??;
+            let entry = waiter.on("Reading the ledger", find(database, id, shared))??.seen_under(&reader);
             return if shared.wants_json() { screen::say_json(&entry) } else { screen::say(ledger::details(&entry)) };
         }
         let filter = LedgerFilter {
@@ -43,6 +43,7 @@ pub fn list(args: &WritesArgs, shared: &Shared) -> Result<Exit> {
             ..LedgerFilter::default()
         };
         let entries = waiter.on("Reading the ledger", database.ledger().list(&filter))??;
+        let entries: Vec<_> = entries.into_iter().map(|entry| entry.seen_under(&reader)).collect();
         if shared.wants_json() { screen::say_json(&entries) } else { screen::page(&ledger::list(&entries)) }
     })?;
     Ok(Exit::Done)

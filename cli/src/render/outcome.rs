@@ -1,6 +1,6 @@
 //! How an operation ended, for a person.
 
-use sandal_adapters::{Answer, Cut, ErrorCode, Preview, Rows, Status, TableRows, Tier};
+use sandal_adapters::{Answer, Cut, Decision, ErrorCode, Preview, Rows, Status, TableRows, Tier};
 
 use super::csv::Csv;
 use super::ledger::short_id;
@@ -127,14 +127,17 @@ fn show_unrun(report: &Report) -> Result<()> {
             }
             screen::say(approval::write(preview, None))?;
             screen::say(format_args!(
-                "Nothing was changed. It waits as write {id}: `sandal-db approve URL {id}` runs it."
+                "Nothing was changed. It waits as write {id}. To run it, give `sandal-db approve` this database and that id."
             ))?;
         }
         (ErrorCode::Blocked, ..) if report.operation.query.is_empty() => Failure::from(error.clone()).report(),
         (ErrorCode::Blocked, Some(verdict), _) if verdict.tier == Tier::Invalid => {
             screen::aside(diagnostics::findings(verdict, &report.operation.query, "query").join("\n\n"));
         }
-        (ErrorCode::Blocked, Some(verdict), _) => screen::aside(approval::blocked(&report.operation, verdict)),
+        // Otherwise the rows, and not the text, were the reason.
+        (ErrorCode::Blocked, Some(verdict), _) if verdict.decision == Decision::Block => {
+            screen::aside(approval::blocked(&report.operation, verdict));
+        }
         (ErrorCode::NeedsApproval, _, Some(preview)) if !report.was_shown => {
             screen::aside(approval::write(preview, None));
             Failure::from(error.clone()).hint(how_to_approve(preview)).report();

@@ -254,14 +254,14 @@ impl<'a> Binder<'_, 'a> {
         }
     }
 
-    /// MySQL's `VALUES(column)`, which is as closed as that column of the target.
+    /// MySQL's `VALUES(column)`, which is as closed as that column of the target, and can also be a guess at it.
     pub(super) fn proposed(&mut self, name: &'a Name<'a>) -> Value<'a> {
         let target =
             self.scopes.iter().rfind(|scope| scope.is_change).and_then(|scope| scope.relations.first().copied());
         let Some(target) = target else { return self.column(name) };
         let value = self.target_column(target, name);
         self.refer(Reference { name, relation: Some(target), origin: value.origin, reads: 0, is_proposed: true });
-        value
+        Value { node: self.step(Step::Either, &[value.node, NodeId::CONSTANT], &name.run), ..value }
     }
 
     fn returning(&mut self, change: &'a Change<'a>, target: Option<&'a Relation<'a>>, own: usize) -> &'a [Output<'a>] {

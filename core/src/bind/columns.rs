@@ -69,6 +69,10 @@ impl<'a> Binder<'_, 'a> {
         let relation = if let [only] = *search.suppliers { Some(only) } else { None };
         let is_proposed = relation.is_some_and(|relation| relation.role == Role::Proposed);
         self.refer(Reference { name, relation, origin: search.origin, reads, is_proposed });
+        // `excluded.phone` is as closed as the column, and can also be the caller's guess at it.
+        if search.suppliers.iter().any(|relation| relation.role == Role::Proposed) {
+            search.feeds.push(NodeId::CONSTANT);
+        }
         Value { node: self.step(Step::Either, &search.feeds, &name.run), origin: search.origin }
     }
 

@@ -197,8 +197,18 @@ impl<'a> Binder<'_, 'a> {
             scope.may_be_skipped = quirks.having_can_skip_tables;
         }
         self.show_aliases(if quirks.expressions_see_aliases { outputs } else { &[] });
+        let known_problems = self.bound.problems.len();
         select.groups.iter().for_each(|key| self.group_by(key, outputs));
         select.having.iter().for_each(|expr| self.condition(expr));
+        if quirks.outputs_settle_group_names {
+            let is_output = |name: &Name<'_>| {
+                name.qualifier.is_none()
+                    && outputs.iter().filter_map(|it| it.name).any(|own| quirks.same(own, name.name))
+            };
+            let is_settled =
+                |problem: &mut Problem<'_>| matches!(problem, Problem::AmbiguousColumn(name, _) if is_output(name));
+            self.bound.problems.extract_if(known_problems.., is_settled).for_each(drop);
+        }
         let after_groups = self.influences.len();
         select.windows.iter().for_each(|expr| self.condition(expr));
         let keys = select.distinct_on.iter().map(|key| (key, Step::Grouped));

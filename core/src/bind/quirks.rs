@@ -35,6 +35,8 @@ pub(crate) struct Quirks {
     pub expressions_see_aliases: bool,
     /// In `SELECT a AS b FROM t HAVING b > 1` the alias can win over `t.b`, and `SELECT a AS x, (SELECT x)` sees it.
     pub aliases_rival_columns: bool,
+    /// In `SELECT a.id FROM a, b GROUP BY id HAVING id > 1`, `id` is not ambiguous.
+    pub outputs_settle_group_names: bool,
     /// In `SELECT (SELECT 1 FROM a HAVING x > 1) FROM b`, `x` can be `b`'s although `a` has one.
     pub having_can_skip_tables: bool,
     /// `SELECT a FROM t UNION SELECT b FROM u ORDER BY u.b` matches the key with the items of any branch.
@@ -90,6 +92,7 @@ const POSTGRES: Quirks = Quirks {
     where_sees_aliases: false,
     expressions_see_aliases: false,
     aliases_rival_columns: false,
+    outputs_settle_group_names: false,
     having_can_skip_tables: false,
     union_order_matches_items: false,
     stars_see_outer_tables: true,
@@ -116,6 +119,7 @@ const MYSQL: Quirks = Quirks {
     merged_columns: MergedColumns::FirstAsKept,
     expressions_see_aliases: true,
     aliases_rival_columns: true,
+    outputs_settle_group_names: true,
     having_can_skip_tables: true,
     stars_see_outer_tables: false,
     exists_ignores_stars: true,

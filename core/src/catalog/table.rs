@@ -218,6 +218,9 @@ pub struct ForeignKey {
     /// It is checked only at COMMIT.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_deferred: bool,
+    /// It is `NOT VALID`, so older rows may break it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_unvalidated: bool,
 }
 
 /// What a foreign key does to the rows that refer to a changed one.

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Guard;
-use crate::{Dialect, Ending, Placeholder, ReviewFinding, ScriptStatement, catalog::Table, mongodb, review};
+use crate::{Dialect, Ending, Placeholder, ReviewFinding, Rule, ScriptStatement, catalog::Table, mongodb, review};
 
 impl Guard {
     /// Splits a script into its statements, where the engine would.
@@ -43,7 +43,9 @@ impl Guard {
     }
 
     fn review_script(&self, script: &str, is_wrapped: bool) -> Vec<ReviewFinding> {
-        catch_unwind(AssertUnwindSafe(|| review::review_script(script, &self.rules, is_wrapped)))
+        let is_unbounded =
+            |write: &str| self.check(write).findings.iter().any(|finding| finding.rule == Rule::UnboundedMutation);
+        catch_unwind(AssertUnwindSafe(|| review::review_script(script, &self.rules, is_wrapped, &is_unbounded)))
             .unwrap_or_else(|_| vec![ReviewFinding::internal_error()])
     }
 

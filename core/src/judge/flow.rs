@@ -160,12 +160,7 @@ impl<'a> Judge<'_, 'a, '_> {
                 Ok(inputs().cloned().fold(unsure, Label::and))
             }
             (Step::Equated, _, Some(masking)) if all_alike(masking, false) => Ok(Label::Open),
-            // Any value may be written to a masked column.
-            (Step::Stored, _, Some(masking))
-                if all_alike(masking, false) || inputs().next().is_some_and(Label::is_open) =>
-            {
-                Ok(Label::Open)
-            }
+            (Step::Stored, ..) if inputs().next().zip(inputs().nth(1)).is_some_and(stays_masked) => Ok(Label::Open),
             (Step::LookedUp { values, is_folded }, _, Some(masking))
                 if values.iter().all(|value| self.can_look_up(masking, value, is_folded)) =>
             {
@@ -245,6 +240,14 @@ impl<'a> Judge<'_, 'a, '_> {
 
 pub(super) fn label_of(labels: &[Label], node: NodeId) -> &Label {
     labels.get(node.0).unwrap_or(&Label::Open)
+}
+
+/// Any open value may be written to a masked column, and a masked one only where it has the same mask.
+fn stays_masked((value, column): (&Label, &Label)) -> bool {
+    match (value, column) {
+        (Label::Masked(value), Label::Masked(column)) => value.mask == column.mask && column.is_sure,
+        _ => value.is_open(),
+    }
 }
 
 /// A column that is used although the query never names it came in with a whole row.

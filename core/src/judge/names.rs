@@ -74,7 +74,10 @@ impl<'a> Judge<'_, 'a, '_> {
         let lower = folded(name.name);
         let is_built_in = self.rules.dialect == crate::Dialect::Sqlite
             && (lower.starts_with("pragma_") || SQLITE_BUILT_IN.contains(&&*lower));
-        if is_built_in || self.rules.access.is_system_table(name.qualifier, name.name) {
+        // MariaDB's `seq_1_to_10`.
+        let is_series = self.rules.known.server.is_mariadb()
+            && lower.strip_prefix("seq_").is_some_and(|rest| rest.contains("_to_") && rest.ends_with(char::is_numeric));
+        if is_built_in || is_series || self.rules.access.is_system_table(name.qualifier, name.name) {
             return None;
         }
         let finding = self.finding(Rule::UnknownTable, name);
@@ -110,6 +113,9 @@ impl<'a> Judge<'_, 'a, '_> {
             .filter_map(|relation| Some(self.qualified(relation, columns(relation).into_iter().find(is_alike)?)))
             .collect();
         let mut hints = Vec::new();
+        if near.is_none() && is_text(self.tokens, name, true) {
+            hints.push("double quotes make a name, and a string takes single ones".to_owned());
+        }
         match near {
             Some(column) if is_alike(&column) || elsewhere.is_empty() => {
                 hints.push(format!("did you mean `{}`?", self.typed(column)))

@@ -262,7 +262,10 @@ impl Walker<'_, '_> {
             "hint" | "min" | "max" => match value.as_str() {
                 Some("_id_") => self.as_stored(|walker| walker.sort(&bson::bson!({ "_id": 1 }))),
                 Some(name) => self.reads_index(key, |index| index.name == name),
-                None => self.as_stored(|walker| walker.sort(value)),
+                None => {
+                    self.as_stored(|walker| walker.sort(value));
+                    value.as_document().into_iter().for_each(|keys| self.reads_partial_index(key, keys));
+                }
             },
             "writeConcern" if value.as_document().and_then(|concern| concern.get("w")).and_then(whole) == Some(0) => {
                 self.fact(Rule::LimitHint, key)

@@ -161,9 +161,10 @@ impl Walker<'_, '_> {
                 return self.value(values);
             }
             ("$addToSet", value) => return self.group_key(value),
+            // A masked array shows its length anyway.
             ("$size" | "$isArray" | "$type", value) => {
                 let mut held = self.value(value)?;
-                held.retain(|field| field.path.is_whole() && (field.is_denied() || name == "$size"));
+                held.retain(|field| field.path.is_whole() && field.is_denied());
                 self.computes_from(&held, name);
             }
             ("$arrayElemAt" | "$slice", Bson::Array(items)) => {

@@ -126,11 +126,8 @@ impl Walker<'_, '_> {
             "$unwind" => self.unwind(body),
             "$limit" | "$skip" | "$sample" => self.data(body),
             "$redact" => {
-                // It descends, and there a short path names a nested field.
-                let nested: Fields = self.fields.iter().filter(|field| field.path.depth() > 1).cloned().collect();
-                self.computes_from(&nested, name);
-                // So `$email` can also be a value that the caller has put in a nested document.
-                self.fields.iter_mut().for_each(Governed::mix);
+                // It descends, and there a short path names a nested field, or a part of a governed one.
+                self.whole_document(name);
                 self.sample = None;
                 self.expression(body)?;
             }

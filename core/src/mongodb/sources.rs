@@ -1,6 +1,7 @@
 //! Opens the collections that a command names, and follows views to the collections behind them.
 
 use bson::{Bson, Document, doc};
+use serde_json::Value as Json;
 
 use super::{
     Walker,
@@ -205,8 +206,19 @@ impl Walker<'_, '_> {
         let used: Vec<_> = self.table.iter().flat_map(|table| &table.indexes).filter(|index| is_used(index)).collect();
         let is_read = |field: &&Governed| {
             let mut paths = used.iter().flat_map(|index| &index.keys).map(|key| indexed_path(key));
-            used.is_empty() || paths.any(|path| path.contains("$**") || !field.path.from(path).is_apart())
+            used.is_empty()
+                || paths.any(|path| path.contains("$**") || !field.path.from(path).is_apart())
+                || used.iter().any(|index| may_select_by(index, field))
         };
+        let read: Fields = self.fields.iter().filter(is_read).cloned().collect();
+        self.as_stored(|walker| walker.computes_from(&read, word));
+    }
+
+    /// A hint names an index by its keys. A partial one gives only the documents that pass its filter.
+    pub fn reads_partial_index(&mut self, word: &str, keys: &Document) {
+        let has_keys = |index: &&Index| index.keys.iter().map(|key| indexed_path(key)).eq(keys.keys());
+        let used: Vec<_> = self.table.iter().flat_map(|table| &table.indexes).filter(has_keys).collect();
+        let is_read = |field: &&Governed| used.iter().any(|index| may_select_by(index, field));
         let read: Fields = self.fields.iter().filter(is_read).cloned().collect();
         self.as_stored(|walker| walker.computes_from(&read, word));
     }
@@ -216,6 +228,22 @@ impl Walker<'_, '_> {
         let first = self.first_governed.clone();
         self.as_stored(|walker| walker.computes_from(first.as_slice(), word));
     }
+}
+
+/// Whether an index is partial, and its filter could name a field or a document that holds it.
+fn may_select_by(index: &Index, field: &Governed) -> bool {
+    fn names(filter: &Json, field: &Governed) -> bool {
+        match filter {
+            Json::Array(filters) => filters.iter().any(|filter| names(filter, field)),
+            Json::Object(tests) => tests.iter().any(|(path, test)| match path.starts_with('$') {
+                true => names(test, field),
+                false => !field.path.from(path).is_apart(),
+            }),
+            _ => false,
+        }
+    }
+    let filter = index.predicate.as_deref().map(serde_json::from_str);
+    filter.is_some_and(|filter| filter.map_or(true, |filter| names(&filter, field)))
 }
 
 /// The catalog writes a key of a special kind as a call: `text(title)`.

@@ -33,13 +33,18 @@ pub(super) struct Owned<'a> {
 }
 
 impl Owned<'_> {
-    /// `$eq` finds the index. It also follows the collation, and matches an array that lists several tenants.
-    fn condition(self) -> Document {
-        let mut condition = doc! { "$eq": self.tenant, "$not": { "$type": "array" } };
+    /// `$eq` finds the index. It also follows the collation, and looks into an array anywhere along the path, which
+    /// can list several tenants.
+    fn filter(self) -> Document {
+        let no_array = doc! { "$not": { "$type": "array" } };
+        let mut own = doc! { "$eq": self.tenant };
+        own.extend(no_array.clone());
         if let Some(pattern) = self.pattern() {
-            condition.insert("$regex", pattern);
+            own.insert("$regex", pattern);
         }
-        condition
+        let parents = self.field.match_indices('.').map(|(at, _)| self.field.split_at(at).0);
+        let tests = parents.map(|parent| (parent, no_array.clone())).chain([(self.field, own)]);
+        tests.map(|(path, test)| (path.to_owned(), test.into())).collect()
     }
 
     fn pattern(self) -> Option<String> {
@@ -70,11 +75,12 @@ impl Owned<'_> {
             self.is_tenant(only.and_then(|operators| operators.get("$eq")).unwrap_or(own))
         };
         // An upsert refuses a path that its filter names twice.
-        if filter.get(self.field).is_none_or(is_repeated) {
-            filter.insert(self.field, self.condition());
+        let ours = self.filter();
+        if ours.keys().all(|path| filter.get(path).is_none_or(|own| path == self.field && is_repeated(own))) {
+            filter.extend(ours);
         } else {
             let all = filter.remove("$and").map(|all| bson!({ "$and": all }));
-            filter.insert("$and", Vec::from_iter(all.into_iter().chain([bson!({ self.field: self.condition() })])));
+            filter.insert("$and", Vec::from_iter(all.into_iter().chain([ours.into()])));
         }
     }
 
@@ -110,7 +116,7 @@ impl Owned<'_> {
             Some(("$search", _)) => 1,
             _ => 0,
         };
-        stages.insert(position, bson!({ "$match": { self.field: self.condition() } }));
+        stages.insert(position, bson!({ "$match": self.filter() }));
     }
 
     /// Gives a new document its tenant, and says whether it named no other.

@@ -63,7 +63,10 @@ impl Walker<'_, '_> {
         };
         for (path, value) in fields.iter_mut() {
             let held = self.at(path);
-            self.overwrites(&held, path);
+            // Like an insert or a delete, these add or remove whole elements, and overwrite no part of one.
+            if !matches!(operator, "$push" | "$pull" | "$pop") {
+                self.overwrites(&held, path);
+            }
             columns.push(path.clone());
             match (operator, &*value) {
                 ("$rename", Bson::String(target)) => {
@@ -81,6 +84,10 @@ impl Walker<'_, '_> {
                 _ => {}
             }
             self.data(value);
+            if operator == "$push" && held.iter().any(Governed::is_denied) {
+                let added = value.as_document().and_then(|options| options.get("$each")).unwrap_or(value);
+                self.written(&bson::doc! { path.as_str(): added }, "");
+            }
             let sorts = operator == "$push" && value.as_document().is_some_and(|options| options.contains_key("$sort"));
             if sorts || COMPUTING.contains(&operator) {
                 self.computes_from(&held, path);

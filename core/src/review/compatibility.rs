@@ -27,6 +27,10 @@ impl Reviewer<'_, '_, '_> {
         self.session.removals.push(Removal { thing, line: self.session.line, message, is_restored: false });
     }
 
+    pub fn has_dropped(&self, thing: &str) -> bool {
+        self.session.removals.iter().any(|removal| removal.thing == thing && !removal.is_restored)
+    }
+
     fn restore(&mut self, thing: &str) {
         let removals = self.session.removals.iter_mut();
         removals.filter(|removal| removal.thing == thing).for_each(|removal| removal.is_restored = true);
@@ -48,7 +52,12 @@ impl Reviewer<'_, '_, '_> {
             rest.at = rest.before(OBJECTS).end;
             let kind = rest.name().to_lowercase();
             let may_exist = rest.eat("if not exists") || self.statement.is("create or replace");
-            let thing = format!("{kind} {}", rest.table().name);
+            let name = rest.table();
+            // pg_dump names their owners with ALTER TABLE.
+            if matches!(&*kind, "sequence" | "view") && !may_exist {
+                self.session.schema.create(&name).is_complete = false;
+            }
+            let thing = format!("{kind} {}", name.name);
             self.restore(&thing);
             self.session.new_objects.extend((!may_exist).then_some(thing));
         } else if rest.is_any(&["revoke", "grant"]) {

@@ -11,6 +11,7 @@ mod locks;
 mod mysql;
 mod postgres;
 mod reviewer;
+mod rows;
 mod schema;
 mod script;
 mod session;

@@ -75,9 +75,13 @@ impl<'s, 'r, 't> Reviewer<'s, 'r, 't> {
 
     /// A remark about a table, unless nobody uses that table yet.
     pub fn about(&mut self, table: &TableName, severity: Severity, rule: Rule, subject: &str) -> Option<&mut Remark> {
-        if self.is_new(table) {
-            return None;
-        }
+        let relation = self.session.schema.get(table);
+        let may_lose_data = relation.may_be_old && matches!(rule, Rule::DropsObject | Rule::Truncates | Rule::EveryRow);
+        let severity = match (relation.is_new, may_lose_data) {
+            (false, _) => severity,
+            (true, true) => Severity::Warning,
+            (true, false) => return None,
+        };
         let rows = if severity == Severity::Error && !self.is_alone { self.rows(table) } else { None };
         let remark = self.say(severity, rule, subject);
         remark.table = Some(table.clone());
@@ -119,6 +123,23 @@ impl<'s, 'r, 't> Reviewer<'s, 'r, 't> {
 
     pub fn fails(&mut self, message: &str, hint: &str) -> &mut Remark {
         self.say(Severity::Error, Rule::WouldFail, message).hint(hint)
+    }
+
+    /// Each file is judged against the database as it is now, so an earlier migration may mend this.
+    pub fn may_fail(&mut self, message: &str) {
+        if !self.is_alone {
+            self.say(Severity::Warning, Rule::WouldFail, message)
+                .hint("check it against the database, unless an earlier migration changes that");
+        }
+    }
+
+    /// The table of an ALTER TABLE, which must exist unless it says `IF EXISTS`.
+    pub fn altered_table(&mut self, rest: &mut Cursor<'_>) -> TableName {
+        let (is_optional, table) = (rest.eat("if exists"), rest.table());
+        if !is_optional && self.session.schema.lacks(&table) {
+            self.may_fail(&format!("there is no table `{}`", shown(&table)));
+        }
+        table
     }
 
     pub fn lock(&mut self, table: &TableName, mode: Mode) {

@@ -14,6 +14,8 @@ pub(super) struct Relation {
     pub table: Table,
     /// The script made it, so nobody else uses it yet.
     pub is_new: bool,
+    /// The script made it only if it was missing, and there is no catalog to tell.
+    pub may_be_old: bool,
     /// The script put rows in it.
     pub is_filled: bool,
     /// All its columns and indexes are listed.
@@ -66,7 +68,7 @@ impl<'r> Schema<'r> {
     pub fn create(&mut self, name: &TableName) -> &mut Relation {
         let name = self.qualified(name);
         let table = Table { name: name.clone(), ..Table::default() };
-        let relation = Relation { table, is_new: true, is_filled: false, is_complete: true };
+        let relation = Relation { table, is_new: true, is_complete: true, ..Relation::default() };
         self.touched.entry(name).insert_entry(relation).into_mut()
     }
 
@@ -79,6 +81,18 @@ impl<'r> Schema<'r> {
         let (mut relation, name) = (self.remove(old), self.qualified(new));
         relation.table.name = name.clone();
         self.touched.insert(name, relation);
+    }
+
+    pub fn has_catalog(&self) -> bool {
+        !self.known.tables().is_empty()
+    }
+
+    /// Whether the catalog lacks a table, and the script has not named it before.
+    pub fn lacks(&self, name: &TableName) -> bool {
+        let name = self.resolve(name);
+        self.has_catalog()
+            && !self.touched.contains_key(&name)
+            && self.known.table(name.schema.as_deref(), &name.name).is_none()
     }
 
     pub fn is_partitioned(&mut self, name: &TableName) -> bool {

@@ -11,29 +11,43 @@ use super::{
     session::{Session, Transaction},
 };
 use crate::{
-    Dialect, Finding, Rule, Span,
+    Dialect, Ending, Finding, Rule, Span,
     finding::{Stop, excerpt},
     parse,
     rules::Rules,
+    syntax::Syntax,
     text::{self, Kind, Tokens},
 };
 
+/// What Django's `sqlmigrate` says in place of Python code.
+const DJANGO_CODE: &str = "CANNOT BE WRITTEN AS SQL";
+
+/// The comments with which goose, dbmate and sql-migrate start the part of a file that reverts it.
+const DOWN_MARKS: [&str; 3] = ["+goose Down", "migrate:down", "+migrate Down"];
+
 /// `is_wrapped` says that a migration tool runs the script in one transaction.
-pub(crate) fn review_script(script: &str, rules: &Rules, is_wrapped: bool) -> Vec<ReviewFinding> {
-    let (script, includes) = as_sent(script, rules.dialect);
-    let mut review =
-        Review { script: &script, session: Session::new(rules), findings: Vec::new(), silenced: Vec::new() };
+pub(crate) fn review_script(
+    script: &str,
+    rules: &Rules,
+    is_wrapped: bool,
+    is_unbounded: &dyn Fn(&str) -> bool,
+) -> Vec<ReviewFinding> {
+    let (script, includes) = as_sent(script, rules.syntax);
+    let (mut session, is_wrapped) = (Session::new(rules), is_wrapped && rules.dialect == Dialect::Postgres);
+    (session.is_unbounded, session.transaction) = (is_unbounded, is_wrapped.then(Transaction::default));
+    let mut review = Review { script: &script, session, is_wrapped, findings: Vec::new(), silenced: Vec::new() };
     if !matches!(rules.dialect, Dialect::Postgres | Dialect::Mysql) {
         let finding = Finding::new(Rule::UnknownSyntax, "the review reads only PostgreSQL and MySQL", None);
         review.report(1, Severity::Error, finding.hinting("check each statement by itself"));
         return review.findings;
     }
-    if is_wrapped && rules.dialect == Dialect::Postgres {
-        review.session.transaction = Some(Transaction::default());
-    }
     for (line, command) in includes {
         let finding = Finding::new(Rule::OpaqueCode, command, None).hinting("review that file too");
         review.report(line, Severity::Warning, finding);
+    }
+    for at in memchr::memmem::find_iter(script.as_bytes(), DJANGO_CODE) {
+        let finding = Finding::new(Rule::OpaqueCode, "RunPython", None).hinting("review that code by itself");
+        review.report(1 + breaks(script.split_at(at).0), Severity::Warning, finding);
     }
     review.statements();
     review.loose_ends();
@@ -55,16 +69,21 @@ fn is_include(line: &str, dialect: Dialect) -> bool {
 
 /// The script without what only an editor, a client or Flyway reads, and the lines that run other files. Each
 /// statement stays on its line.
-fn as_sent(script: &str, dialect: Dialect) -> (Cow<'_, str>, Vec<(usize, &str)>) {
-    let mut includes = Vec::new();
+fn as_sent(script: &str, syntax: Syntax) -> (Cow<'_, str>, Vec<(usize, &str)>) {
+    let (dialect, mut includes) = (syntax.dialect, Vec::new());
     let is_plain = memchr::memchr2(b'\\', b'\r', script.as_bytes()).is_none() && !script.starts_with('\u{feff}');
     if is_plain && !script.contains("${") && !script.contains(".sql") {
         return (script.into(), includes);
     }
     let mut sent = String::with_capacity(script.len());
-    let mut is_data = false;
+    let (mut is_data, mut last_statement) = (false, 0);
     for (line, number) in script.trim_start_matches('\u{feff}').lines().zip(1..) {
-        let is_command = dialect == Dialect::Postgres && line.starts_with('\\');
+        let mut is_command = dialect == Dialect::Postgres && line.starts_with('\\') && !is_data;
+        // Inside a string, such a line is text.
+        if is_command && let Some(last) = text::script::split(sent.split_at(last_statement).1, syntax).pop() {
+            last_statement += last.span.start;
+            is_command = last.ending != Ending::Unfinished;
+        }
         if is_include(line, dialect) {
             includes.push((number, line));
         } else if !is_data && !is_command {
@@ -104,6 +123,7 @@ fn ignored(text: &str, directive: &str) -> Vec<Rule> {
 struct Review<'s, 'r> {
     script: &'s str,
     session: Session<'r>,
+    is_wrapped: bool,
     findings: Vec<ReviewFinding>,
     silenced: Vec<(usize, Rule)>,
 }
@@ -116,6 +136,11 @@ impl Review<'_, '_> {
         for Span { start, end } in self.spans() {
             line += breaks(slice(counted, start));
             counted = start;
+            let above = slice(comments_start.min(start), start);
+            if above.contains("--") && DOWN_MARKS.iter().any(|mark| above.contains(mark)) {
+                self.loose_ends();
+                self.session.transaction = self.is_wrapped.then(Transaction::default);
+            }
             if let Err(finding) = self.statement(slice(start, end), line) {
                 let before = finding.span.map_or("", |span| slice(start, start + span.start));
                 self.report(line + breaks(before), Severity::Error, *finding);
@@ -185,7 +210,9 @@ impl Review<'_, '_> {
                 let Some((_, code)) = text.get(start..end - 2).and_then(|comment| comment.split_once('!')) else {
                     continue;
                 };
-                let code = code.trim_start_matches(|c: char| c.is_ascii_digit());
+                // No server has this version, so the comment is for the client alone.
+                let is_for_client = code.starts_with("999999");
+                let code = if is_for_client { "" } else { code.trim_start_matches(|c: char| c.is_ascii_digit()) };
                 plain
                     .to_mut()
                     .replace_range(start..end, &format!("{}{code}  ", " ".repeat(end - 2 - start - code.len())));
@@ -216,24 +243,7 @@ impl Review<'_, '_> {
         while !rest.is_empty() {
             let mut step = rest.before(&[";"]);
             rest.at = step.end + 1;
-            while step.is_any(&[
-                "begin",
-                "declare",
-                "if",
-                "elsif",
-                "else",
-                "exception",
-                "when",
-                "case",
-                "for",
-                "foreach",
-                "while",
-                "loop",
-            ]) {
-                if !step.eat_any(&["begin", "declare", "else", "loop"]) {
-                    step.at = step.before(&["then", "loop"]).end + 1;
-                }
-            }
+            while skip_control(&mut step) {}
             if !step.is_empty() && !step.is("end") {
                 line += breaks(body.get(counted..step.span().start).unwrap_or(""));
                 counted = step.span().start;
@@ -255,13 +265,13 @@ impl Review<'_, '_> {
         }
     }
 
-    /// What can be told only at the end of the script.
+    /// What can be told only at the end of a migration.
     fn loose_ends(&mut self) {
         if let Some(Transaction { line: Some(line), .. }) = self.session.transaction {
             let message = "this transaction is never committed, so all its work is rolled back";
             self.report(line, Severity::Error, Finding::new(Rule::TransactionMisuse, message, None));
         }
-        for removal in self.session.removals.iter().filter(|removal| removal.is_restored) {
+        for removal in self.session.removals.drain(..).filter(|removal| removal.is_restored) {
             self.findings.retain(|found| found.line != removal.line || found.message != removal.message);
         }
         for (line, name, columns) in std::mem::take(&mut self.session.new_keys) {
@@ -278,6 +288,22 @@ impl Review<'_, '_> {
     fn report(&mut self, line: usize, severity: Severity, finding: Finding) {
         self.findings.push(ReviewFinding::new(line, Remark { finding, severity, table: None }));
     }
+}
+
+/// Passes over a label or the head of a PL/pgSQL construct, and says whether there was one.
+fn skip_control(step: &mut Cursor<'_>) -> bool {
+    if step.eat("<<") {
+        step.at += 2;
+    } else if step.eat_any(&["if", "elsif", "elseif", "exception", "when", "case", "for", "foreach", "while"]) {
+        let mut open_cases = 0;
+        while !step.is_empty() && !(open_cases == 0 && step.eat_any(&["then", "loop"])) {
+            open_cases += i32::from(step.is("case")) - i32::from(step.is("end"));
+            step.skip();
+        }
+    } else {
+        return step.eat_any(&["begin", "declare", "else", "loop"]);
+    }
+    true
 }
 
 fn breaks(text: &str) -> usize {

@@ -11,6 +11,8 @@ use crate::{
 
 pub(super) struct Session<'r> {
     pub rules: &'r Rules,
+    /// Whether the filter of an UPDATE or DELETE can select every row, which takes the guard's tree to tell.
+    pub is_unbounded: &'r dyn Fn(&str) -> bool,
     pub schema: Schema<'r>,
     pub domains: Vec<Domain>,
     /// Whether each function that the script made is volatile.
@@ -47,6 +49,7 @@ impl<'r> Session<'r> {
     pub fn new(rules: &'r Rules) -> Self {
         Self {
             rules,
+            is_unbounded: &|_| false,
             schema: Schema::new(&rules.known),
             domains: rules.known.domains.to_vec(),
             functions: FxHashMap::default(),
@@ -100,7 +103,8 @@ impl Reviewer<'_, '_, '_> {
             }
             Some(_) => {
                 let message = "the migration tool has opened a transaction, which the script's COMMIT ends early";
-                self.say(Severity::Warning, Rule::TransactionMisuse, message);
+                self.say(Severity::Warning, Rule::TransactionMisuse, message)
+                    .hint("leave out `BEGIN` and `COMMIT`, or keep what they hold in a file of its own");
             }
             None => {
                 self.session.transaction = Some(Transaction { line: Some(self.session.line), ..Transaction::default() })

@@ -5,14 +5,9 @@ use super::{
     cursor::{Cursor, LONGEST_NAME},
     elements::{ColumnDefinition, Constraint},
     locks::Mode,
-    reviewer::{Reviewer, shown},
+    reviewer::Reviewer,
 };
-use crate::{
-    Dialect, Rule, TableName,
-    catalog::TableKind,
-    finding::excerpt,
-    text::{Kind, unquote},
-};
+use crate::{Rule, TableName, catalog::TableKind, finding::excerpt, text::unquote};
 
 impl<'t> Reviewer<'_, '_, 't> {
     /// Any statement of a script.
@@ -36,7 +31,8 @@ impl<'t> Reviewer<'_, '_, 't> {
         } else if rest.is_any(&["call", "execute"]) {
             self.say(Severity::Warning, Rule::OpaqueCode, &rest.word().to_uppercase())
                 .hint("review that code by itself");
-        } else if rest.is_any(&["insert", "replace", "update", "delete", "merge", "with", "select", "copy"]) {
+        } else if rest.is_any(&["insert", "replace", "update", "delete", "merge", "with", "select", "perform", "copy"])
+        {
             self.rows_statement(rest);
         } else if !self.create(rest) && !self.table_statement() {
             self.drop_object();
@@ -99,7 +95,9 @@ impl<'t> Reviewer<'_, '_, 't> {
         let has_others =
             is_copy || parent.is_some() || rest.is("like") || elements.is_some_and(|list| list.has("like"));
         let is_partitioned = self.is_postgres() && rest.has("partition by");
+        let may_be_old = may_exist && !self.session.schema.has_catalog();
         let relation = self.session.schema.create(&name);
+        relation.may_be_old = may_be_old;
         (relation.is_filled, relation.is_complete) = (is_copy, !has_others);
         relation.table.kind = if is_partitioned { TableKind::Partitioned } else { TableKind::Table };
         if is_copy && !rest.has("with no data") {
@@ -121,7 +119,9 @@ impl<'t> Reviewer<'_, '_, 't> {
     }
 
     pub fn record_column(&mut self, table: &TableName, definition: &ColumnDefinition<'_>) {
-        if !self.is_new(table) {
+        let relation = self.session.schema.get(table);
+        let may_be_old = !relation.is_complete && self.part.has("if not exists");
+        if !relation.is_new && !may_be_old {
             self.session.new_columns.push((self.session.schema.resolve(table), definition.name.clone()));
         }
         self.check_counter(table, definition);
@@ -232,63 +232,6 @@ impl<'t> Reviewer<'_, '_, 't> {
         let lock = self.is_postgres().then(|| Mode::AccessExclusive.into());
         if let Some(remark) = self.about(table, Severity::Warning, Rule::BreaksClients, name) {
             remark.suggest(steps).finding.lock = lock;
-        }
-    }
-
-    /// A query, or a change to rows.
-    fn rows_statement(&mut self, mut rest: Cursor<'t>) {
-        let verbs = ["insert", "replace", "update", "delete", "merge", "select", "copy"];
-        if rest.eat("with") {
-            let main = rest.before(&verbs);
-            for inner in main.positions().filter_map(|mut at| at.bracket()).filter(|inner| inner.is_any(&verbs)) {
-                self.rows_statement(inner);
-            }
-            rest.at = main.end;
-        }
-        let whole = rest;
-        self.reads_sources(whole);
-        if rest.is("select") || !rest.eat_any(&verbs) {
-            return;
-        }
-        while rest.eat_any(&["low_priority", "quick", "ignore", "into", "from"]) {}
-        let table = rest.table();
-        if whole.is_any(&["insert", "replace", "merge", "copy"]) {
-            self.session.schema.get(&table).is_filled = true;
-        } else if !["where", "limit", "join"].iter().any(|bound| rest.has(bound)) {
-            self.reads_all_of(&table);
-            let message = match whole.is("delete") {
-                true => format!("deletes every row of `{}`", shown(&table)),
-                false => {
-                    format!("changes every row of `{}`, and blocks writes to each until it commits", shown(&table))
-                }
-            };
-            self.about(&table, Severity::Error, Rule::EveryRow, &message);
-        } else if !self.selects_by_key(&table, rest) {
-            self.reads_all_of(&table);
-        }
-    }
-
-    /// Whether the filter is `key = constant`. Where the keys are unknown, `id` is taken for one.
-    fn selects_by_key(&mut self, table: &TableName, rest: Cursor<'_>) -> bool {
-        let Some(mut filter) = rest.after("where").filter(|filter| !filter.has("or")) else { return false };
-        let (column, relation) = (filter.table().name, self.session.schema.get(table));
-        let is_key =
-            relation.table.unique_keys().any(|key| key == [column.clone()]) || !relation.is_complete && column == "id";
-        is_key && filter.eat_any(&["=", "in ("]) && matches!(filter.tokens.kind(filter.at), Kind::Number | Kind::Text)
-    }
-
-    /// Notes the tables that a query reads.
-    fn reads_sources(&mut self, query: Cursor<'_>) {
-        let tokens = query.tokens;
-        for mut source in
-            query.all_positions().filter(|at| tokens.follows(at.at, &["from", "join"]) && tokens.is_name(at.at))
-        {
-            let is_target = tokens.follows(source.at - 1, &["delete"]);
-            let table = source.table();
-            let is_system = table.name.starts_with("pg_") || table.schema.as_deref() == Some("information_schema");
-            if !is_target && !is_system && !source.is("(") && tokens.dialect == Dialect::Postgres {
-                self.reads_all_of(&table);
-            }
         }
     }
 }

@@ -109,7 +109,14 @@ pub(super) fn of_merge<'a>(
         }
     });
     let filter = matched.into_iter().chain(unmatched).collect::<Vec<_>>().join(&Part::from(" OR "));
-    Some(SelectionParts { from: parts![&clauses.target], filter, tail: Vec::new(), joined: None })
+    let joined = match Vec::from_iter(arms.iter().filter(|arm| arm.action() == Some(Action::Update))).as_slice() {
+        [Arm { side: Side::Both, .. }] if action == Action::Update => {
+            let source = parts![" FROM ", clauses.joined.as_ref()?, " WHERE ("];
+            Some([source, filter_of(bound, tenants), parts![")"], takes_action(arms, action, Side::Both)?].concat())
+        }
+        _ => None,
+    };
+    Some(SelectionParts { from: parts![&clauses.target], filter, tail: Vec::new(), joined })
 }
 
 /// The count of the rows that a MERGE inserts.

@@ -114,7 +114,9 @@ impl<'a> Planner<'_, '_, 'a> {
     fn selection(&self, parts: &SelectionParts, write: &mut Write) -> Option<Selection> {
         let reads = self.reads;
         let own = [parts.from.as_slice(), &parts.filter, &parts.tail].concat();
-        let values = if matches!(self.bound.change.kind, ChangeKind::Update(_)) {
+        let values = if matches!(self.bound.change.kind, ChangeKind::Update(_))
+            || parts.joined.is_some() && write.action == Action::Update
+        {
             self.values(parts.joined.as_deref())
         } else {
             Vec::new()

@@ -146,6 +146,7 @@ impl Functions {
                 ["a - b", "datediff(a, b)", "julianday(a) - julianday(b)"]
             }
             "dateadd" | "date_sub" => ["time + interval '1 day'", "time + INTERVAL 1 DAY", "date(time, '+1 day')"],
+            "rollup" if self.dialect == Dialect::Mysql => ["GROUP BY … WITH ROLLUP"; 3],
             "rand" | "random" => ["random()", "rand()", "random()"],
             _ => return None,
         };

@@ -74,6 +74,15 @@ fn cause(text: &str, dialect: Dialect, span: Option<Span>) -> Option<String> {
             _ if !is_postgres && tokens.are(at, &["distinct", "on"]) => {
                 ("`DISTINCT ON` is PostgreSQL's", "filter on `row_number() OVER (…)`")
             }
+            _ if dialect == Dialect::Mysql && tokens.is(at, "filter") && tokens.is(at + 2, "where") => {
+                ("`FILTER` is PostgreSQL's and SQLite's", "aggregate `CASE WHEN … THEN … END`")
+            }
+            _ if dialect == Dialect::Sqlite
+                && tokens.word(at).eq_ignore_ascii_case("extract")
+                && tokens.is(at + 3, "from") =>
+            {
+                ("`EXTRACT` is not SQLite's", "write `strftime('%Y', time)`")
+            }
             _ if dialect == Dialect::Sqlite && tokens.is(at, "fetch") => {
                 ("`FETCH FIRST` is not SQLite's", "write `LIMIT n`")
             }

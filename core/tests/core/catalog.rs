@@ -150,3 +150,19 @@ fn credential_catalogs_are_closed_until_named() {
         &["db.system.users.find()", "db.t.aggregate([{$unionWith: 'system.users'}])"],
     );
 }
+
+#[test]
+fn what_mysql_and_mariadb_accept_is_not_refused() {
+    let table = |name: &str| Table { kind: TableKind::Table, definition: None, ..view(name, &["id"], "") };
+    let mut catalog = Catalog { tables: vec![table("a"), table("b")], ..Catalog::new(Dialect::Mysql) };
+    catalog.server.version = "MariaDB 11.4".into();
+    assert_decisions(
+        &guard(Dialect::Mysql, "").with_catalog(&catalog),
+        &[
+            "SELECT a.id FROM a, b GROUP BY id HAVING id > 0",
+            "SELECT group_concat(DISTINCT id ORDER BY id DESC SEPARATOR ',' LIMIT 2) FROM a",
+            "SELECT * FROM seq_1_to_10",
+        ],
+        &["SELECT count(*) FROM a, b GROUP BY id", "SELECT group_concat(sleep(1) SEPARATOR ',' LIMIT 2)"],
+    );
+}

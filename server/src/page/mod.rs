@@ -124,7 +124,7 @@ pub fn dead_end(status: StatusCode, title: &str) -> Response {
 
 async fn waiting(visitor: Visitor) -> Response {
     let content = async {
-        let entries = visitor.waiting().await?.into_iter().map(|entry| visitor.desk.unmask(entry));
+        let entries = visitor.waiting().await?.into_iter().map(|entry| visitor.desk.sampled(entry));
         let entries = futures_util::future::join_all(entries).await;
         Ok(html! {
             h1 { "Waiting for approval" }

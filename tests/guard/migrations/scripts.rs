@@ -68,9 +68,33 @@ const POSTGRES: &[(&str, &str)] = &[
         "2 narrow-key",
     ),
     ("DROP TABLE a;\n/* sandal: ignore-file truncates, drops-object */\nTRUNCATE b", ""),
+    ("DELETE FROM a WHERE 1 = 1;\nUPDATE a SET n = 0 FROM b JOIN c ON b.id = c.id", "1 every-row, 2 every-row"),
+    ("CREATE TABLE IF NOT EXISTS a (x int);\nCREATE INDEX ON a (x);\nALTER TABLE a DROP x", "3 drops-object"),
+    ("ALTER TABLE a ADD IF NOT EXISTS x int;\nALTER TABLE a DROP x", "2 drops-object"),
+    (
+        "DO $$ <<l>> BEGIN\nDROP TABLE a;\nIF CASE WHEN true THEN true END THEN DROP TABLE b; END IF;\nPERFORM f();\nEND l $$",
+        "2 drops-object, 3 drops-object, 4 opaque-code",
+    ),
+    (
+        "SELECT mend();\nSELECT setval('s', 1);\nSELECT setval('s', max(id)) FROM a;\n-- THIS OPERATION CANNOT BE WRITTEN AS SQL",
+        "1 opaque-code, 2 sets-sequence, 4 opaque-code",
+    ),
+    ("-- +goose Up\nDROP VIEW v;\n-- +goose Down\nCREATE VIEW v AS SELECT 1", "2 drops-object"),
+    (
+        "BEGIN;\nALTER TABLE a ADD x int;\nUPDATE alembic_version SET version_num = 'b' WHERE version_num = 'a';
+         INSERT INTO b VALUES (extract(year FROM now), 1 IS DISTINCT FROM n);
+         WITH c (n) AS (VALUES (1)) INSERT INTO b SELECT n FROM c;\nCOMMIT",
+        "",
+    ),
+    ("INSERT INTO a VALUES ('one\n\\two');\n\\echo done\nDROP TABLE b", "4 drops-object"),
 ];
 
 const MYSQL: &[(&str, &str)] = &[
+    (
+        "/*M!999999\\- enable the sandbox mode */\nDELETE FROM a WHERE 1;\nALTER TABLE b DISCARD TABLESPACE",
+        "1 every-row, 3 truncates",
+    ),
+    ("ALTER IGNORE TABLE a ADD UNIQUE (x)", "1 drops-object, 1 copies-table"),
     (
         "CREATE TABLE a (id int, KEY (id));\nALTER TABLE a MODIFY id bigint;\nALTER TABLE b MODIFY id bigint",
         "3 copies-table",
@@ -158,4 +182,13 @@ fn no_case_makes_the_review_fail() {
             assert!(guard.review(&case.query).iter().all(|found| found.rule != Rule::InternalError), "{}", case.query);
         }
     }
+}
+
+#[test]
+fn what_the_catalog_shows_may_fail_draws_a_warning() {
+    let catalog = Catalog::from_json(include_str!("../../cases/catalog.json"), Dialect::Postgres).unwrap();
+    let guard = guard("postgres", "").with_catalog(&catalog);
+    let doubts = |script| guard.review(script).iter().filter(|found| found.rule == Rule::WouldFail).count();
+    assert_eq!((doubts("ALTER TABLE usres ADD x int"), doubts("ALTER TABLE users ADD email text")), (1, 1));
+    assert_eq!(doubts("CREATE TABLE t (); ALTER TABLE t ADD x int; ALTER TABLE IF EXISTS u ADD x int"), 0);
 }

@@ -222,6 +222,8 @@ impl Turn {
         match name {
             // Naming a batch size keeps a lookup by key off the server's fast path.
             "find" if most < FIRST_BATCH => {}
+            // There the size of the batch is part of the question.
+            "find" if command.get_bool("singleBatch").is_ok_and(|is_single| is_single) => {}
             "find" => _ = extra.insert("batchSize", batch),
             "aggregate" | "listCollections" | "listIndexes" if !command.contains_key("explain") => {
                 extra.insert("cursor", doc! { "batchSize": batch });

@@ -143,7 +143,7 @@ impl Link {
             bound
                 .push(local.filter(|local| *local != mysql_async::Value::NULL).unwrap_or_else(|| values::bound(param)));
         }
-        let text = values::with_casts(text, params, &self.profile.lexer);
+        let text = values::for_types(values::with_casts(text, params, &self.profile.lexer), &bound);
         let params = if bound.is_empty() { Params::Empty } else { Params::Positional(bound) };
         let mut result = self.conn.exec_iter(&*text, params).await?;
         let kinds: Vec<_> = result.columns_ref().iter().map(values::Kind::of).collect();

@@ -16,8 +16,11 @@ const DISCONNECTED: [u16; 3] = [1053, 1927, 4031];
 /// The classes of SQLSTATE whose message names objects, and never a value.
 const IMPERSONAL_CLASSES: [&str; 7] = ["08", "21", "25", "3D", "40", "42", "70"];
 
+/// Such as a date that does not exist. Its SQLSTATE is the general one.
+const WRONG_VALUE: u16 = 1525;
+
 /// The other errors of that kind.
-const IMPERSONAL: [u16; 20] = [
+const IMPERSONAL: [u16; 24] = [
     1048, // a column cannot be null
     1052, // a column is ambiguous
     1093, // the target of a write is read in its subquery
@@ -34,7 +37,11 @@ const IMPERSONAL: [u16; 20] = [
     1406, // too long for a column
     1451, // a foreign key holds the parent
     1452, // a foreign key has no parent
+    3065, // DISTINCT is sorted by what it does not select
     3105, // a generated column is assigned
+    3579, // a window is not defined
+    3593, // a window function is misplaced
+    3594, // so is its alias
     3636, // too many recursions
     3819, // MySQL's failed check
     4025, // MariaDB's failed check
@@ -70,7 +77,8 @@ fn refusal(ServerError { code: number, message, state }: ServerError, restricted
         _ if STATEMENT_TIMED_OUT.contains(&number) => Error::new(ErrorCode::Timeout, message).with_hint(timeout_hint()),
         _ if DISCONNECTED.contains(&number) => Error::new(ErrorCode::Connection, message),
         _ if restricted && (is_signal || !is_impersonal) => {
-            let meaning = MEANINGS.iter().find(|(start, _)| state.starts_with(start)).map(|(_, meaning)| *meaning);
+            let class = if number == WRONG_VALUE { "22" } else { &state };
+            let meaning = MEANINGS.iter().find(|(start, _)| class.starts_with(start)).map(|(_, meaning)| *meaning);
             Error::new(ErrorCode::Database, withheld(meaning, &number.to_string()))
         }
         _ => Error::new(ErrorCode::Database, message.replace('\n', " ")),

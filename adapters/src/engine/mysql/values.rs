@@ -11,6 +11,9 @@ use crate::{Column, Value};
 
 const BINARY_CHARSET: u16 = 63;
 
+/// What a column's `decimals` is if their number is not fixed.
+const ANY_DECIMALS: u8 = 31;
+
 pub(super) fn bound(value: &Value) -> Wire {
     match value {
         Value::Null => Wire::NULL,
@@ -42,6 +45,24 @@ pub(super) fn with_casts<'a>(text: &'a str, params: &[Value], lexer: &Guard) -> 
         }
     }
     cast
+}
+
+/// A prepared statement keeps the types of its earlier parameters, and would take `'007'` for 7 after a number. The
+/// driver caches statements by their text, so each list of types gets a text of its own.
+pub(super) fn for_types<'a>(text: Cow<'a, str>, params: &[Wire]) -> Cow<'a, str> {
+    let letter = |param: &Wire| match param {
+        Wire::NULL => 'n',
+        Wire::Int(_) => 'i',
+        Wire::UInt(_) => 'u',
+        Wire::Float(_) | Wire::Double(_) => 'f',
+        Wire::Bytes(_) => 's',
+        Wire::Date(..) | Wire::Time(..) => 't',
+    };
+    if params.is_empty() {
+        text
+    } else {
+        format!("/* {} */ {text}", params.iter().map(letter).collect::<String>()).into()
+    }
 }
 
 fn type_of(value: &Value) -> Option<String> {
@@ -80,6 +101,8 @@ pub(super) enum Kind {
     Text(TextKind),
     Bytes,
     Bits,
+    /// A double with this many decimals, as the sum of a `FLOAT(7,2)` has.
+    Rounded(u8),
 }
 
 impl Kind {
@@ -89,6 +112,7 @@ impl Kind {
             ColumnType::MYSQL_TYPE_JSON => Self::Text(TextKind::Json),
             ColumnType::MYSQL_TYPE_DATE | ColumnType::MYSQL_TYPE_NEWDATE => Self::Text(TextKind::Date),
             ColumnType::MYSQL_TYPE_BIT => Self::Bits,
+            ColumnType::MYSQL_TYPE_DOUBLE if column.decimals() < ANY_DECIMALS => Self::Rounded(column.decimals()),
             _ if column.character_set() == BINARY_CHARSET => Self::Bytes,
             _ => Self::Text(TextKind::Text),
         }
@@ -101,12 +125,15 @@ impl Kind {
             (Wire::NULL, _) => Slot::Null,
             (Wire::Int(value), _) => Slot::Int(*value),
             (Wire::UInt(value), _) => unsigned(*value),
+            (Wire::Double(value), Self::Rounded(decimals)) => {
+                Slot::Float(format!("{value:.0$}", usize::from(decimals)).parse().unwrap_or(*value))
+            }
             (Wire::Double(value), _) => Slot::Float(*value),
             // Widening 0.1 directly would give 0.10000000149.
             (Wire::Float(value), _) => Slot::Float(value.to_string().parse().unwrap_or(f64::from(*value))),
             (Wire::Bytes(bytes), _) if !rows.admits(bytes.len()) => Slot::Null,
             (Wire::Bytes(bytes), Self::Text(kind)) => rows.utf8(kind, bytes),
-            (Wire::Bytes(bytes), Self::Bytes) => rows.bytes(bytes),
+            (Wire::Bytes(bytes), Self::Bytes | Self::Rounded(_)) => rows.bytes(bytes),
             (Wire::Bytes(bytes), Self::Bits) => {
                 unsigned(bytes.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte)))
             }

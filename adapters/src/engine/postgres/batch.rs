@@ -3,7 +3,7 @@
 use bytes::BytesMut;
 use postgres_protocol::IsNull;
 use postgres_protocol::message::frontend;
-use postgres_types::Type;
+use postgres_types::{Kind, Type};
 
 use crate::{Error, Result, Value};
 
@@ -76,7 +76,8 @@ fn unsendable(error: std::io::Error) -> Error {
 pub(super) fn declared_type(value: &Value) -> Option<Type> {
     let has_zone = |time: &str| time.split_once(':').is_some_and(|(_, rest)| rest.contains(['+', '-', 'Z', 'z']));
     Some(match value {
-        Value::Null | Value::Text(_) | Value::Array(_) | Value::Json(_) => return None,
+        Value::Null | Value::Text(_) | Value::Json(_) => return None,
+        Value::Array(items) => return array_type(items),
         Value::Bool(_) => Type::BOOL,
         Value::Int(number) if i32::try_from(*number).is_ok() => Type::INT4,
         Value::Int(_) => Type::INT8,
@@ -91,6 +92,29 @@ pub(super) fn declared_type(value: &Value) -> Option<Type> {
         Value::Uuid(_) => Type::UUID,
         Value::Bytes(_) => Type::BYTEA,
     })
+}
+
+/// A list of numbers, dates or the like is an array of their type.
+fn array_type(items: &[Value]) -> Option<Type> {
+    const ARRAYS: [Type; 9] = [
+        Type::BOOL_ARRAY,
+        Type::INT4_ARRAY,
+        Type::INT8_ARRAY,
+        Type::FLOAT8_ARRAY,
+        Type::NUMERIC_ARRAY,
+        Type::DATE_ARRAY,
+        Type::TIMESTAMP_ARRAY,
+        Type::TIMESTAMPTZ_ARRAY,
+        Type::UUID_ARRAY,
+    ];
+    let is_integer = |kind: &Type| [Type::INT4, Type::INT8].contains(kind);
+    let mut kinds = items.iter().filter(|item| **item != Value::Null).map(declared_type);
+    let first = kinds.next()??;
+    let element = kinds.try_fold(first, |so_far, kind| match kind? {
+        kind if kind == so_far => Some(kind),
+        kind => (is_integer(&kind) && is_integer(&so_far)).then_some(Type::INT8),
+    })?;
+    ARRAYS.into_iter().find(|array| *array.kind() == Kind::Array(element.clone()))
 }
 
 pub(super) fn text_of(value: &Value) -> Option<String> {

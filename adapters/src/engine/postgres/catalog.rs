@@ -317,7 +317,8 @@ fn foreign_keys(side: &str) -> String {
     };
     format!(
         "(SELECT json_agg(json_build_object('name', k.conname, 'child', {}, 'columns', {}, 'parent', {}, 'references', {},
-                     'on_delete', {}, 'on_update', {}, 'is_deferred', k.condeferred) ORDER BY k.conname, k.oid)
+                     'on_delete', {}, 'on_update', {}, 'is_deferred', k.condeferred,
+                     'is_unvalidated', NOT k.convalidated) ORDER BY k.conname, k.oid)
           FROM pg_constraint k WHERE {found} AND k.{side} = c.oid AND k.contype = 'f'
           AND NOT EXISTS (SELECT FROM pg_constraint o WHERE o.oid = k.conparentid AND o.{side} = c.oid OFFSET 0))",
         table_name("k.conrelid"),

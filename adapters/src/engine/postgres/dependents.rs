@@ -54,7 +54,7 @@ pub(super) fn query(loss: &Loss, cascades: bool) -> Option<(String, Vec<Value>)>
             ("routine", _) => (BY_ADDRESS, "function", name.clone(), arguments.clone()),
             (kind, _) => (BY_ADDRESS, kind, name.clone(), arguments.clone()),
         },
-        Loss::Database(_) | Loss::Partitions(..) | Loss::Retyped { .. } => return None,
+        Loss::Database(_) | Loss::Partitions(..) | Loss::Misfits(_) | Loss::Retyped { .. } => return None,
     };
     let list = |texts: Vec<String>| Value::Array(texts.into_iter().map(Value::Text).collect());
     let params = vec![kind.into(), list(name), list(arguments.unwrap_or_else(Vec::new)), cascades.to_string().into()];

@@ -38,7 +38,7 @@ pub(super) async fn convert<'a>(wire: &mut Wire, text: &str, params: &'a [Value]
         return Ok(params.into());
     }
     let refusal = match infer(wire, text, params).await {
-        Ok(types) => return Ok(with_json(params.into(), &types)),
+        Ok(types) => return Ok(with_json(params.into(), params, &types)),
         Err(error) if is_misfit(&error, params) => error,
         Err(error) => return Err(error),
     };
@@ -61,7 +61,7 @@ pub(super) async fn convert<'a>(wire: &mut Wire, text: &str, params: &'a [Value]
             }
         }
     }
-    Ok(with_json(fitted.into(), &types))
+    Ok(with_json(fitted.into(), params, &types))
 }
 
 /// The types that the server gives the parameters. If it refuses them, an open transaction goes on.
@@ -84,14 +84,14 @@ async fn infer(wire: &mut Wire, text: &str, params: &[Value]) -> Result<Vec<u32>
     }
 }
 
-/// `params`, with each array that the server wants as JSON turned into JSON.
-fn with_json<'a>(mut params: Cow<'a, [Value]>, types: &[u32]) -> Cow<'a, [Value]> {
-    if has_array(&params) {
-        for (param, oid) in params.to_mut().iter_mut().zip(types) {
-            if matches!(param, Value::Array(_)) && [Type::JSON.oid(), Type::JSONB.oid()].contains(oid) {
-                *param = Value::Json(param.to_json());
+/// The `fitted` parameters, with JSON for each that was `given` as an array and that the server wants as JSON.
+fn with_json<'a>(mut fitted: Cow<'a, [Value]>, given: &[Value], types: &[u32]) -> Cow<'a, [Value]> {
+    if has_array(given) {
+        for ((param, given), oid) in fitted.to_mut().iter_mut().zip(given).zip(types) {
+            if matches!(given, Value::Array(_)) && [Type::JSON.oid(), Type::JSONB.oid()].contains(oid) {
+                *param = Value::Json(given.to_json());
             }
         }
     }
-    params
+    fitted
 }

@@ -253,6 +253,7 @@ impl Open {
     }
 
     fn prepare(&self, text: &str, params: &[Value]) -> Result<Statement<'_>> {
+        let text = &*super::values::with_casts(text, params);
         self.sqlite.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         let mut statement = match self.sqlite.prepare(text) {
             // A misspelt "column" must not become a string, but the database's own views and triggers may rely on that.

@@ -8,9 +8,8 @@ use std::time::{Duration, SystemTime};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use rusqlite::{Connection, OpenFlags, ffi};
 
+use crate::url::{is_sqlite, split_scheme};
 use crate::{Error, ErrorCode, Result, mask_url};
-
-const SCHEMES: [&str; 4] = ["sqlite:", "sqlite3:", "jdbc:sqlite:", "file:"];
 
 /// These tune another client's pool or cache.
 const IGNORED_PARAMETERS: [&str; 8] =
@@ -28,10 +27,8 @@ pub(super) struct File {
 impl File {
     /// Opens nothing: closing a descriptor would drop every lock that this process has on the file.
     pub fn find(url: &str) -> Result<Self> {
-        let without_scheme = SCHEMES.iter().find_map(|scheme| {
-            let (start, rest) = url.split_at_checked(scheme.len())?;
-            start.eq_ignore_ascii_case(scheme).then(|| rest.strip_prefix("//").unwrap_or(rest))
-        });
+        let after_scheme = split_scheme(url).filter(|(scheme, _)| is_sqlite(scheme)).map(|(_, rest)| rest);
+        let without_scheme = after_scheme.map(|rest| rest.strip_prefix("//").unwrap_or(rest));
         let mut candidates = vec![(without_scheme.unwrap_or(url).to_owned(), "")];
         if let Some(rest) = without_scheme {
             let (name, parameters) = rest.split_once('?').unwrap_or((rest, ""));

@@ -219,6 +219,7 @@ impl<'a> Schema<'a> {
                 on_update: on_change(first.text(5)),
                 on_delete: on_change(first.text(6)),
                 is_deferred: defined.is_deferred,
+                is_unvalidated: false,
             });
         }
         Ok(keys)

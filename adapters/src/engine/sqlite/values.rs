@@ -1,13 +1,33 @@
 //! Parameters on their way into a statement, and rows on their way out.
 
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode as Code, Row, Statement};
+use sandal_core::{Dialect, Guard, Placeholder, Policy};
 
 use super::failure::unreadable_name;
 use crate::rows::{Caps, RowsBuilder, Slot, TextKind};
 use crate::{Column, Result, Rows, Value};
+
+/// The statement, with a CAST around each decimal. It is bound as text, which SQLite takes for greater than any number.
+pub(super) fn with_casts<'a>(text: &'a str, params: &[Value]) -> Cow<'a, str> {
+    static LEXER: LazyLock<Guard> = LazyLock::new(|| Guard::new(Dialect::Sqlite, Policy::default()));
+    let mut cast = Cow::Borrowed(text);
+    if params.iter().any(|param| matches!(param, Value::Decimal(_))) {
+        for Placeholder { span, position, .. } in LEXER.placeholders(text).into_iter().rev() {
+            if let Some(Value::Decimal(digits)) = params.get(position) {
+                let (type_name, written) =
+                    (if digits.contains('.') { "REAL" } else { "NUMERIC" }, text.get(span.start..span.end));
+                cast.to_mut()
+                    .replace_range(span.start..span.end, &format!("CAST({} AS {type_name})", written.unwrap_or("?")));
+            }
+        }
+    }
+    cast
+}
 
 pub(super) fn bind(statement: &mut Statement<'_>, number: usize, value: &Value) -> rusqlite::Result<()> {
     let json;

@@ -247,7 +247,13 @@ impl<'a> SqlWriter<'a> {
     pub(super) async fn check_visible(&mut self, child: &Table) -> Result<()> {
         let label = self.lens.label(&child.name);
         if is_unreadable(child) {
-            return self.cascades_are_unknown(&format!("foreign keys reach `{label}`, which this login cannot read"));
+            let unknown =
+                self.cascades_are_unknown(&format!("foreign keys reach `{label}`, which this login cannot read"));
+            return unknown.map_err(|error| {
+                error.with_hint(
+                    "have the operator give that table a tenant rule, and grant what `sandal-db role` then prints",
+                )
+            });
         }
         // Under a tenant the hidden rows are another's, so a write that reaches one is rolled back.
         if child.has_row_security && !self.has_tenant() && self.session.hides_rows(&child.name).await? {

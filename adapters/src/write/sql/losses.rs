@@ -80,6 +80,11 @@ impl<'a> SqlWriter<'a> {
                 None => return self.absent(subject, &format!("table `{name}`")),
             },
             Loss::Object { .. } | Loss::Schema(_) | Loss::Database(_) => None,
+            Loss::Misfits(_) => {
+                self.trace.set.affected = None;
+                self.trace.set.add_gap("`IGNORE` deletes the rows that do not fit, and no read can tell which", false);
+                return Ok(Vec::new());
+            }
         };
         let mut doomed = Vec::new();
         match (loss, table) {

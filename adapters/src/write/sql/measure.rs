@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use sandal_core::{Action, Dialect, TableName, Verdict};
+use sandal_core::Rows::Inserted;
+use sandal_core::{Action, Dialect, TableName, Verdict, Write};
 
 use super::SqlWriter;
 use super::checks::Broken;
@@ -27,6 +28,7 @@ impl SqlWriter<'_> {
         };
         let activity = self.session.activity(self.changes_left == 0).await?;
 
+        self.check_hidden_conflicts(operation, &ran)?;
         self.warn_of_shielded(&mut ran);
 
         let is_undo = matches!(operation.work, Work::Undo(_));
@@ -52,6 +54,9 @@ impl SqlWriter<'_> {
             }
         }
         let unlike = if is_undo { self.unlike_the_record() } else { Vec::new() };
+        if is_undo {
+            self.warn_of_new_times(&mut ran);
+        }
         self.drop_survivors();
         if self.has_tenant()
             && let Some(Broken { key, .. }) = self.without_parent(true).await?
@@ -64,6 +69,9 @@ impl SqlWriter<'_> {
             self.correct_own(&mut changes, verdict, &ran);
         }
         self.add_unforeseen(&mut changes, operation, &activity)?;
+        if self.changes_left > 0 {
+            self.remember(&mut changes);
+        }
         let mut undo = None;
         if operation.keeps_undo && changes.not_undoable.is_none() && changes.gap.is_none() {
             match self.trace.images.take().filter(|_| !doubts).map_or_else(|| self.images(), Ok) {
@@ -112,6 +120,22 @@ impl SqlWriter<'_> {
             new_keys.returned = keys;
         }
         Ok((ran, new_keys))
+    }
+
+    /// Row-level security hides another tenant's row from the reads, so only the upsert's count tells that it met one.
+    fn check_hidden_conflicts(&self, operation: &Operation<'_>, ran: &Ran) -> Result<()> {
+        let Work::Run(verdict, _) = operation.work else { return Ok(()) };
+        if let [write @ Write { action: Action::Upsert, rows: Inserted(insertion), .. }] =
+            verdict.plan().writes.as_slice()
+            && self.has_tenant()
+            && insertion.conflict_filter.is_empty()
+            && ran.direct < self.trace.set.affected
+            && let Some(target) = self.target(write).filter(|target| target.table.has_row_security)
+            && !target.table.triggers.iter().any(|trigger| trigger.is_before)
+        {
+            return Err(self.not_own(&target.table.name));
+        }
+        Ok(())
     }
 
     /// Holds the statement's own rows against the number that it reports.

@@ -9,11 +9,13 @@ mod coerce;
 mod conflicts;
 mod counted;
 mod datum;
+mod earlier;
 mod images;
 mod inserted;
 mod json;
 mod losses;
 mod measure;
+mod misfits;
 mod policies;
 mod predict;
 mod query;
@@ -33,9 +35,10 @@ mod zones;
 use async_trait::async_trait;
 use sandal_core::{Dialect, Tier};
 
+use self::datum::Datum;
 use self::trace::Trace;
 use super::survey::Survey;
-use crate::change::{ChangeAction, ChangeSet, Lens, UndoData};
+use crate::change::{ChangeAction, ChangeSet, Lens, RowMap, UndoData};
 use crate::engine::{Applied, Counts, Job, Mode, Operation, Session, Statement, TriggerReach, Work, Writer};
 use crate::rows::Caps;
 use crate::{Error, Result};
@@ -54,15 +57,18 @@ pub(super) struct SqlWriter<'a> {
     noise: Counts,
     /// How many operations that change rows have yet to be applied.
     changes_left: usize,
+    /// The rows that earlier operations have written, by the marks of their keys, each with the values that it had
+    /// before the first. A new row has none.
+    earlier: RowMap<u64, Vec<Datum>>,
 }
 
 impl<'a> SqlWriter<'a> {
     pub fn new(session: Box<dyn Session + 'a>, job: Job<'a>, survey: &'a Survey) -> Self {
-        let (trace, reach, noise) = Default::default();
+        let (trace, reach, noise, earlier) = Default::default();
         let changes_left =
             job.operations.iter().filter(|operation| is_measured(operation, job.lens.guard.dialect())).count();
         let (dialect, mode, lens) = (job.lens.guard.dialect(), job.mode, job.lens);
-        Self { session, dialect, mode, survey, lens, trace, reach, noise, changes_left }
+        Self { session, dialect, mode, survey, lens, trace, reach, noise, changes_left, earlier }
     }
 
     fn is_preview(&self) -> bool {

@@ -48,7 +48,7 @@ impl<'a> SqlWriter<'a> {
     async fn list_or_count(&mut self, subject: Subject<'_>) -> Result<()> {
         let operation = subject.operation;
         let measures_noise = self.dialect == Dialect::Mysql && !self.is_preview() && subject.plan.has_subquery;
-        let mut is_narrow = !operation.keeps_undo && !self.is_preview();
+        let mut is_narrow = !operation.keeps_undo && !self.is_preview() && self.changes_left <= 1;
         let why_unlisted = loop {
             if operation.follows_ddl {
                 break "an earlier step changes the schema".to_owned();
@@ -95,6 +95,7 @@ impl<'a> SqlWriter<'a> {
         self.count_losses(subject).await?;
         if self.is_preview() {
             self.check_certain_failures(subject).await?;
+            self.check_old_rows(subject.operation).await?;
             self.check_share(subject).await?;
         }
         Ok(())

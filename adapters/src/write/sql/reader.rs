@@ -184,6 +184,11 @@ impl<'a> SqlWriter<'a> {
 
     /// The refusal of a write that would change a row which is not the tenant's.
     pub(super) fn not_own(&self, table: &TableName) -> Error {
+        if self.lens.guard.ownership(table) == Some(Ownership::NoRule) {
+            let message =
+                format!("blocked: the write would reach `{}`, which has no tenant rule", self.lens.label(table));
+            return Error::new(ErrorCode::Blocked, message).with_hint("have the operator name it in `tenancy.tables`");
+        }
         let message =
             format!("blocked: the write would reach a row of `{}` that is not this tenant's", self.lens.label(table));
         Error::new(ErrorCode::Blocked, message).with_hint("change only this tenant's rows, and refer only to them")

@@ -75,12 +75,14 @@ impl SqlWriter<'_> {
         set
     }
 
-    /// They are unset if the table has no key that may be digested.
-    fn marks(&self, touched: &Touched<'_>, rows: &[&Row]) -> Option<Marks> {
+    /// It is unset if the table has no key that may be digested.
+    pub(super) fn key_digester(&self, touched: &Touched<'_>) -> Option<Digester> {
         let key = self.digester(touched.table, touched.key.clone()?);
-        if key.columns.len() < touched.key.as_ref()?.len() {
-            return None;
-        }
+        (key.columns.len() == touched.key.as_ref()?.len()).then_some(key)
+    }
+
+    fn marks(&self, touched: &Touched<'_>, rows: &[&Row]) -> Option<Marks> {
+        let key = self.key_digester(touched)?;
         // Rows that follow each other mostly have the same columns assigned.
         let is_alike = |a: &&Row, b: &&Row| a.assigned.iter().map(|(at, _)| at).eq(b.assigned.iter().map(|(at, _)| at));
         let mut marks = Vec::with_capacity(rows.len());
@@ -88,8 +90,9 @@ impl SqlWriter<'_> {
             let assigned = rows.iter().take(1).flat_map(|row| &row.assigned).map(|(column, _)| *column);
             let overwritten = self.digester(touched.table, BTreeSet::from_iter(assigned));
             marks.extend(rows.iter().map(|row| {
-                let old = |column| row.before.get(column);
-                Mark { key: row.key_mark.unwrap_or_else(|| key.of(old)), values: overwritten.of(old) }
+                let key = row.key_mark.unwrap_or_else(|| key.of(|column| row.before.get(column)));
+                let at_first = self.earlier.get(&key).unwrap_or(&row.before);
+                Mark { key, values: overwritten.of(|column| at_first.get(column)) }
             }));
         }
         Some(Marks(marks))
@@ -127,7 +130,11 @@ impl SqlWriter<'_> {
         let (key, all) = (touched.key.clone().unwrap_or_default(), Vec::from_iter(0..touched.table.columns.len()));
         let assigned: Vec<_> = row.assigned.iter().map(|(column, _)| *column).collect();
         let old = |columns: &[usize]| self.shown(touched, columns, |column| row.before.get(column));
-        let new = |columns: &[usize]| self.shown(touched, columns, |column| row.new_value(column));
+        let new = |columns: &[usize]| {
+            let mut values = self.shown(touched, columns, |column| row.new_value(column));
+            values.iter_mut().for_each(|(column, value)| self.lens.hide_guess(touched.name(), column, value));
+            values
+        };
         match row.action {
             ChangeAction::Insert => Sample { key: new(&key), before: None, after: Some(new(&all)) },
             ChangeAction::Update => {

@@ -31,7 +31,10 @@ impl<'a> SqlWriter<'a> {
         target: &Target<'a>,
         selection: &Selection,
     ) -> Listed<()> {
-        let table = self.touch(target.table, write.only, &target.assigned(write));
+        // A MERGE can delete some rows of a table before it updates others.
+        let alike = subject.plan.writes.iter().filter(|other| other.table == write.table);
+        let needed: Vec<_> = alike.flat_map(|write| target.assigned(write)).collect();
+        let table = self.touch(target.table, write.only, &needed);
         let action = if write.action == Action::Delete { ChangeAction::Delete } else { ChangeAction::Update };
         let mut assigned = self.assignments(subject, write, target);
         let found = match self.select(subject, table, target, selection, &assigned).await {

@@ -12,8 +12,15 @@ const IN_A_RING: usize = usize::MAX;
 /// For each updated row, how many must come before it, one after the other: it waits for the row that holds a unique
 /// value which it takes back.
 pub(super) fn turns(touched: &Touched<'_>, rows: &[&Row]) -> Vec<usize> {
+    // A partial index may hold none of these rows, so it must not make a ring of them.
+    let partial = touched.table.indexes.iter().filter(|index| index.unique && index.predicate.is_some());
+    let turns = turns_by(touched.table.unique_keys().chain(partial.map(|index| &*index.keys)), touched, rows);
+    if turns.contains(&IN_A_RING) { turns_by(touched.table.unique_keys(), touched, rows) } else { turns }
+}
+
+fn turns_by<'k>(keys: impl Iterator<Item = &'k [String]>, touched: &Touched<'_>, rows: &[&Row]) -> Vec<usize> {
     let (mut waiting, mut blocks) = (HashMap::<usize, usize>::new(), HashMap::<usize, Vec<usize>>::new());
-    for key in touched.table.unique_keys().filter_map(|names| positions(touched.table, names)) {
+    for key in keys.filter_map(|names| positions(touched.table, names)) {
         let changing =
             || rows.iter().enumerate().filter(|(_, row)| row.action == ChangeAction::Update && row.may_change(&key));
         let holders: HashMap<_, _> = changing().map(|(at, row)| (identity(&row.old_values(&key)), at)).collect();

@@ -14,7 +14,9 @@ use super::target::acts;
 use super::trace::{Row, Touched, pick, positions};
 use super::turns::replace_rings;
 use crate::change::{Cause, ChangeAction, SAMPLE_ROWS, Sample, TableChange};
-use crate::{Error, ErrorCode, Result};
+use crate::engine::Ran;
+use crate::rows::{Caps, RowsBuilder};
+use crate::{Error, ErrorCode, Result, Warning, WarningLevel};
 
 impl SqlWriter<'_> {
     pub(super) async fn predict_undo(&mut self, data: &[u8]) -> Result<()> {
@@ -77,6 +79,12 @@ impl SqlWriter<'_> {
         let held: HashSet<_> =
             images.rows.iter().filter(|image| image.1.is_some()).map(|image| identity(&image.0)).collect();
 
+        // An earlier step of this undo has checked such a row, and may have set off a trigger that stamps it.
+        let marks = self.digester(table, key.iter().copied());
+        let is_restored = |row: &super::reader::Found| self.earlier.contains_key(&marks.of(|at| row.values.get(at)));
+        let restored: HashSet<_> =
+            found.iter().filter(|(_, row)| is_restored(row)).map(|(key, _)| key.clone()).collect();
+
         let (lens, mut changed) = (self.lens, 0);
         let touched = self.touched_mut(at)?;
         for RowImage(row_key, digest, lost) in images.rows {
@@ -99,7 +107,8 @@ impl SqlWriter<'_> {
             }
             let current = found.remove(&row_identity).filter(|current| current.is_own);
             let is_as_left = |current: &super::reader::Found| {
-                Some(lens.digest(&table.name, &identity_at(&current.values, &digested), false)) == digest
+                restored.contains(&row_identity)
+                    || Some(lens.digest(&table.name, &identity_at(&current.values, &digested), false)) == digest
             };
             changed += u64::from(!current.as_ref().is_some_and(is_as_left));
             row.before = current.map_or_else(Vec::new, |current| current.values);
@@ -167,6 +176,29 @@ impl SqlWriter<'_> {
 
     fn conflict(&mut self, since: &str) {
         self.trace.set.refusal.get_or_insert_with(|| undo_conflict(since));
+    }
+
+    /// Names the timestamps that triggers kept the undo from restoring.
+    pub(super) fn warn_of_new_times(&self, ran: &mut Ran) {
+        let mut warned = RowsBuilder::new(Caps::NONE);
+        for touched in &self.trace.tables {
+            let differs = |(at, column): &(usize, &Column)| {
+                let is_unlike = |row: &Row| {
+                    let found = row.after.as_ref().and_then(|after| after.get(*at)).filter(|_| row.assigns(*at));
+                    found.zip(row.expected(*at)).is_some_and(|(found, wanted)| !found.is_same(wanted))
+                };
+                is_timestamp(self.dialect, column)
+                    && column.generated.is_none()
+                    && self.lens.is_shown(touched.name(), &column.name)
+                    && touched.rows.iter().any(is_unlike)
+            };
+            for (_, column) in touched.table.columns.iter().enumerate().filter(differs) {
+                let (column, table) = (&column.name, self.lens.label(touched.name()));
+                let message = format!("a trigger set `{column}` of `{table}` anew, so its old time is not restored");
+                warned.warn(Warning::new(WarningLevel::Warning, "01000", Some(&message)));
+            }
+        }
+        ran.rows.followed_by(warned.finish());
     }
 
     /// The rows that are not what the undo made them, timestamps aside, each as it should be and as it is.

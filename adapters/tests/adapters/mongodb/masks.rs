@@ -56,6 +56,7 @@ async fn a_masked_field_stays_useful(engine: Engine) {
                 {$project: {u: {$size: '$u'}}}, {$sort: {u: 1}}])",
             json!([{"_id": 8, "u": 2}]),
         ),
+        ("db.users.aggregate([{$group: {_id: 0, e: {$addToSet: '$email'}}}, {$project: {e: {$size: '$e'}}}])", json!([{"_id": 0, "e": 9}])),
         // The token of a guess would tell whether it was right.
         (
             "db.users.aggregate([{$match: {_id: 1}}, {$set: {'cards.TOKEN': 'guess'}}, {$project: {t: '$cards.TOKEN'}}])",
@@ -77,6 +78,8 @@ async fn a_masked_field_stays_useful(engine: Engine) {
 
 async fn what_would_reveal_it_is_refused(engine: Engine) {
     let fresh = shop(engine, |_, _| true);
+    let partial = doc! { "key": { "n": 1 }, "name": "known", "partialFilterExpression": { "ssn": "1" } };
+    fresh.command(doc! { "createIndexes": "users", "indexes": [partial] }).unwrap();
     let db = open(&fresh, POLICY).await;
     for query in [
         "db.users.find({email: /^s/})",
@@ -97,6 +100,9 @@ async fn what_would_reveal_it_is_refused(engine: Engine) {
         "db.users.aggregate([{$set: {x: {$map: {input: '$cards', in: {$reduce: {input: [{token: 'guess'}], initialValue: 0,
             in: {$eq: ['$$this.token', '$cards.token']}}}}}}}])",
         "db.users.aggregate([{$set: {g: {ssn: 'guess'}}}, {$redact: {$cond: [{$eq: ['$ssn', '$$ROOT.ssn']}, '$$DESCEND', '$$PRUNE']}}])",
+        "db.users.aggregate([{$project: {ssn: 1}}, {$redact: {$cond: [{$gt: ['$area', 5]}, '$$PRUNE', '$$DESCEND']}}])",
+        "db.users.find().hint('known')",
+        "db.users.find().hint({n: 1})",
         "db.users.aggregate([{$merge: 'copies'}])",
         "db.users.updateOne({_id: 1}, {$set: {'cards.0.number': '***4240'}})",
         "db.users.updateOne({_id: 1}, {$rename: {email: 'contact'}})",

@@ -7,6 +7,7 @@ use super::*;
 
 const POLICY: &str = "mode = 'read-write'\n[tenancy]\ncolumn = 'org'\nshared = ['plans']";
 
+on!([Mongodb]: a_path_through_an_array_is_no_tenants);
 on!([Mongodb]: reads_equal_those_of_a_one_tenant_copy, what_spans_tenants_is_blocked);
 on!([Mongodb]: stages_that_must_come_first_stay_first, the_schema_tells_nothing_of_other_tenants);
 
@@ -88,4 +89,19 @@ async fn the_schema_tells_nothing_of_other_tenants(engine: Engine) {
     let text = as_tenant(&fresh, POLICY, "a").await.schema().await.unwrap().to_string();
     assert!(text.contains("orders: _id int PK, org string") && text.contains("totals (view): _id int"), "{text}");
     assert!(["theirs", "jobs", "rows"].iter().all(|word| !text.contains(word)), "{text}");
+}
+
+async fn a_path_through_an_array_is_no_tenants(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    let documents =
+        [doc! { "_id": 1, "acl": { "org": "a" } }, doc! { "_id": 2, "acl": [{ "org": "a" }, { "org": "b" }] }];
+    fresh.command(doc! { "insert": "docs", "documents": documents.to_vec() }).unwrap();
+    let db = as_tenant(&fresh, "[tenancy.tables]\ndocs = 'acl.org'", "a").await;
+    for query in [
+        "db.docs.find({}, {_id: 1})",
+        "db.docs.find({acl: {$ne: 1}}, {_id: 1})",
+        "db.docs.aggregate([{$project: {_id: 1}}])",
+    ] {
+        assert_eq!(answer(&db, query).await, Ok(json!([{"_id": 1}])), "{query}");
+    }
 }

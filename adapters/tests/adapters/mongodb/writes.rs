@@ -12,6 +12,8 @@ use super::*;
 const WRITABLE: &str = "mode = 'read-write'\n";
 const TENANCY: &str = "mode = 'read-write'\n[tenancy]\ncolumn = 'org'";
 
+on!([MongodbReplicaSet]: a_batch_shows_and_holds_all_that_it_does_to_a_document, a_preview_finds_what_would_fail_or_not_come_back);
+on!([MongodbReplicaSet]: an_array_with_a_denied_field_can_grow_and_shrink, a_time_series_is_not_held_by_its_ids);
 on!([MongodbReplicaSet]: generated_writes_do_what_the_server_would, generated_writes_change_only_the_tenant);
 on!([MongodbReplicaSet]: a_changed_value_is_not_overwritten_and_later_work_is_not_undone, a_conflict_is_outlasted);
 on!([MongodbReplicaSet]: closed_values_are_neither_shown_nor_kept_unsealed, undo_restores_bytes_that_are_not_utf8);
@@ -338,4 +340,68 @@ async fn without_transactions_a_write_is_still_pinned(engine: Engine) {
     add_parent(&fresh, 101);
     let outcome = approve(&db, preview).await.unwrap();
     assert_eq!((outcome.affected, outcome.left_out, parents(&fresh)), (Some(3), 1, 98));
+}
+
+async fn a_batch_shows_and_holds_all_that_it_does_to_a_document(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.command(doc! { "insert": "t", "documents": [{ "_id": 1, "n": 1, "s": "a" }] }).unwrap();
+    let db = open(&fresh, WRITABLE).await;
+    let update = |change: &str| format!("{{updateOne: {{filter: {{_id: 1}}, update: {change}}}}}");
+    let batch = |all: &[String]| format!("db.t.bulkWrite([{}])", all.join(", "));
+    let preview = db
+        .preview(&batch(&[update("{$inc: {n: 10}}"), update("{$inc: {n: 100}, $set: {s: 'b'}}")]), &[])
+        .await
+        .unwrap();
+    assert_eq!(json(&preview.changes[0].sample[0].after), json!({"n": 111, "s": "b"}));
+    fresh.command(doc! { "update": "t", "updates": [{ "q": {}, "u": { "$set": { "s": "theirs" } } }] }).unwrap();
+    assert_eq!(approve(&db, preview).await.unwrap_err().code(), ErrorCode::StalePreview);
+
+    let ends_deleted = batch(&[update("{$inc: {n: 1}}"), "{deleteOne: {filter: {_id: 1}}}".into()]);
+    let changes = db.preview(&ends_deleted, &[]).await.unwrap().changes.clone();
+    assert_eq!((changes.len(), changes[0].action, changes[0].sample.len()), (1, ChangeAction::Delete, 1));
+}
+
+async fn a_preview_finds_what_would_fail_or_not_come_back(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    let documents: Vec<_> =
+        (1..20).map(|id| doc! { "_id": id, "n": if id == 15 { Bson::from("x") } else { id.into() } }).collect();
+    fresh.command(doc! { "insert": "t", "documents": documents }).unwrap();
+    fresh.command(doc! { "collMod": "t", "validator": { "n": { "$ne": 1 } } }).unwrap();
+    let db = open(&fresh, WRITABLE).await;
+    for failing in ["db.t.insertMany([{_id: 90}, {_id: 2}])", "db.t.updateMany({_id: {$gt: 1}}, {$inc: {n: 1}})"] {
+        assert_eq!(db.preview(failing, &[]).await.unwrap_err().code(), ErrorCode::Database, "{failing}");
+    }
+    for (id, is_undoable) in [(1, false), (2, true)] {
+        assert_eq!(db.preview(&format!("db.t.deleteOne({{_id: {id}}})"), &[]).await.unwrap().undoable, is_undoable);
+    }
+}
+
+async fn an_array_with_a_denied_field_can_grow_and_shrink(engine: Engine) {
+    let fresh = shop(engine, |_, _| true);
+    let db = open(&fresh, "mode = 'read-write'\naccess.deny_columns = ['users.cards.token']").await;
+    for change in ["{$push: {cards: {brand: 'new'}}}", "{$pull: {cards: {brand: 'b0'}}}"] {
+        assert_eq!(write(&db, &format!("db.users.updateOne({{_id: 1}}, {change})")).await.unwrap().affected, Some(1));
+    }
+    for change in [
+        "{$push: {cards: {$each: [{token: 'x'}]}}}",
+        "{$pull: {cards: {token: 'x'}}}",
+        "{$push: {cards: {$each: [], $sort: 1}}}",
+    ] {
+        let refusal = write(&db, &format!("db.users.updateOne({{_id: 1}}, {change})")).await.unwrap_err();
+        assert_eq!(refusal.code(), ErrorCode::Blocked, "{change}");
+    }
+}
+
+async fn a_time_series_is_not_held_by_its_ids(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.command(doc! { "create": "t", "timeseries": { "timeField": "at", "metaField": "m" } }).unwrap();
+    let alike: Vec<_> = (0..3).map(|at| doc! { "_id": 1, "at": bson::DateTime::from_millis(at), "m": 1 }).collect();
+    fresh.command(doc! { "insert": "t", "documents": alike }).unwrap();
+    let db = open(&fresh, WRITABLE).await;
+    for query in ["db.t.updateMany({m: 1}, {$set: {m: 2}})", "db.t.deleteMany({m: 2})"] {
+        let preview = db.preview(query, &[]).await.unwrap();
+        assert_eq!((preview.affected, preview.uncounted), (Some(3), true), "{preview}");
+        db.execute(preview, ana().accept_uncounted()).await.unwrap();
+    }
+    assert!(all(&fresh, "t").is_empty());
 }

@@ -54,9 +54,15 @@ const MAINTENANCE: &[&str] = &[
 ];
 
 impl Reader<'_> {
-    pub fn alter_table(&mut self, name: usize) -> Result<(), Stop> {
+    /// `ignore` is the place of that keyword, if the statement has it.
+    pub fn alter_table(&mut self, name: usize, ignore: Option<usize>) -> Result<(), Stop> {
         let (tokens, end) = (self.tokens, self.tokens.statement().end);
         let (table, name) = self.table(name)?;
+        if let Some(at) = ignore {
+            let subject = format!("each row of `{table}` that does not fit its new definition");
+            self.statement.grave_fact(Rule::DropsObject, &subject, Some(tokens.span(at..at + 1)), "drop rows");
+            self.statement.lose(Loss::Misfits(table.clone()));
+        }
         self.named_columns(&table, name.end..end);
         self.table_definitions(name.clone(), name.end..end)?;
         for action in tokens.split(name.end..end) {
@@ -116,6 +122,7 @@ impl Reader<'_> {
             "constraint" | "check" => ("constraint", first + 2),
             "primary" | "foreign" => ("constraint", first + 3),
             "partition" => ("partition", first + 2),
+            "system" if tokens.word(first + 2).eq_ignore_ascii_case("versioning") => ("history", run.end),
             _ => ("column", self.skip(first + 1, &["column", "if", "exists"])),
         };
         let object = Object::new(kind, if subject < run.end { unquote(tokens.word(subject)) } else { "".into() });

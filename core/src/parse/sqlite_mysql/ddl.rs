@@ -232,7 +232,7 @@ impl Reader<'_> {
         let tokens = self.tokens;
         let Some((keyword, name)) = self.schema_object(verb)? else { return Ok(()) };
         match tokens.word(keyword).to_ascii_lowercase().as_str() {
-            "table" => self.alter_table(name)?,
+            "table" => self.alter_table(name, tokens.find(verb..keyword, &["ignore"]))?,
             "view" if self.is_mysql() => {
                 let (view, name) = self.table(name)?;
                 self.view_query(name.end)?;

@@ -47,9 +47,9 @@ impl<'t> Reviewer<'_, '_, 't> {
     /// SQLite's statements come here too, for the names that they change.
     pub(super) fn mysql_table(&mut self) -> bool {
         let mut rest = self.statement;
-        if rest.eat_any(&["alter table", "alter online table", "alter ignore table"]) {
-            rest.eat("if exists");
-            self.alter_mysql_table(&rest.table(), rest);
+        if rest.eat_any(&["alter table", "alter online table", "alter ignore table", "alter online ignore table"]) {
+            let table = self.altered_table(&mut rest);
+            self.alter_mysql_table(&table, rest);
         } else if rest.eat_any(&["rename table", "rename tables"]) {
             for mut pair in rest.list() {
                 self.part = pair;
@@ -98,6 +98,13 @@ impl<'t> Reviewer<'_, '_, 't> {
     fn alter_mysql_table(&mut self, table: &TableName, rest: Cursor<'t>) {
         let actions = rest.list();
         let (mut method, mut renamed) = (Method::Instant, None);
+        if self.statement.until(rest).has("ignore") {
+            let rows = format!("each row of `{table}` that does not fit its new definition");
+            self.about(table, Severity::Error, Rule::DropsObject, &rows);
+            if actions.iter().any(|action| action.has("unique") || action.has("primary")) {
+                method = Method::Copy;
+            }
+        }
         for mut action in actions.iter().copied() {
             self.part = action;
             if action.is("rename") && !action.is_any(&["rename column", "rename index", "rename key"]) {
@@ -132,6 +139,12 @@ impl<'t> Reviewer<'_, '_, 't> {
         if action.eat_any(&["drop partition", "truncate partition"]) {
             self.about(table, Severity::Error, Rule::DropsObject, &format!("the rows of a partition of `{table}`"));
             Method::InPlace
+        } else if action.is("discard") {
+            self.about(table, Severity::Error, Rule::Truncates, &table.to_string());
+            Method::InPlace
+        } else if action.is("drop system versioning") {
+            self.about(table, Severity::Error, Rule::DropsObject, &format!("the history of `{table}`"));
+            Method::Copy
         } else if action.is("add partition") {
             if action.has("values") { Method::InPlace } else { Method::Locked }
         } else if action.is_any(&["reorganize", "coalesce", "rebuild"]) {

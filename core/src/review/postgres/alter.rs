@@ -2,6 +2,7 @@
 
 use crate::{
     Rule, TableName,
+    finding::excerpt,
     review::{
         Severity,
         cursor::Cursor,
@@ -42,8 +43,7 @@ impl<'t> Reviewer<'_, '_, 't> {
             self.say(Severity::Error, Rule::RebuildsTable, "every table of the tablespace");
             return;
         }
-        rest.eat("if exists");
-        let target = Target { table: rest.table(), alter: self.statement.until(rest).text() };
+        let target = Target { table: self.altered_table(&mut rest), alter: self.statement.until(rest).text() };
         let is_move = rest.is_any(&["rename", "set schema"]);
         if self.is_alone && !is_move && !self.statement.is("alter table") {
             return;
@@ -65,7 +65,11 @@ impl<'t> Reviewer<'_, '_, 't> {
             action.eat("column");
             let may_exist = action.eat("if not exists");
             let definition = ColumnDefinition::read(action);
-            if !may_exist || self.session.schema.get(table).table.column(&definition.name).is_none() {
+            let exists = self.session.schema.get(table).table.columns.iter().any(|own| own.name == definition.name);
+            if exists && !may_exist {
+                self.may_fail(&format!("`{}` has a column `{}` already", shown(table), excerpt(&definition.name)));
+            }
+            if !exists || !may_exist {
                 self.add_column(target, &definition);
             }
         } else if action.eat("validate constraint") {

@@ -8,9 +8,15 @@ use super::{
 use crate::{
     Dialect, Rule,
     builtins::builtin,
-    catalog::{Check, Column, Domain},
+    catalog::{Check, Column, Domain, Table},
     finding::excerpt,
-    review::{Severity, cursor::Cursor, elements::ColumnDefinition, locks::Mode, reviewer::Reviewer},
+    review::{
+        Severity,
+        cursor::Cursor,
+        elements::ColumnDefinition,
+        locks::Mode,
+        reviewer::{Reviewer, shown},
+    },
     rules::functions::Call,
     text::{self, Kind},
 };
@@ -61,6 +67,13 @@ impl<'t> Reviewer<'_, '_, 't> {
     }
 
     /// A function that is not built in is volatile unless its author said otherwise.
+    pub(in crate::review) fn is_volatile_function(&self, name: &str) -> bool {
+        let installed =
+            self.session.rules.functions.overloads(Call::bare(name)).map(|function| function.volatile).max();
+        let known = builtin(Dialect::Postgres, name).map(|known| known.volatile || known.rule.is_some());
+        self.session.functions.get(name).copied().or(known).or(installed).unwrap_or(true)
+    }
+
     fn is_volatile(&self, value: Cursor<'_>) -> bool {
         let tokens = value.tokens;
         let is_call = |at: &Cursor<'_>| {
@@ -69,12 +82,7 @@ impl<'t> Reviewer<'_, '_, 't> {
                 && !at.is_any(&["varying", "zone"])
                 && !matches!(tokens.word(at.at.wrapping_sub(1)), "::" | "as" | "AS")
         };
-        value.all_positions().filter(is_call).map(|mut call| call.name()).any(|name| {
-            let installed =
-                self.session.rules.functions.overloads(Call::bare(&name)).map(|function| function.volatile).max();
-            let known = builtin(Dialect::Postgres, &name).map(|known| known.volatile || known.rule.is_some());
-            self.session.functions.get(&name).copied().or(known).or(installed).unwrap_or(true)
-        })
+        value.all_positions().filter(is_call).any(|mut call| self.is_volatile_function(&call.name()))
     }
 
     pub(super) fn alter_column(&mut self, target: &Target<'_>, column: &str, mut rest: Cursor<'t>) {
@@ -150,6 +158,14 @@ impl<'t> Reviewer<'_, '_, 't> {
                 && index.keys.iter().chain(&index.predicate).any(|key| is_column(key) || mentions(key))
         });
         self.lock_related(related, LOCK);
+        let is_user = |view: &&Table| {
+            let uses = |text: &String| view.is_view() && text.contains(&table.name) && mentions(text);
+            view.definition.as_ref().is_some_and(uses) && !self.has_dropped(&format!("view {}", view.name.name))
+        };
+        let user = self.session.schema.tables().find(is_user).map(|view| shown(&view.name));
+        if let Some(view) = user {
+            self.may_fail(&format!("the view `{view}` must be dropped first, if it uses this `{}`", excerpt(column)));
+        }
         if !is_relabelled {
             let steps = [format!(
                 "{} ADD COLUMN {} {}",

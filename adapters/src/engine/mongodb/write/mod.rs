@@ -1,32 +1,37 @@
 //! Writes on MongoDB. Each statement's documents are read first, and it then runs on those alone, by `_id`.
 
 mod apply;
+mod collections;
 mod drafts;
 mod foresee;
 mod predict;
 mod raw;
+mod samples;
 mod session;
 mod statements;
 mod target;
 mod touched;
 mod undo;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use bson::{Document, doc};
+use bson::Document;
 use sandal_core::{Tier, Verdict};
 
 use self::apply::Run;
+use self::collections::Collections;
 use self::predict::Prediction;
 use self::session::{Next, Session};
-use self::target::Target;
-use self::touched::{Selecting, Touched};
+use self::target::{Earlier, Target};
+use self::touched::{Selecting, Touched, Written};
 use self::undo::Restoration;
 use super::reply::{add_document, add_reply};
-use super::{Mongodb, commands_of, name_of, or_nothing, server};
+use super::{Mongodb, commands_of, name_of, server};
 use crate::change::{ChangeSet, Lens};
 use crate::engine::{Applied, Job, Mode, Operation, Statement, Work, Writer, within};
 use crate::rows::RowsBuilder;
-use crate::{Error, ErrorCode, Result};
+use crate::{Error, Result};
 
 /// WriteConflict, NoSuchTransaction, LockTimeout and SnapshotUnavailable.
 const CONFLICTS: [&str; 4] = ["112", "251", "24", "246"];
@@ -39,6 +44,11 @@ pub(super) struct MongodbWriter<'a> {
     is_atomic: bool,
     /// What the last prediction has found, for the operation's run.
     foreseen: Foreseen,
+    collections: Collections,
+    /// How many operations have been applied, and how many there are.
+    applied: usize,
+    operations: usize,
+    earlier: Arc<Earlier>,
 }
 
 #[derive(Default)]
@@ -71,15 +81,27 @@ impl<'a> MongodbWriter<'a> {
             engine.settings.timeout
         };
         let mut session = Session::open(engine, limit).await?;
-        if is_atomic && !collections.is_empty() {
-            let are_plain = within(limit, are_plain(&mut session, &collections)).await;
-            is_atomic = session.settle(are_plain)?;
-        }
+        let collections = if collections.is_empty() {
+            Collections::default()
+        } else {
+            let listed = within(limit, Collections::list(&mut session, &collections)).await;
+            session.settle(listed)?
+        };
+        is_atomic &= collections.are_plain();
         if is_atomic && !has_ddl {
             session.begin().await?;
         }
         let is_preview = job.mode == Mode::Preview;
-        Ok(Self { session, lens: job.lens, is_preview, is_atomic, foreseen: Foreseen::Nothing })
+        let (lens, operations, (foreseen, applied, earlier)) = (job.lens, job.operations.len(), Default::default());
+        Ok(Self { session, lens, is_preview, is_atomic, foreseen, collections, applied, operations, earlier })
+    }
+
+    fn target(&self, collection: &str) -> Target<'a> {
+        Target::new(collection, self.lens, self.earlier.clone())
+    }
+
+    fn has_later_steps(&self) -> bool {
+        self.applied + 1 < self.operations
     }
 
     fn selecting<'o>(&self, operation: &Operation<'o>, target: &Target<'_>, foresees: bool) -> Selecting<'o> {
@@ -87,8 +109,13 @@ impl<'a> MongodbWriter<'a> {
             pins: operation.pins.filter(|pins| pins.narrows(&target.name)),
             foresees,
             drafted: None,
-            keeps_documents: operation.keeps_undo && self.session.in_transaction && !self.is_preview,
-            room: self.lens.guard.policy().limits.pinned_rows.try_into().unwrap_or(usize::MAX),
+            keeps_documents: (operation.keeps_undo && self.session.in_transaction || self.has_later_steps())
+                && !self.is_preview,
+            is_preview: self.is_preview,
+            room: match self.collections.is_time_series(target.collection()) {
+                true => 0,
+                false => self.lens.guard.policy().limits.pinned_rows.try_into().unwrap_or(usize::MAX),
+            },
         }
     }
 
@@ -97,7 +124,7 @@ impl<'a> MongodbWriter<'a> {
         let (verdict, commands) = match operation.work {
             Work::Run(verdict, statement) => (verdict, commands_of(statement)?.0),
             Work::Undo(bytes) => {
-                let target = Target::new(&undo::collection_of(bytes)?, self.lens);
+                let target = self.target(&undo::collection_of(bytes)?);
                 let mut restoration = undo::predict(&mut self.session, &target, bytes).await?;
                 let set = ChangeSet { refusal: restoration.conflict.take(), ..restoration.touched.change_set(&target) };
                 self.foreseen = Foreseen::Undo(restoration.into());
@@ -115,11 +142,18 @@ impl<'a> MongodbWriter<'a> {
                 set
             }
             (Some(write), Some(statements)) => {
-                let target = Target::new(&write.table.name, self.lens);
+                let target = self.target(&write.table.name);
                 let how = self.selecting(operation, &target, true);
+                let samples = self.is_preview || self.applied > 0;
                 let mut prediction =
-                    predict::of_statements(&mut self.session, &target, &statements, how, self.is_preview).await?;
-                let set = std::mem::take(&mut prediction.set);
+                    predict::of_statements(&mut self.session, &target, &statements, how, samples).await?;
+                let (mut set, name) = (std::mem::take(&mut prediction.set), target.collection());
+                if self.is_preview {
+                    self.collections.check(&mut self.session, name, &statements, &mut set).await?;
+                }
+                if self.collections.is_time_series(name) && prediction.selected.iter().any(|it| it.unlisted > 0) {
+                    set.add_gap("a time-series collection has no key that could hold it to these documents", false);
+                }
                 self.foreseen = Foreseen::Statements(prediction.into());
                 set
             }
@@ -133,7 +167,7 @@ impl<'a> MongodbWriter<'a> {
         let (rows, foreseen) = (RowsBuilder::new(operation.caps), std::mem::take(&mut self.foreseen));
         let (verdict, statement) = match (operation.work, foreseen) {
             (Work::Undo(bytes), Foreseen::Undo(restoration)) => {
-                let target = &Target::new(&undo::collection_of(bytes)?, self.lens);
+                let target = &self.target(&undo::collection_of(bytes)?);
                 undo::apply(&mut self.session, target.collection(), &restoration).await?;
                 let (affected, touched) = (restoration.touched.total(), restoration.touched);
                 let run = Run { session: &mut self.session, target, operation, touched, rows, affected };
@@ -157,11 +191,25 @@ impl<'a> MongodbWriter<'a> {
             only.touched.forget_unlisted();
             (touched, selected) = (only.touched, only.selected.pop());
         }
-        let target = &Target::new(&write.table.name, self.lens);
-        let how = self.selecting(operation, target, false);
-        let mut run = Run { session: &mut self.session, target, operation, touched, rows, affected: 0 };
+        let (target, has_later_steps) = (self.target(&write.table.name), self.has_later_steps());
+        let how = self.selecting(operation, &target, false);
+        let mut run = Run { session: &mut self.session, target: &target, operation, touched, rows, affected: 0 };
         run.statements(&statements, selected, how).await?;
-        run.finish(&predicted, operation.keeps_undo).await
+        let written = if has_later_steps { run.touched.written(&target) } else { Vec::new() };
+        let mut applied = run.finish(&predicted, operation.keeps_undo).await?;
+        drop(target);
+        self.remember(written, &mut applied.changes);
+        Ok(applied)
+    }
+
+    /// Keeps what a step has written, so that later ones can tell its work from another writer's.
+    fn remember(&mut self, written: Vec<Written>, set: &mut ChangeSet) {
+        for change in &mut set.changes {
+            let keys: Vec<_> = written.iter().filter(|it| it.action == change.action).map(|it| it.key).collect();
+            change.written = (keys.len() as u64 == change.rows).then_some(keys);
+        }
+        let earlier = Arc::make_mut(&mut self.earlier);
+        written.into_iter().for_each(|Written { key, before, .. }| _ = earlier.entry(key).or_insert(before));
     }
 
     /// Runs commands as they are: a read, DDL, or a pipeline that writes.
@@ -190,21 +238,6 @@ impl<'a> MongodbWriter<'a> {
     }
 }
 
-/// A transaction cannot write to a capped or time-series collection. A name that is not listed is a plain one to be.
-async fn are_plain(session: &mut Session, collections: &[String]) -> Result<bool> {
-    let list = doc! { "listCollections": 1, "filter": { "name": { "$in": collections } } };
-    let listed = or_nothing(session.all(&list).await)?;
-    if let Some(view) = listed.iter().find(|entry| entry.get_str("type").is_ok_and(|kind| kind == "view")) {
-        let message = format!("`{}` is a view, which cannot be written", view.get_str("name").unwrap_or(""));
-        return Err(Error::new(ErrorCode::Database, message).with_hint("write the collection behind it"));
-    }
-    let is_plain = |entry: &Document| {
-        entry.get_str("type").is_ok_and(|kind| kind == "collection")
-            && !entry.get_document("options").is_ok_and(|options| options.contains_key("capped"))
-    };
-    Ok(listed.iter().all(is_plain))
-}
-
 #[async_trait]
 impl Writer for MongodbWriter<'_> {
     async fn predict(&mut self, operation: &Operation<'_>) -> Result<ChangeSet> {
@@ -214,6 +247,7 @@ impl Writer for MongodbWriter<'_> {
 
     async fn apply(&mut self, operation: &Operation<'_>, predicted: ChangeSet) -> Result<Applied> {
         let applied = within(self.session.limit, self.carry_out(operation, predicted)).await;
+        self.applied += 1;
         self.session.settle(applied)
     }
 

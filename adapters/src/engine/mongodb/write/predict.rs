@@ -1,11 +1,12 @@
 //! What a write would change, found by reads alone.
 
-use bson::{Bson, DateTime, Document, RawDocument, RawDocumentBuf, bson, doc};
+use bson::{Bson, DateTime, Document, RawDocumentBuf, bson, doc};
 use sandal_core::{Inputs, Loss, Rule, TableName, Verdict};
 
 use super::super::failure::unreadable;
 use super::drafts::Drafts;
-use super::foresee::{foresee, misfit, seed};
+use super::foresee::seed;
+use super::samples::{Samples, upserted};
 use super::session::Session;
 use super::statements::{Change, Statement};
 use super::target::Target;
@@ -26,14 +27,15 @@ pub(super) struct Prediction {
     pub selected: Vec<Selected>,
 }
 
-/// `shows` asks for what only a preview needs: samples, and the failures that are certain.
+/// Only a preview looks for the failures that are certain. `samples` asks for those, which a new preview may need.
 pub(super) async fn of_statements(
     session: &mut Session,
     target: &Target<'_>,
     statements: &[Statement<'_>],
     how: Selecting<'_>,
-    shows: bool,
+    samples: bool,
 ) -> Result<Prediction> {
+    let (shows, mut samples) = (how.is_preview, samples.then(Samples::default));
     let (mut touched, mut all_selected, mut refusal) = (Touched::default(), Vec::new(), None);
     let mut drafts = Drafts::default();
     let has_upsert = statements.iter().any(|it| matches!(it, Statement::Change(change) if change.matched.upsert));
@@ -53,7 +55,6 @@ pub(super) async fn of_statements(
         if shows && position < MOST_PLANNED {
             plan(session, change).await?;
         }
-        let known = touched.listed.len();
         let may_be_swayed = change.matched.upsert && touched.may_sway(change);
         let drafted = drafts.against(session, target.collection(), change, &touched).await?;
         let selected = touched.select(session, target, change, Selecting { drafted: drafted.as_ref(), ..how }).await?;
@@ -72,8 +73,12 @@ pub(super) async fn of_statements(
         let new_fields = change.update.and_then(Bson::as_document).into_iter().flat_map(Document::keys);
         let new_paths: Vec<_> = new_fields.map(String::as_str).filter(|name| !name.starts_with('$')).collect();
         touched.holds_closed |= target.holds_closed(&RawDocumentBuf::new(), Some(&new_paths));
-        if shows {
-            match sample(session, target, change, &mut touched, known, is_inserting).await {
+        if let (Some(samples), Some(_)) = (&mut samples, change.update) {
+            let sampled = match is_inserting {
+                true => upserted(session, target, change, &mut touched).await,
+                false => samples.update(session, target, change, &mut touched, &selected.positions).await,
+            };
+            match sampled {
                 // An earlier statement may mend the document.
                 Err(error) if error.code() == ErrorCode::Database && position == 0 => refusal = Some(error),
                 Err(error) if error.code() != ErrorCode::Database => return Err(error),
@@ -82,7 +87,13 @@ pub(super) async fn of_statements(
         }
         all_selected.push(selected);
     }
-    let mut set = ChangeSet { refusal, ..touched.change_set(target) };
+    samples.map(|samples| samples.finish(target, &mut touched)).transpose()?;
+    let mut set = ChangeSet { refusal: touched.misfit.take().or(refusal), ..touched.change_set(target) };
+    let mut after_insert = statements.iter().skip_while(|it| !matches!(it, Statement::Insert(_)));
+    if after_insert.any(|it| matches!(it, Statement::Change(_))) {
+        set.notes
+            .push("its new documents are shown as they are inserted, and its later statements may change them".into());
+    }
     if drafts.is_bound {
         set.notes
             .push("its statements may depend on each other, so it may change fewer documents than are shown".into());
@@ -128,45 +139,6 @@ async fn plan(session: &mut Session, change: &Change<'_>) -> Result<()> {
         Err(error) if matches!(error.sqlstate(), Some(UNAUTHORIZED | "59" | "115" | "238" | "303")) => Ok(()),
         planned => planned.map(drop),
     }
-}
-
-/// Adds samples of the documents that a statement has listed, after the `known` first ones.
-async fn sample(
-    session: &mut Session,
-    target: &Target<'_>,
-    change: &Change<'_>,
-    touched: &mut Touched,
-    known: usize,
-    is_inserting: bool,
-) -> Result<()> {
-    let action = if is_inserting { ChangeAction::Insert } else { action_of(change) };
-    let (listed, seed) = (touched.listed.iter().skip(known), seed(change)?);
-    let documents: Vec<&RawDocument> = match action {
-        ChangeAction::Insert => vec![&seed],
-        _ => listed.filter_map(|touch| touch.before.as_deref()).collect(),
-    };
-    if let Some(misfit) = documents.iter().find_map(|document| misfit(change, document)) {
-        return Err(misfit);
-    }
-    let documents = documents.get(..touched.wants(action)).unwrap_or(&documents);
-    let mut samples = Vec::new();
-    if action == ChangeAction::Delete {
-        samples = documents.iter().map(|before| target.whole_sample(Some(before), None)).collect::<Result<_>>()?;
-    } else if !documents.is_empty() {
-        let (foreseen, paths) =
-            (foresee(session, target.collection(), change, documents, is_inserting).await?, change.assigned());
-        for (position, before) in documents.iter().enumerate() {
-            let after = foreseen.after.get(position).map(AsRef::as_ref);
-            samples.push(match after {
-                _ if !is_inserting => target.update_sample(before, after, paths.as_deref(), &foreseen.unknown)?,
-                after => target.whole_sample(None, after.or(Some(before)))?,
-            });
-        }
-        let is_closed = |after: &RawDocumentBuf| target.holds_closed(after, paths.as_deref().filter(|_| !is_inserting));
-        touched.holds_closed |= foreseen.after.iter().any(is_closed);
-    }
-    touched.samples.extend(samples.into_iter().map(|sample| (action, sample)));
-    Ok(())
 }
 
 /// Whether the caller has no more documents there than these, which matters only above the threshold.

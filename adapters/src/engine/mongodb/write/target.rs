@@ -1,5 +1,7 @@
 //! The collection that a write changes, and what may be shown and kept of its documents.
 
+use std::sync::Arc;
+
 use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use sandal_core::{Inputs, Output, TableName, Verdict};
 use serde_json::{Map, Value as Json};
@@ -7,9 +9,13 @@ use serde_json::{Map, Value as Json};
 use super::super::failure::unreadable;
 use super::super::reply::decode;
 use super::raw::{fields, value_at};
-use crate::change::{Lens, Mark, Sample, shortened};
+use crate::change::{Lens, Mark, RowMap, Sample, shortened};
 use crate::documents::Concealer;
 use crate::{Cell, Result};
+
+/// The documents that earlier steps have written, by the marks of their keys, each as it was before the first. A new
+/// one is unset.
+pub(super) type Earlier = RowMap<u64, Option<RawDocumentBuf>>;
 
 pub(super) struct Target<'a> {
     pub name: TableName,
@@ -17,16 +23,18 @@ pub(super) struct Target<'a> {
     /// The verdict on reading it, which says where its denied and masked fields are.
     read: Verdict,
     is_open: bool,
+    earlier: Arc<Earlier>,
 }
 
 impl<'a> Target<'a> {
-    pub fn new(collection: &str, lens: &'a Lens) -> Self {
+    pub fn new(collection: &str, lens: &'a Lens, earlier: Arc<Earlier>) -> Self {
         let (name, find) = (TableName::new(None, collection), doc! { "find": collection });
         Self {
             is_open: lens.guard.allows_table(&name),
             read: lens.guard.check_document(&find, Inputs::default()),
             name,
             lens,
+            earlier,
         }
     }
 
@@ -64,6 +72,9 @@ impl<'a> Target<'a> {
     /// The mark of a document of which an update overwrites `paths`, or if there are none to go by, all.
     pub fn mark(&self, key: u64, document: &RawDocument, paths: Option<&[&str]>) -> Result<Mark> {
         let (mut values, mut is_closed) = (Vec::new(), false);
+        let Some(document) = self.earlier.get(&key).map_or(Some(document), Option::as_deref) else {
+            return Ok(Mark { key, values: 0 });
+        };
         for field in fields(document) {
             let field = field?;
             let is_assigned = paths.is_none_or(|paths| paths.iter().any(|path| root(path) == field.name));
@@ -90,18 +101,25 @@ impl<'a> Target<'a> {
 
     /// A document without what the caller may not see.
     pub fn concealed(&self, document: &RawDocument) -> Result<RawDocumentBuf> {
+        self.conceal(document, Concealer::new(self.read.plan(), &self.lens.masker))
+    }
+
+    fn concealed_new(&self, document: &RawDocument) -> Result<RawDocumentBuf> {
+        self.conceal(document, Concealer::new(self.read.plan(), &self.lens.masker).hiding_guesses(self.read.plan()))
+    }
+
+    fn conceal(&self, document: &RawDocument, concealer: Concealer<'_>) -> Result<RawDocumentBuf> {
         if !self.is_open {
             return Ok(RawDocumentBuf::new());
         }
         let readable = RawDocumentBuf::try_from(&decode(document)?).map_err(unreadable)?;
-        let concealer = Concealer::new(self.read.plan(), &self.lens.masker);
         if self.lens.is_unmasked { concealer.without_masks() } else { concealer }.document(&readable)
     }
 
     /// A document that is inserted or deleted.
     pub fn whole_sample(&self, before: Option<&RawDocument>, after: Option<&RawDocument>) -> Result<Sample> {
-        let shown = |document| self.concealed(document).map(|document| as_json(&document));
-        let (before, after) = (before.map(shown).transpose()?, after.map(shown).transpose()?);
+        let before = before.map(|before| self.concealed(before)).transpose()?.map(|shown| as_json(&shown));
+        let after = after.map(|after| self.concealed_new(after)).transpose()?.map(|shown| as_json(&shown));
         let key = before.iter().chain(&after).flatten().filter(|(name, _)| *name == "_id");
         Ok(Sample { key: key.map(|(name, value)| (name.clone(), value.clone())).collect(), before, after })
     }
@@ -116,7 +134,7 @@ impl<'a> Target<'a> {
         unknown: &[&str],
     ) -> Result<Sample> {
         let differing = differing(before, after);
-        let (old, new) = (self.concealed(before)?, after.map(|after| self.concealed(after)).transpose()?);
+        let (old, new) = (self.concealed(before)?, after.map(|after| self.concealed_new(after)).transpose()?);
         let (mut was, mut becomes) = (Document::new(), Document::new());
         let decoded = |value| Bson::try_from(value).map_err(unreadable);
         for assigned in paths.unwrap_or(&differing) {
@@ -140,7 +158,7 @@ pub(super) fn root(path: &str) -> &str {
 }
 
 /// The top-level fields that are not the same in both.
-fn differing<'d>(before: &'d RawDocument, after: Option<&'d RawDocument>) -> Vec<&'d str> {
+pub(super) fn differing<'d>(before: &'d RawDocument, after: Option<&'d RawDocument>) -> Vec<&'d str> {
     let old: Vec<_> = fields(before).flatten().collect();
     let new: Vec<_> = after.into_iter().flat_map(fields).flatten().collect();
     let (kept, names): (std::collections::HashSet<_>, std::collections::HashSet<_>) =

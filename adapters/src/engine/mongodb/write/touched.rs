@@ -2,16 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bson::{RawDocument, RawDocumentBuf, doc};
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf, doc};
 
 use super::drafts::Drafted;
-use super::raw::key_of;
+use super::foresee::misfit;
+use super::raw::{fields, key_of};
 use super::session::{Next, Session};
 use super::statements::Change;
 use super::target::{Target, root};
-use crate::Result;
 use crate::change::{Cause, ChangeAction, ChangeSet, Mark, Marks, Pins, SAMPLE_ROWS, Sample, TableChange};
 use crate::engine::MAX_HELD_BYTES;
+use crate::{Error, Result};
 
 pub(super) const ACTIONS: [ChangeAction; 3] = [ChangeAction::Insert, ChangeAction::Update, ChangeAction::Delete];
 
@@ -24,6 +25,15 @@ pub(super) struct Touch {
     pub action: Option<ChangeAction>,
     pub mark: Mark,
     /// It is kept for the first few, and for all where undo needs it.
+    pub before: Option<RawDocumentBuf>,
+}
+
+/// A document that a step has changed.
+pub(super) struct Written {
+    pub action: ChangeAction,
+    /// The mark of its key.
+    pub key: u64,
+    /// It is unset if it is new.
     pub before: Option<RawDocumentBuf>,
 }
 
@@ -42,6 +52,10 @@ pub(super) struct Touched {
     bytes: usize,
     pub holds_closed: bool,
     pub left_out: u64,
+    /// Why a statement is certain to fail on a document that no earlier one has changed.
+    pub misfit: Option<Error>,
+    /// The server would not store one of the documents again as it is.
+    pub is_unrestorable: bool,
 }
 
 /// How the documents of a statement are selected.
@@ -53,6 +67,7 @@ pub(super) struct Selecting<'a> {
     /// Which of the documents that they update then match, if that is known.
     pub drafted: Option<&'a Drafted>,
     pub keeps_documents: bool,
+    pub is_preview: bool,
     /// How many documents may be listed.
     pub room: usize,
 }
@@ -155,7 +170,15 @@ impl Touched {
                     return Ok(Next::More);
                 }
                 Some(known) if !self.touch_again(known, action) => return Ok(Next::More),
-                Some(known) => known,
+                Some(known) => {
+                    // The person sees what each of the statements overwrites.
+                    if let Some(touch) = self.listed.get_mut(known).filter(|it| it.action == Some(ChangeAction::Update))
+                    {
+                        let more = target.mark(touch.mark.key, document, relied_on.as_deref())?;
+                        touch.mark.values = touch.mark.values.rotate_left(1) ^ more.values;
+                    }
+                    known
+                }
                 None => {
                     let digest = target.key_mark(&key);
                     if how.pins.is_some_and(|pins| !pins.keys.contains(&digest)) {
@@ -173,6 +196,10 @@ impl Touched {
                         _ => (Mark { key: digest, values: 0 }, None),
                     };
                     self.holds_closed |= target.holds_closed(document, paths);
+                    if how.is_preview {
+                        self.misfit = self.misfit.take().or_else(|| misfit(change, document));
+                        self.is_unrestorable |= !can_store_again(document, action);
+                    }
                     self.bytes += document.as_bytes().len();
                     let is_kept = selected.positions.len() < SAMPLE_ROWS && self.listed.len() < 100 * SAMPLE_ROWS
                         || how.keeps_documents && self.fits_memory();
@@ -245,6 +272,16 @@ impl Touched {
         self.listed.iter().filter(move |touch| touch.action == Some(action))
     }
 
+    /// The changed documents, but for those that there was no room to keep.
+    pub fn written(&self, target: &Target<'_>) -> Vec<Written> {
+        let kept =
+            self.listed.iter().filter(|touch| touch.before.is_some() || touch.action == Some(ChangeAction::Insert));
+        let written = |touch: &Touch| {
+            Some(Written { action: touch.action?, key: target.key_mark(&touch.key), before: touch.before.clone() })
+        };
+        kept.filter_map(written).collect()
+    }
+
     /// How many more samples of this action are wanted.
     pub fn wants(&self, action: ChangeAction) -> usize {
         SAMPLE_ROWS.saturating_sub(self.samples.iter().filter(|(own, _)| *own == action).count())
@@ -276,6 +313,8 @@ impl Touched {
         let most = target.lens.guard.policy().limits.pinned_rows;
         if self.total() > most {
             set.cannot_undo(format!("it changes more than the {most} documents of `limits.pinned_rows`"));
+        } else if self.is_unrestorable {
+            set.cannot_undo("the server would not store one of its documents again as it is");
         } else if !self.fits_memory() {
             set.cannot_undo("its documents are too large to keep");
         } else if self.holds_closed && target.lens.secret.is_none() {
@@ -283,6 +322,13 @@ impl Touched {
         }
         set
     }
+}
+
+/// The server fills in an empty timestamp, and takes a replacement's `$price` for an operator.
+fn can_store_again(document: &RawDocument, action: ChangeAction) -> bool {
+    let is_empty_time = |value| matches!(value, RawBsonRef::Timestamp(bson::Timestamp { time: 0, increment: 0 }));
+    !document.iter().flatten().any(|(_, value)| is_empty_time(value))
+        && (action == ChangeAction::Delete || !fields(document).flatten().any(|field| field.name.starts_with('$')))
 }
 
 pub(super) fn action_of(change: &Change<'_>) -> ChangeAction {

@@ -28,6 +28,15 @@ impl Feed<'_, '_> {
             b"CONVERT" => self.special_call(at, "", &["using", ","]),
             b"CHAR" | b"WEIGHT_STRING" => self.special_call(at, "", &["using", "as"]),
             b"JSON_VALUE" => self.special_call(at, "", &["returning", "default", "error", "null"]),
+            // sqlparser wants MariaDB's LIMIT before the SEPARATOR.
+            b"GROUP_CONCAT"
+                if self
+                    .tokens
+                    .find(self.tokens.inside(at + 1), &["separator"])
+                    .is_some_and(|at| self.tokens.is(at + 2, "limit")) =>
+            {
+                self.special_call(at, "", &["separator"])
+            }
             b"JSON_TABLE" => self.special_call(at, "", &[","]),
             b"POSITION" => self.special_call(at, "in", &[]),
             b"EXTRACT" | b"TRIM" | b"SUBSTRING" | b"SUBSTR" | b"MID" => self.special_call(at, "from", &[]),

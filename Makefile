@@ -58,7 +58,7 @@ test: build lint
 	$(WITH_SERVERS) $(MAKE) suites
 
 bench: release
-	$(WITH_SERVERS) $(MAKE) --keep-going benches PROFILE_DIR=target/release
+	SANDAL_TEST_DURABLE=1 $(WITH_SERVERS) $(MAKE) --keep-going benches PROFILE_DIR=target/release
 
 bench-short: build
 	$(WITH_SERVERS) $(MAKE) --keep-going short-benches

@@ -1,7 +1,7 @@
 """MySQL and MariaDB."""
 
 import programs
-from process import HOST, PASSWORD, USER, Server
+from process import HOST, IS_DURABLE, PASSWORD, USER, Server
 
 HANDSHAKE_VERSION = 10
 
@@ -29,14 +29,13 @@ class Mysql(Server):
 
     def storage(self) -> list[str]:
         """The options that creating and running share."""
+        hasty = ["--innodb-flush-log-at-trx-commit=2", "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF"]
         return [
             "--no-defaults",
             f"--datadir={self.data}",
             f"--tmpdir={self.folder}",
             "--innodb-buffer-pool-size=64M",
-            "--innodb-flush-log-at-trx-commit=2",
-            "--innodb-flush-method=nosync",
-            "--innodb-doublewrite=OFF",
+            *([] if IS_DURABLE else hasty),
             "--innodb-use-native-aio=OFF",
             *self.tuning,
         ]

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import programs
-from process import HOST, PASSWORD, USER, Server
+from process import HOST, IS_DURABLE, PASSWORD, USER, Server
 
 
 def asks_for_password(server: Server, user: str) -> bool:
@@ -41,8 +41,8 @@ class Postgres(Server):
             "timezone": "UTC",
             "max_connections": 300,
             "shared_buffers": "64MB",
-            "fsync": "off",
-            "full_page_writes": "off",
+            "fsync": "on" if IS_DURABLE else "off",
+            "full_page_writes": "on" if IS_DURABLE else "off",
             "autovacuum": "off",
             "jit": "off",
             "log_min_messages": "fatal",

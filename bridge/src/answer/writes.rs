@@ -57,7 +57,8 @@ impl Call<'_> {
             WriteCall::Status { id, wait } => Reply::of(&self.status(&id, wait).await?),
             WriteCall::List(listing) => {
                 let (target, tenant) = (Some(database.target().to_owned()), database.context().tenant.clone());
-                Reply::of(&database.ledger().list(&LedgerFilter { target, tenant, ..listing.into() }).await?)
+                let entries = database.ledger().list(&LedgerFilter { target, tenant, ..listing.into() }).await?;
+                Reply::of(&entries.into_iter().map(|entry| entry.seen_under(database.policy())).collect::<Vec<_>>())
             }
         })
     }
@@ -74,7 +75,9 @@ impl Call<'_> {
             Some(entry) if !patience.is_zero() => database.ledger().wait(&entry.id, patience).await?,
             found => found,
         };
-        entry.ok_or_else(|| Error::new(ErrorCode::NotFound, "the ledger has no such write for this database"))
+        entry
+            .map(|entry| entry.seen_under(database.policy()))
+            .ok_or_else(|| Error::new(ErrorCode::NotFound, "the ledger has no such write for this database"))
     }
 
     async fn held_preview(&mut self) -> Result<Preview> {

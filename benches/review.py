@@ -15,12 +15,14 @@ import tempfile
 import time
 import uuid
 from pathlib import Path
+from statistics import median
 from urllib.parse import urlsplit
 
 import psycopg
 
 CASES = Path(__file__).parent.parent / "tests/guard/migrations/postgres.sql"
 LEAST_SPEEDUP = 2
+ROUNDS = 60
 # squawk's rules that claim something other than such harm, by the start of their names.
 OTHER_CLAIMS = (
     *("prefer-", "renaming-", "ban-drop-", "ban-char", "ban-create-domain", "require-enum", "require-table-schema"),
@@ -39,13 +41,10 @@ def run(*command: str | Path) -> bytes:
     return done.stdout
 
 
-def best_time(*command: str | Path) -> float:
-    times = []
-    for _ in range(7):
-        start = time.perf_counter()
-        run(*command)
-        times.append(time.perf_counter() - start)
-    return min(times)
+def timed(*command: str | Path) -> float:
+    start = time.perf_counter()
+    run(*command)
+    return time.perf_counter() - start
 
 
 def does_harm(connection: psycopg.Connection, migration: str) -> bool:
@@ -103,7 +102,9 @@ def main(sandal: str, squawk: str, folder: str | None = None) -> None:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)".encode())
         scripts = [schema.rstrip(";\n"), *(";\n".join(migrations[start::20]) for start in range(20))] * 10
         files = sorted(Path(folder).rglob("*.sql")) if folder else write(Path(scratch, "timed"), scripts)
-        ours, theirs = best_time(sandal, "review", "--json", *files), best_time(squawk, "--reporter=json", *files)
+        sides = [(sandal, "review", "--json"), (squawk, "--reporter=json")]
+        rounds = [[timed(*side, *files) for side in sides] for _ in range(ROUNDS)]
+    ours, theirs = map(median, zip(*rounds, strict=True))
     print(
         f"{len(files)} files: sandal-db {ours * 1000:.1f} ms, squawk {theirs * 1000:.1f} ms, {theirs / ours:.1f} times"
     )

@@ -1,8 +1,8 @@
 //! `sandal-db review`.
 
 use std::path::{Path, PathBuf};
-use std::thread;
 
+use rayon::prelude::*;
 use sandal_adapters::{Catalog, Dialect, Guard, ReviewFinding, Rule, Severity};
 use serde::Serialize;
 
@@ -39,7 +39,9 @@ pub fn run(args: &ReviewArgs, shared: &Shared) -> Result<Exit> {
             findings.into_iter().map(|finding| render(&Found { file: &file, finding })).collect();
         Ok((severities, parts?.join(if shared.wants_json() { "," } else { "\n" })))
     };
-    let (severities, mut parts): (Vec<_>, Vec<_>) = in_parallel(&files, rendered)?.into_iter().unzip();
+    // All are collected before any is unwrapped, so that the error is always the first file's.
+    let reviews: Vec<_> = files.par_iter().map(rendered).collect();
+    let (severities, mut parts): (Vec<_>, Vec<_>) = reviews.into_iter().collect::<Result<_>>()?;
     parts.retain(|part| !part.is_empty());
     let count = |severity| severities.iter().flatten().filter(|own| **own == severity).count() as u64;
     if shared.wants_json() {
@@ -52,24 +54,6 @@ pub fn run(args: &ReviewArgs, shared: &Shared) -> Result<Exit> {
         screen::say(parts.join("\n"))?;
     }
     Ok(if count(Severity::Error) > 0 { Exit::Blocked } else { Exit::Done })
-}
-
-/// Gives each processor a run of the files, and keeps their order.
-fn in_parallel<T: Send>(files: &[PathBuf], work_on: impl Fn(&PathBuf) -> Result<T> + Sync) -> Result<Vec<T>> {
-    /// Fewer are done before a thread has started.
-    const LEAST_FILES: usize = 16;
-    let work = |run: &[PathBuf]| run.iter().map(&work_on).collect::<Result<Vec<_>>>();
-    let processors = thread::available_parallelism().map_or(1, usize::from);
-    let mut runs = files.chunks(files.len().div_ceil(processors).max(LEAST_FILES));
-    let first = runs.next().unwrap_or_default();
-    thread::scope(|scope| {
-        let others: Vec<_> = runs.map(|run| scope.spawn(|| work(run))).collect();
-        let mut all = work(first)?;
-        for other in others {
-            all.extend(other.join().map_err(|_| Failure::already_reported(Exit::Failed))??);
-        }
-        Ok(all)
-    })
 }
 
 fn review(guard: &Guard, path: &Path, in_transaction: bool) -> Result<Vec<ReviewFinding>> {

@@ -48,7 +48,7 @@ GROWING_SQL = [
     ("tables", 1200, chain("t# a#", ",", "SELECT * FROM ")),
     ("denied columns", 1000, chain("password_hash AS a#", ",", "SELECT ", " FROM users")),
     ("unknown functions", 1400, chain("f#()", ",", "SELECT ")),
-    ("statements", 1000, chain("SELECT #", ";")),
+    ("statements", 400, chain("SELECT #", ";")),
     ("comments", 5000, chain("/* # */", " ", "SELECT 1 ")),
     ("nested subqueries", 2, nest("DELETE FROM t WHERE id IN ", "(SELECT id FROM t WHERE id IN ", "(1)", ")")),
     ("nested joins", 2, nest("SELECT 1 FROM ", "(", "t", " JOIN u ON 1 = 1)")),

@@ -14,6 +14,8 @@ from typing import Any
 from programs import IS_ROOT, Program
 
 HOST, USER, PASSWORD = "127.0.0.1", "sandal", "throwaway-pw"
+# A benchmark's servers wait for the disk, as those in production do. A test's need not.
+IS_DURABLE = os.environ.get("SANDAL_TEST_DURABLE") == "1"
 START_SECONDS = 180
 PR_SET_PDEATHSIG = 1
 ENVIRONMENT = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}

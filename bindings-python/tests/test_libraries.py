@@ -1,6 +1,7 @@
 """The DB-API connection and the SQLAlchemy dialects, under pandas and LangChain."""
 
 import pandas
+import psycopg
 import pytest
 import sandal_db.sqlalchemy
 import sqlalchemy
@@ -142,6 +143,15 @@ def test_a_column_that_is_left_out_is_a_python_warning(shared):
 def test_percent_signs_mean_what_they_do_to_the_usual_driver(dialect, shared):
     with connect(shared(dialect)) as db, sandal_db.sqlalchemy.create_engine(db).connect() as connection:
         assert connection.exec_driver_sql("SELECT '%%Y'").scalar() == ("%%Y" if dialect == "sqlite" else "%Y")
-        assert connection.scalar(sqlalchemy.text("SELECT '%%s%' FROM users WHERE id % 7 = :n"), {"n": 1}) == "%%s%"
+        query = sqlalchemy.text("SELECT '%%s%' FROM users WHERE id % 7 = :n LIMIT 1")
+        assert connection.scalar(query, {"n": 1}) == connection.scalar(sqlalchemy.text("SELECT '%%s%'")) == "%%s%"
         cursor = dbapi.connect(db).cursor()
         assert [cursor.execute("SELECT '%%'", params).fetchone() for params in (None, ())] == [("%%",), ("%",)]
+
+
+@pytest.mark.parametrize("text", ["0", "1 year 2 mons -3 days 04:05:06.000007", "-1 day", "-100:00:00.5", "1 mon"])
+def test_an_interval_column_gives_what_psycopg_gives(shared, text):
+    query = sqlalchemy.select(sqlalchemy.cast(sqlalchemy.literal_column(f"'{text}'"), sqlalchemy.Interval))
+    with connect(shared("postgres")) as db, sandal_db.sqlalchemy.create_engine(db).connect() as connection:
+        with psycopg.connect(shared("postgres")) as plain:
+            assert connection.scalar(query) == plain.execute("SELECT %s::interval", [text]).fetchone()[0]

@@ -66,6 +66,27 @@ def test_mysql_and_sqlite(shared):
         assert db.query("SELECT count(*) FROM users WHERE created_at = ?", [datetime(2023, 1, 1, 4)]).rows == [(1,)]
 
 
+@pytest.mark.parametrize("dialect", ["postgres", "mysql"])
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("time(6)", [time(0), time(1, 2), time(10, 11, 12), time(13, 2, 0, 500000)]),
+        ("date", [date(99, 1, 2), date(2020, 2, 29), date(9999, 12, 31)]),
+        ("decimal(40, 20)", [Decimal("-1e-20"), Decimal("0.1"), Decimal("0.10000000000000000001"), Decimal("1e15")]),
+    ],
+)
+def test_a_parameter_is_stored_and_compared_as_it_was_given(fresh, dialect, kind, values):
+    with connect(fresh(dialect), mode="read-write", placeholders="pyformat") as db:
+        writes = [(f"CREATE TABLE kept (v {kind} PRIMARY KEY)", [])]
+        for query, params in writes + [("INSERT INTO kept VALUES (%s)", [value]) for value in values]:
+            preview = db.preview(query, params)
+            db.execute(preview, Approval(by="test", phrase=preview.verdict.phrase))
+        for last, value in enumerate(values):
+            assert db.query("SELECT %s", [value]).rows == [(value,)]
+            found = db.query("SELECT v FROM kept WHERE v <= %s ORDER BY v", [value])
+            assert [kept for (kept,) in found.rows] == values[: last + 1]
+
+
 def test_mongodb_round_trip(fresh):
     document = {
         "_id": bson.ObjectId(),

@@ -11,6 +11,7 @@ its `connect_args`. Reflection reads `Connection.schema`, so it shows only what 
 from __future__ import annotations
 
 import re
+from datetime import timedelta
 from typing import Any
 
 import sqlalchemy
@@ -27,6 +28,7 @@ from ._blocking import Connection
 from ._generated import Field, Table
 
 VIEWS = ("view", "materialized_view")
+INTERVAL = re.compile(r"(?:(\S+) years? ?)?(?:(\S+) mons? ?)?(?:(\S+) days? ?)?(?:([-+]?)(\d+):(\d+):([\d.]+))?")
 
 
 def create_engine(
@@ -72,6 +74,27 @@ class PostgresJson(Converted, sqlalchemy.dialects.postgresql.JSON):
 
 class PostgresJsonb(Converted, sqlalchemy.dialects.postgresql.JSONB):
     pass
+
+
+class PostgresInterval(sqlalchemy.dialects.postgresql.INTERVAL):
+    @classmethod
+    def adapt_emulated_to_native(cls, interval: Any, **kw: Any) -> PostgresInterval:
+        return cls(precision=interval.second_precision)
+
+    def result_processor(self, dialect: Any, coltype: Any) -> Any:
+        return as_timedelta
+
+
+def as_timedelta(text: str | None) -> timedelta | None:
+    """Reads `1 year 2 mons -3 days +04:05:06.7`. As in psycopg, a year has 365 days and a month has 30."""
+    if text is None:
+        return None
+    parts = INTERVAL.fullmatch(text)
+    if not parts:
+        raise dbapi.DataError(f"`{text}` is no finite interval in the IntervalStyle `postgres`; cast it to text")
+    years, months, days, sign, hours, minutes, seconds = parts.groups("0")
+    clock = timedelta(hours=int(hours), minutes=int(minutes), seconds=float(seconds))
+    return timedelta(365 * int(years) + 30 * int(months) + int(days)) + (-clock if sign == "-" else clock)
 
 
 class MysqlJson(Converted, sqlalchemy.dialects.mysql.JSON):
@@ -120,15 +143,9 @@ class Guarded(DefaultDialect):
         self.default_isolation_level = "READ COMMITTED"
 
     def do_execute(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
-        cursor.execute(self._escaped(statement, context), parameters)
-
-    def do_executemany(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
-        cursor.executemany(self._escaped(statement, context), parameters)
-
-    def _escaped(self, statement: str, context: Any) -> str:
-        """A cursor reads `%%` as one sign. So do the usual drivers for text that is handed to them, but SQLite's."""
+        """With an empty list, a cursor reads `%%` as one sign, as the usual drivers do for raw text, but SQLite's."""
         is_as_meant = self.name == "sqlite" or getattr(context, "compiled", None) is not None
-        return statement.replace("%", "%%") if is_as_meant else statement
+        cursor.execute(statement, None if is_as_meant and not parameters else parameters)
 
     def get_isolation_level_values(self, dbapi_conn: Any) -> Any:
         return ["AUTOCOMMIT", "READ COMMITTED"]
@@ -283,6 +300,8 @@ class PostgresDialect(Guarded, postgresql.PGDialect):
     _backslash_escapes = False
     colspecs = {  # noqa: RUF012 - SQLAlchemy declares it
         **postgresql.PGDialect.colspecs,
+        types.Interval: PostgresInterval,
+        sqlalchemy.dialects.postgresql.INTERVAL: PostgresInterval,
         types.JSON: PostgresJson,
         sqlalchemy.dialects.postgresql.JSON: PostgresJson,
         sqlalchemy.dialects.postgresql.JSONB: PostgresJsonb,

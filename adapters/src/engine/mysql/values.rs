@@ -39,8 +39,9 @@ pub(super) fn with_casts<'a>(text: &'a str, params: &[Value], lexer: &Guard) -> 
     if params.iter().any(|param| type_of(param).is_some()) {
         for placeholder in lexer.placeholders(text).into_iter().rev() {
             if let Some(type_name) = params.get(placeholder.position).and_then(type_of) {
-                cast.to_mut()
-                    .replace_range(placeholder.span.start..placeholder.span.end, &format!("CAST(? AS {type_name})"));
+                // Without CONCAT, MySQL reads the `01:02:00` of `CAST(? AS TIME)` as a date in 2001.
+                let typed = format!("CAST(CONCAT(?) AS {type_name})");
+                cast.to_mut().replace_range(placeholder.span.start..placeholder.span.end, &typed);
             }
         }
     }

@@ -135,9 +135,11 @@ def test_langchain_works_as_it_is(dialect, shared):
 
 
 def test_a_column_that_is_left_out_is_a_python_warning(shared):
-    with dbapi.connect(shared("sqlite"), access=CLOSED) as connection:
-        with pytest.warns(dbapi.Warning, match="columns-left-out"):
-            connection.cursor().execute("SELECT * FROM users WHERE id = 1")
+    with (
+        dbapi.connect(shared("sqlite"), access=CLOSED) as connection,
+        pytest.warns(dbapi.Warning, match="columns-left-out"),
+    ):
+        connection.cursor().execute("SELECT * FROM users WHERE id = 1")
 
 
 def test_percent_signs_mean_what_they_do_to_the_usual_driver(dialect, shared):
@@ -152,6 +154,7 @@ def test_percent_signs_mean_what_they_do_to_the_usual_driver(dialect, shared):
 @pytest.mark.parametrize("text", ["0", "1 year 2 mons -3 days 04:05:06.000007", "-1 day", "-100:00:00.5", "1 mon"])
 def test_an_interval_column_gives_what_psycopg_gives(shared, text):
     query = sqlalchemy.select(sqlalchemy.cast(sqlalchemy.literal_column(f"'{text}'"), sqlalchemy.Interval))
+    with psycopg.connect(shared("postgres")) as plain:
+        (expected,) = plain.execute("SELECT %s::interval", [text]).fetchone()
     with connect(shared("postgres")) as db, sandal_db.sqlalchemy.create_engine(db).connect() as connection:
-        with psycopg.connect(shared("postgres")) as plain:
-            assert connection.scalar(query) == plain.execute("SELECT %s::interval", [text]).fetchone()[0]
+        assert connection.scalar(query) == expected

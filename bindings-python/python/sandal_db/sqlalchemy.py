@@ -78,7 +78,7 @@ class PostgresJsonb(Converted, sqlalchemy.dialects.postgresql.JSONB):
 
 class PostgresInterval(sqlalchemy.dialects.postgresql.INTERVAL):
     @classmethod
-    def adapt_emulated_to_native(cls, interval: Any, **kw: Any) -> PostgresInterval:
+    def adapt_emulated_to_native(cls, interval: Any, **kw: Any) -> PostgresInterval:  # type: ignore[override]
         return cls(precision=interval.second_precision)
 
     def result_processor(self, dialect: Any, coltype: Any) -> Any:

@@ -296,7 +296,10 @@ fn skip_control(step: &mut Cursor<'_>) -> bool {
         step.at += 2;
     } else if step.eat_any(&["if", "elsif", "elseif", "exception", "when", "case", "for", "foreach", "while"]) {
         let mut open_cases = 0;
-        while !step.is_empty() && !(open_cases == 0 && step.eat_any(&["then", "loop"])) {
+        while !step.is_empty() {
+            if open_cases == 0 && step.eat_any(&["then", "loop"]) {
+                break;
+            }
             open_cases += i32::from(step.is("case")) - i32::from(step.is("end"));
             step.skip();
         }

@@ -48,7 +48,7 @@ fn a_stale_write_is_parked_again_and_a_declined_one_never_runs() {
     let first = id(write(&home, &database, "UPDATE users SET age = age * 2 WHERE id = 1", &["--propose", "--json"]));
     database.execute("UPDATE users SET age = 50 WHERE id = 1");
     let shown = home.run(&["approve", database.url(), &first, "--yes"]).exits(1).says("│ 50     │ 100   │");
-    let fresh = shown.out.split("waits as write ").nth(1).unwrap().split(':').next().unwrap();
+    let fresh = shown.out.split("waits as write ").nth(1).unwrap().split('.').next().unwrap();
     assert_eq!(
         home.terminal(&["approve", database.url(), fresh]).answer("(y/N", "n").expect("still waits").exit_code(),
         3

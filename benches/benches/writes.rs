@@ -8,6 +8,10 @@ use std::time::{Duration, Instant};
 use sandal_adapters::{Approval, Database, Ledger, Options, Policy, connect_with};
 use sandal_tests::{Database as Fresh, Engine};
 
+/// The allocator of the command, the server and both bindings.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const ENGINES: [Engine; 5] =
     [Engine::Postgres, Engine::Mysql, Engine::Mariadb, Engine::Sqlite, Engine::MongodbReplicaSet];
 

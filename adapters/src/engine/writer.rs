@@ -48,6 +48,10 @@ pub(crate) enum Work<'a> {
     Undo(&'a [u8]),
 }
 
+/// Takes the undo data that an operation will have if it does just what was predicted, where an engine knows that
+/// before it runs. The ledger's disk then works while the server does.
+pub(crate) type ExpectedUndo = tokio::sync::oneshot::Sender<UndoData>;
+
 /// What an operation did.
 pub(crate) struct Applied {
     /// The prediction, corrected by what the engine measured.
@@ -92,16 +96,13 @@ pub(crate) trait Writer: Send {
     /// to the policy's `pinned_rows`, and only counted past that. A row of another tenant is a `blocked` error.
     async fn predict(&mut self, operation: &Operation<'_>) -> Result<ChangeSet>;
 
-    /// The undo data that the operation will have if it does just what was `predicted`, where that is known already.
-    fn foreseen_undo(&mut self, _: &Operation<'_>, _predicted: &ChangeSet) -> Option<UndoData> {
-        None
-    }
-
     /// Runs the operation that was `predicted` last, on those rows and no others as far as the engine allows.
-    async fn apply(&mut self, operation: &Operation<'_>, predicted: ChangeSet) -> Result<Applied>;
-
-    /// Frees the rows that the last operation held, at a moment when that delays nothing.
-    fn forget_rows(&mut self) {}
+    async fn apply(
+        &mut self,
+        operation: &Operation<'_>,
+        predicted: ChangeSet,
+        foreseen: ExpectedUndo,
+    ) -> Result<Applied>;
 
     /// Runs a statement of our own, which is not measured: the insert of an idempotency key.
     async fn run(&mut self, statement: Statement<'_>) -> Result<()>;

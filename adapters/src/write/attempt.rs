@@ -214,13 +214,16 @@ impl<'a> Attempt<'a> {
         self.has_lasting_effects |= is_lasting;
 
         let is_only = self.planned.steps().len() == 1 && !is_lasting && !self.is_rehearsal;
-        let foreseen = if is_only { writer.foreseen_undo(operation, &predicted) } else { None };
+        let (foreseen, undo) = tokio::sync::oneshot::channel();
+        let (undo, set) = (is_only.then_some(undo), self.seen.last());
         let expecting = async {
-            if let Some((set, undo)) = self.seen.last().zip(foreseen) {
+            if let (Some(undo), Some(set)) = (undo, set)
+                && let Ok(undo) = undo.await
+            {
                 finish.expect(set, undo).await;
             }
         };
-        let mut applied = futures_util::future::join(writer.apply(operation, predicted), expecting).await.0?;
+        let mut applied = futures_util::future::join(writer.apply(operation, predicted, foreseen), expecting).await.0?;
         if let Work::Run(verdict, _) = operation.work {
             self.database.conceal(&mut applied.rows, verdict.plan())?;
         }

@@ -287,20 +287,20 @@ impl Finish for Run<'_, '_> {
         Ok(())
     }
 
-    /// The disk then works while the server does. A failure here is met again when the write is recorded.
+    /// A failure here is met again when the write is recorded.
     async fn expect(&mut self, predicted: &ChangeSet, undo: UndoData) {
         let _ = self.file(std::slice::from_ref(predicted), Some(vec![undo])).await;
     }
 
-    async fn finish(&mut self, attempt: &mut Attempt<'_>, mut writer: Box<dyn Writer + '_>) -> Result<()> {
+    async fn finish(&mut self, attempt: &mut Attempt<'_>, writer: Box<dyn Writer + '_>) -> Result<()> {
         let has_more = attempt.seen.len() < self.planned.steps().len();
-        let announced = if has_more { self.announce().await } else { Ok(()) };
-        if let Err(error) = async {
-            announced?;
-            futures_util::future::join(self.record(attempt), async { writer.forget_rows() }).await.0
-        }
-        .await
-        {
+        let recorded = async {
+            if has_more {
+                self.announce().await?;
+            }
+            self.record(attempt).await
+        };
+        if let Err(error) = recorded.await {
             writer.rollback().await;
             return Err(error);
         }

@@ -1,57 +1,82 @@
 //! What MySQL and SQLite make of a value that is stored in a column. PostgreSQL tells that itself, through a cast.
 
 use sandal_core::Dialect;
-use sandal_core::catalog::Column;
+use sandal_core::catalog::{Column, Table};
 
 use super::datum::{Datum, has_text_affinity};
 use crate::rows::TextKind;
 
-/// The value as the column would hold it, as far as a preview needs to know.
-pub(super) fn coerce(dialect: Dialect, column: &Column, value: Datum) -> Datum {
-    let kind = column.type_name.as_str();
-    let base = kind.split(['(', ' ']).next().unwrap_or(kind);
-    let text = |value: &Datum| Datum::Text(TextKind::Text, value.with_cell(|cell| cell.to_string()).into());
-    match (dialect, &value) {
-        (Dialect::Sqlite, Datum::Int(_) | Datum::Float(_)) if has_text_affinity(column) => text(&value),
-        (Dialect::Sqlite, _) if has_text_affinity(column) || matches!(base, "" | "blob" | "any") => value,
-        (Dialect::Sqlite, _) => {
-            let is_real = !kind.contains("int") && ["real", "floa", "doub"].iter().any(|word| kind.contains(word));
-            match (whole(&value), number(&value)) {
-                (Some(whole), _) if !is_real => whole,
-                (_, Some(number)) => Datum::Float(number.to_bits()),
-                _ => value,
-            }
+/// What a column turns the values that it is given into.
+#[derive(Clone, Copy)]
+pub(super) enum Storage {
+    AsGiven,
+    Text,
+    Bytes,
+    Integer,
+    /// With this many digits after the point.
+    Decimal(usize),
+    Float,
+    /// SQLite: a whole number if it is one, and else a double.
+    Numeric,
+    Timestamp,
+}
+
+impl Storage {
+    pub fn of(dialect: Dialect, column: &Column) -> Self {
+        let kind = column.type_name.as_str();
+        let is_real = || !kind.contains("int") && ["real", "floa", "doub"].iter().any(|word| kind.contains(word));
+        match (dialect, kind.split(['(', ' ']).next().unwrap_or(kind)) {
+            (Dialect::Sqlite, _) if has_text_affinity(column) => Self::Text,
+            (Dialect::Sqlite, "" | "blob" | "any") => Self::AsGiven,
+            (Dialect::Sqlite, _) if is_real() => Self::Float,
+            (Dialect::Sqlite, _) => Self::Numeric,
+            (Dialect::Mysql, base) if is_integer(base) => Self::Integer,
+            (Dialect::Mysql, "decimal") => size(kind, 1).map_or(Self::AsGiven, Self::Decimal),
+            (Dialect::Mysql, "float" | "double") => Self::Float,
+            (Dialect::Mysql, "datetime" | "timestamp") => Self::Timestamp,
+            (Dialect::Mysql, base) if base.ends_with("binary") || base.ends_with("blob") => Self::Bytes,
+            (Dialect::Mysql, base) if base.ends_with("char") || base.ends_with("text") => Self::Text,
+            _ => Self::AsGiven,
         }
-        (Dialect::Mysql, _) if is_integer(base) => {
-            let rounded = || whole(&Datum::Float(number(&value)?.round().to_bits()));
-            whole(&value).or_else(rounded).unwrap_or(value)
-        }
-        (Dialect::Mysql, _) if base == "decimal" => match (number(&value), size(kind, 1)) {
-            (Some(number), Some(scale)) if number.abs() * 10_f64.powi(scale as i32) < 1e15 => {
-                let factor = 10_f64.powi(scale as i32);
-                // The nudge makes a half round away from zero, although a double holds it a little short.
-                let rounded = (number * factor * (1.0 + 4.0 * f64::EPSILON)).round() / factor;
-                Datum::Text(TextKind::Decimal, format!("{rounded:.scale$}").into())
-            }
-            _ => value,
-        },
-        (Dialect::Mysql, _) if matches!(base, "float" | "double") => {
-            number(&value).map_or(value, |number| Datum::Float(number.to_bits()))
-        }
-        (Dialect::Mysql, Datum::Text(_, text)) if base.ends_with("binary") || base.ends_with("blob") => {
-            Datum::Bytes(text.as_bytes().to_vec())
-        }
-        (Dialect::Mysql, Datum::Text(_, text)) if matches!(base, "datetime" | "timestamp") => match text.len() {
-            10 => Datum::Text(TextKind::Timestamp, format!("{text}T00:00:00").into()),
-            _ => Datum::Text(TextKind::Timestamp, text.replacen(' ', "T", 1).into()),
-        },
-        (Dialect::Mysql, Datum::Int(_) | Datum::UInt(_) | Datum::Float(_))
-            if base.ends_with("char") || base.ends_with("text") =>
-        {
-            text(&value)
-        }
-        _ => value,
     }
+
+    pub fn of_columns(dialect: Dialect, table: &Table) -> Vec<Self> {
+        table.columns.iter().map(|column| Self::of(dialect, column)).collect()
+    }
+
+    /// The value as the column would hold it, as far as a prediction needs to know.
+    pub fn coerce(self, value: Datum) -> Datum {
+        let float = |value: &Datum| number(value).map(|number| Datum::Float(number.to_bits()));
+        let coerced = match (self, &value) {
+            (Self::Text, Datum::Int(_) | Datum::UInt(_) | Datum::Float(_)) => {
+                Some(Datum::Text(TextKind::Text, value.with_cell(|cell| cell.to_string()).into()))
+            }
+            (Self::Bytes, Datum::Text(_, text)) => Some(Datum::Bytes(text.as_bytes().to_vec())),
+            (Self::Integer, _) => whole(&value).or_else(|| whole(&Datum::Float(number(&value)?.round().to_bits()))),
+            (Self::Decimal(scale), Datum::Text(TextKind::Decimal, digits)) if scale_of(digits) == scale => None,
+            (Self::Decimal(scale), _) => number(&value).and_then(|number| rounded(number, scale)),
+            (Self::Float, _) => float(&value),
+            (Self::Numeric, _) => whole(&value).or_else(|| float(&value)),
+            (Self::Timestamp, Datum::Text(_, text)) => {
+                let text = if text.len() == 10 { format!("{text}T00:00:00") } else { text.replacen(' ', "T", 1) };
+                Some(Datum::Text(TextKind::Timestamp, text.into()))
+            }
+            _ => None,
+        };
+        coerced.unwrap_or(value)
+    }
+}
+
+fn scale_of(digits: &str) -> usize {
+    digits.bytes().rev().position(|byte| byte == b'.').unwrap_or(0)
+}
+
+/// It is unset if a double does not hold that many digits.
+fn rounded(number: f64, scale: usize) -> Option<Datum> {
+    let factor = 10_f64.powi(scale as i32);
+    // The nudge makes a half round away from zero, although a double holds it a little short.
+    let rounded = (number * factor * (1.0 + 4.0 * f64::EPSILON)).round() / factor;
+    (number.abs() * factor < 1e15).then(|| Datum::Text(TextKind::Decimal, format!("{rounded:.scale$}").into()))
 }
 
 /// A column's default, if that is a plain whole number or text.

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use sandal_core::{Action, Insertion, Piece, Sql, Write};
 
 use super::SqlWriter;
+use super::coerce::Storage;
 use super::datum::Datum;
 use super::predict::Subject;
 use super::query::{Query, among};
@@ -53,6 +54,7 @@ impl<'a> SqlWriter<'a> {
         // Through a view, the statement's own names do not fit the table.
         let is_readable = write.action == Action::Upsert && !target.is_through_view();
         let assigned = self.assignments(subject, write, target);
+        let storages = Storage::of_columns(self.dialect, target.table);
         let qualifier = if is_readable { insertion.qualifier.as_str() } else { "sandal_row" };
         self.touched_mut(at)?.derived.extend(derived(write, target));
         let touched = self.touched(at)?;
@@ -110,8 +112,7 @@ impl<'a> SqlWriter<'a> {
                     continue;
                 };
                 let assigned = new_values(
-                    dialect,
-                    table,
+                    &storages,
                     own,
                     rest.zip(own).filter(|(_, (_, sql))| sql.is_some()).map(|(value, _)| value).collect(),
                 );

@@ -5,9 +5,9 @@ use sandal_core::{Dialect, TableName};
 use serde::{Deserialize, Serialize};
 
 use super::SqlWriter;
-use super::datum::{Datum, identity_at};
-use super::trace::{Row, Touched, known, positions};
-use crate::change::{ChangeAction, UndoData};
+use super::datum::{Datum, identity};
+use super::trace::{Row, Touched, Trace, known, positions};
+use crate::change::{ChangeAction, Lens, UndoData};
 use crate::engine::{Operation, Work};
 use crate::{Error, Result};
 
@@ -114,58 +114,79 @@ impl SqlWriter<'_> {
             }
         })
     }
+}
 
+impl Trace<'_> {
     /// The undo data of rows that have been read back, or why there can be none.
-    pub(super) fn images<'s>(&'s self) -> std::result::Result<UndoData, String> {
-        let (mut tables, mut holds_closed) = (Vec::new(), false);
-        for touched in self.trace.tables.iter().filter(|touched| !touched.rows.is_empty()) {
-            let (table, label) = (touched.table, self.lens.label(touched.name()));
+    pub(super) fn images(&self, lens: &Lens) -> std::result::Result<UndoData, String> {
+        self.images_with(lens, |row, column| row.after.as_ref()?.get(column))
+    }
+
+    /// The undo data of rows that have yet to be written, if reads have told all their new values.
+    pub(super) fn expected_images(&self, lens: &Lens) -> Option<UndoData> {
+        if self.rows().any(|row| row.action == ChangeAction::Insert) {
+            return None;
+        }
+        self.images_with(lens, Row::expected).ok()
+    }
+
+    fn images_with<'s>(
+        &'s self,
+        lens: &Lens,
+        new_value: impl Fn(&'s Row, usize) -> Option<&'s Datum>,
+    ) -> std::result::Result<UndoData, String> {
+        let (mut tables, mut holds_closed, mut after) = (Vec::new(), false, Vec::new());
+        for touched in self.tables.iter().filter(|touched| !touched.rows.is_empty()) {
+            let (table, label) = (touched.table, lens.label(touched.name()));
             let key = touched.key.clone().ok_or_else(|| format!("`{label}` has no key"))?;
             let can_keep: Vec<_> =
-                table.columns.iter().map(|column| self.lens.can_keep(&table.name, &column.name)).collect();
+                table.columns.iter().map(|column| lens.can_keep(&table.name, &column.name)).collect();
             let is_read = |position: &usize| touched.is_read.get(*position) == Some(&true);
             let can_keep = |position: &usize| can_keep.get(*position) == Some(&true);
+            let is_stored = |position: &usize| {
+                table.columns.get(*position).is_some_and(|column| column.generated.is_none()) || key.contains(position)
+            };
             let digested: Vec<_> = (0..table.columns.len()).filter(|at| is_read(at) && can_keep(at)).collect();
-            holds_closed |= self.lens.secret.is_some()
-                && table.columns.iter().any(|column| self.lens.is_closed(&table.name, &column.name));
-            let digest = self.lens.digest_for(&table.name, false);
-            let key_of = |values: &'s [Datum]| key.iter().filter_map(|column| values.get(*column)).collect();
-            let image = |row: &'s Row| {
+            holds_closed |=
+                lens.secret.is_some() && table.columns.iter().any(|column| lens.is_closed(&table.name, &column.name));
+            let (digest, mut rows) = (lens.digest_for(&table.name, false), Vec::with_capacity(touched.rows.len()));
+            for row in &touched.rows {
+                after.clear();
+                if row.action != ChangeAction::Delete {
+                    after.extend((0..table.columns.len()).map_while(|column| new_value(row, column)));
+                    if after.len() < table.columns.len() {
+                        return Err(format!("its rows of `{label}` could not be read back"));
+                    }
+                }
                 let is_lost = |(position, value): &(usize, &Datum)| {
-                    let is_stored = table.columns.get(*position).is_some_and(|column| column.generated.is_none())
-                        || key.contains(position);
-                    is_stored
-                        && row
-                            .after
-                            .as_ref()
-                            .and_then(|after| after.get(*position))
-                            .is_none_or(|after| !after.is_same(value))
+                    is_stored(position) && after.get(*position).is_none_or(|after| !after.is_same(value))
                 };
                 let mut lost = Vec::with_capacity(row.before.len());
                 lost.extend(row.before.iter().enumerate().filter(is_lost));
                 if !lost.iter().all(|(position, _)| can_keep(position)) {
-                    return Err(
-                        "a trigger changed closed values, and there is no SANDAL_KEY to seal them with".to_owned()
-                    );
+                    return Err("a trigger changed closed values, and there is no SANDAL_KEY to seal them with".into());
                 }
-                Ok(match (row.action, &row.after) {
-                    (ChangeAction::Delete, _) => Some(RowImage(key_of(&row.before), None, Some(lost))),
-                    (_, None) => return Err(format!("its rows of `{label}` could not be read back")),
-                    (ChangeAction::Update, Some(_)) if lost.is_empty() => None,
-                    (action, Some(after)) => {
-                        let digest = Some(digest.of(&identity_at(after, &digested)));
-                        Some(RowImage(key_of(after), digest, (action == ChangeAction::Update).then_some(lost)))
+                let new_values = |columns| picked(&after, columns).copied();
+                match row.action {
+                    ChangeAction::Delete => rows.push(RowImage(picked(&row.before, &key).collect(), None, Some(lost))),
+                    ChangeAction::Update if lost.is_empty() => {}
+                    action => {
+                        let digest = Some(digest.of(&identity(new_values(&digested))));
+                        let lost = (action == ChangeAction::Update).then_some(lost);
+                        rows.push(RowImage(new_values(&key).collect(), digest, lost));
                     }
-                })
-            };
-            let rows =
-                touched.rows.iter().map(image).filter_map(Result::transpose).collect::<std::result::Result<_, _>>()?;
+                }
+            }
             let columns = table.columns.iter().map(|column| column.name.clone()).collect();
             tables.push(TableImages { table: table.name.clone(), columns, key, digested, rows });
         }
-        let mut bytes = Vec::with_capacity(self.trace.held.bytes);
+        let mut bytes = Vec::with_capacity(self.held.bytes);
         rmp_serde::encode::write_named(&mut bytes, &tables).map_err(|error| error.to_string())?;
         bytes.shrink_to_fit();
         Ok(UndoData { bytes, holds_closed })
     }
+}
+
+fn picked<'v, T>(values: &'v [T], columns: &[usize]) -> impl Iterator<Item = &'v T> {
+    columns.iter().filter_map(|column| values.get(*column))
 }

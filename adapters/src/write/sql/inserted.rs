@@ -6,7 +6,7 @@ use sandal_core::catalog::{Table, TableKind};
 use sandal_core::{Action, Dialect, Insertion, NewRows, Write};
 
 use super::SqlWriter;
-use super::coerce::{coerce, constant_default};
+use super::coerce::{Storage, constant_default};
 use super::conflicts::{Met, ROWS_AT_ONCE, unique_keys};
 use super::datum::{Datum, identity};
 use super::predict::{Subject, fails_the_write, rolls_back};
@@ -290,7 +290,7 @@ impl<'a> SqlWriter<'a> {
         let assigned = table.columns.iter().enumerate().map(|(position, column)| {
             let is_filled = column.default.is_some() || column.identity.is_some() || column.generated.is_some();
             let value = match given.remove(&position) {
-                Some(value) => value.map(|value| coerce(self.dialect, column, value)),
+                Some(value) => value.map(|value| Storage::of(self.dialect, column).coerce(value)),
                 None if column.default.is_some() && column.generated.is_none() => constant_default(column),
                 // A domain can have a default, and MySQL makes one up outside strict mode.
                 None if is_filled

@@ -11,17 +11,27 @@ use super::datum::Datum;
 use super::images::Locator;
 use super::readback::NewKeys;
 use super::reader::Stop;
-use super::trace::{Touched, columns_at};
+use super::trace::{Row, Touched, columns_at};
 use crate::change::{Cause, ChangeAction, ChangeSet, TableChange, UNKNOWN_TABLE};
-use crate::engine::{Activity, Applied, Counts, MAX_HELD_BYTES, Operation, Ran, Work};
+use crate::engine::{Activity, Applied, Counts, ExpectedUndo, MAX_HELD_BYTES, Operation, Ran, Work};
 use crate::rows::{Caps, RowsBuilder};
 use crate::{Error, ErrorCode, Result, Rows, Value};
 
 impl SqlWriter<'_> {
-    pub(super) async fn apply_measured(&mut self, operation: &Operation<'_>) -> Result<Applied> {
+    pub(super) async fn apply_measured(
+        &mut self,
+        operation: &Operation<'_>,
+        predicted: &ChangeSet,
+        foreseen: ExpectedUndo,
+    ) -> Result<Applied> {
         let may_trigger = self.trace.set.may_trigger;
+        let is_certain = !may_trigger && predicted.gap.is_none() && predicted.not_undoable.is_none();
+        let can_foresee = operation.keeps_undo && is_certain && !foreseen.is_closed();
+        let foresee = async { if can_foresee { self.trace.expected_images(self.lens) } else { None } };
+        let (watched, expected) = futures_util::future::join(self.session.watch(may_trigger), foresee).await;
+        watched?;
+        let _ = expected.clone().map(|undo| foreseen.send(undo));
 
-        self.session.watch(may_trigger).await?;
         let (mut ran, new_keys) = match operation.work {
             Work::Run(verdict, statement) => self.run_narrowed(operation, verdict, statement.sql()?).await?,
             Work::Undo(_) => (self.restore_instants().await?, NewKeys::default()),
@@ -33,7 +43,7 @@ impl SqlWriter<'_> {
 
         let is_undo = matches!(operation.work, Work::Undo(_));
         // MySQL may carry a REPLACE out as an update, which deletes nothing that refers to the row.
-        let replaces = self.trace.tables.iter().flat_map(|touched| &touched.rows).any(|row| row.is_replaced);
+        let replaces = self.trace.rows().any(|row| row.is_replaced);
         // MySQL 9.6 can miss rows when a cascade goes round a ring of tables.
         let is_reached = |touched: &Touched<'_>| touched.rows.iter().any(|row| row.cause == Cause::ForeignKey);
         let may_miss = self.dialect == Dialect::Mysql
@@ -74,7 +84,12 @@ impl SqlWriter<'_> {
         }
         let mut undo = None;
         if operation.keeps_undo && changes.not_undoable.is_none() && changes.gap.is_none() {
-            match self.trace.images.take().filter(|_| !doubts).map_or_else(|| self.images(), Ok) {
+            let is_as_expected = !doubts && self.trace.rows().all(Row::is_as_expected);
+            let images = match expected {
+                Some(expected) if is_as_expected => Ok(expected),
+                _ => self.trace.images(self.lens),
+            };
+            match images {
                 Ok(data) => undo = Some(data),
                 Err(since) => changes.cannot_undo(since),
             }

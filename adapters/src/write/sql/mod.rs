@@ -38,8 +38,10 @@ use sandal_core::{Dialect, Tier};
 use self::datum::Datum;
 use self::trace::Trace;
 use super::survey::Survey;
-use crate::change::{ChangeAction, ChangeSet, Lens, RowMap, UndoData};
-use crate::engine::{Applied, Counts, Job, Mode, Operation, Session, Statement, TriggerReach, Work, Writer};
+use crate::change::{ChangeSet, Lens, RowMap};
+use crate::engine::{
+    Applied, Counts, ExpectedUndo, Job, Mode, Operation, Session, Statement, TriggerReach, Work, Writer,
+};
 use crate::rows::Caps;
 use crate::{Error, Result};
 
@@ -109,28 +111,20 @@ impl Writer for SqlWriter<'_> {
         Ok(self.change_set(operation))
     }
 
-    fn foreseen_undo(&mut self, operation: &Operation<'_>, predicted: &ChangeSet) -> Option<UndoData> {
-        let mut rows = self.trace.tables.iter().flat_map(|touched| &touched.rows);
-        let is_certain = !predicted.may_trigger && predicted.gap.is_none() && predicted.not_undoable.is_none();
-        if operation.keeps_undo && is_certain && rows.all(|row| row.action == ChangeAction::Delete) {
-            self.trace.images = self.images().ok();
-        }
-        self.trace.images.clone()
-    }
-
-    async fn apply(&mut self, operation: &Operation<'_>, predicted: ChangeSet) -> Result<Applied> {
+    async fn apply(
+        &mut self,
+        operation: &Operation<'_>,
+        predicted: ChangeSet,
+        foreseen: ExpectedUndo,
+    ) -> Result<Applied> {
         if is_measured(operation, self.dialect) {
             self.changes_left = self.changes_left.saturating_sub(1);
-            return self.apply_measured(operation).await;
+            return self.apply_measured(operation, &predicted, foreseen).await;
         }
         let Work::Run(_, statement) = operation.work else { return Err(Error::argument("an undo is always measured")) };
         let (text, params) = statement.sql()?;
         let rows = self.session.run(text, params, operation.caps).await?.rows;
         Ok(Applied { changes: predicted, rows, undo: None, unlike: Vec::new() })
-    }
-
-    fn forget_rows(&mut self) {
-        self.trace = Trace::default();
     }
 
     async fn run(&mut self, statement: Statement<'_>) -> Result<()> {
@@ -147,7 +141,9 @@ impl Writer for SqlWriter<'_> {
     }
 
     async fn commit(self: Box<Self>) -> Result<()> {
-        self.session.commit().await
+        let Self { session, trace, .. } = *self;
+        // The rows are freed while the server waits for its disk.
+        futures_util::future::join(session.commit(), async { drop(trace) }).await.0
     }
 
     async fn rollback(self: Box<Self>) {

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use sandal_core::catalog::Table;
+use sandal_core::catalog::Event;
 use sandal_core::{Action, Dialect, Selection, Sql, Write};
 
 use super::SqlWriter;
-use super::coerce::coerce;
+use super::coerce::Storage;
 use super::datum::{Datum, identity, identity_at};
 use super::predict::{Subject, fails_the_write, rolls_back};
 use super::query::{Query, among};
@@ -63,6 +63,7 @@ impl<'a> SqlWriter<'a> {
         let (mut seen, mut kept, mut left_out) = (RowMap::default(), Vec::with_capacity(found.len()), 0);
         touched.derived.extend(derived(write, target));
         let digest = lens.digest_for(&target.table.name, is_closed);
+        let storages = Storage::of_columns(dialect, target.table);
         touched.rows.reserve(found.len());
         touched.positions.reserve(found.len());
         for Found { values, rest, .. } in found {
@@ -78,7 +79,7 @@ impl<'a> SqlWriter<'a> {
             if position < touched.rows.len() {
                 touched.repeats += 1;
             } else {
-                let assigned = new_values(dialect, target.table, &assigned, rest);
+                let assigned = new_values(&storages, &assigned, rest);
                 touched.rows.push(Row { key_mark, ..Row::new(action, Cause::Statement, values, assigned) });
             }
         }
@@ -115,7 +116,8 @@ impl<'a> SqlWriter<'a> {
         Ok(())
     }
 
-    /// What a write assigns. Outside a preview, a value is read only if keys depend on it, or it may have changed.
+    /// What a write assigns. Outside a preview, a value is read only if keys depend on it, if it may have changed, or if
+    /// the undo data can then be filed while the write runs.
     pub(super) fn assignments<'s>(
         &self,
         subject: Subject<'_>,
@@ -127,7 +129,12 @@ impl<'a> SqlWriter<'a> {
             let own = table.unique_keys().chain(table.foreign_keys.iter().map(|key| key.columns.as_slice()));
             own.chain(table.referenced_by.iter().map(|key| key.references.as_slice())).flatten().any(|key| key == name)
         };
-        let wants_all = self.is_preview() || (self.dialect == Dialect::Mysql && subject.plan.has_subquery);
+        let is_foreseeable = subject.operation.keeps_undo
+            && write.action == Action::Update
+            && !subject.plan.has_subquery
+            && !table.triggers.iter().any(|trigger| trigger.event == Event::Update);
+        let wants_all =
+            self.is_preview() || is_foreseeable || (self.dialect == Dialect::Mysql && subject.plan.has_subquery);
         let mut assigned: Vec<Assigned<'s>> = Vec::new();
         let unknown = write.columns.iter().map(|column| (column, None, false));
         let known = write.assignments.iter().map(|each| (&each.column, each.value.as_ref(), each.is_derived));
@@ -214,15 +221,14 @@ pub(super) fn derived(write: &Write, target: &Target<'_>) -> Vec<usize> {
 
 /// Pairs the assigned columns with the values that were `read` for them.
 pub(super) fn new_values(
-    dialect: Dialect,
-    table: &Table,
+    storages: &[Storage],
     assigned: &[Assigned<'_>],
     read: Vec<Datum>,
 ) -> Vec<(usize, Option<Datum>)> {
     let mut read = read.into_iter();
     let value = |(position, value): &Assigned<'_>| {
-        let value = value.and_then(|_| read.next()).zip(table.columns.get(*position));
-        (*position, value.map(|(value, column)| coerce(dialect, column, value)))
+        let value = value.and_then(|_| read.next()).zip(storages.get(*position));
+        (*position, value.map(|(value, storage)| storage.coerce(value)))
     };
     assigned.iter().map(value).collect()
 }

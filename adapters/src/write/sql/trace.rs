@@ -6,7 +6,7 @@ use sandal_core::{Dialect, TableName};
 use super::datum::{Datum, Identity, identity, identity_at};
 use super::policies::Shielded;
 use super::zones::{is_zoned, offset_of, split_offset};
-use crate::change::{Cause, ChangeAction, ChangeSet, Marks, RowMap, UndoData};
+use crate::change::{Cause, ChangeAction, ChangeSet, Marks, RowMap};
 use crate::engine::quoted;
 
 /// What is known of a statement before it runs.
@@ -32,8 +32,6 @@ pub(super) struct Trace<'a> {
     pub reaches_replaced: bool,
     /// The rows that match, but that row-level security keeps from the write.
     pub shielded: Shielded,
-    /// The undo data, if it was known before the write.
-    pub images: Option<UndoData>,
     /// The rows and bytes that are held.
     pub held: Held,
 }
@@ -140,6 +138,15 @@ impl Row {
     /// The value that a column has afterwards: as it was read back, or else as expected.
     pub fn new_value(&self, column: usize) -> Option<&Datum> {
         self.after.as_ref().map_or_else(|| self.expected(column), |after| after.get(column))
+    }
+
+    /// Whether it has been read back with just the values that were expected, or is deleted as expected.
+    pub fn is_as_expected(&self) -> bool {
+        let is_expected = |(column, value): (usize, &Datum)| self.expected(column) == Some(value);
+        match &self.after {
+            Some(after) => after.iter().enumerate().all(is_expected),
+            None => self.action == ChangeAction::Delete,
+        }
     }
 
     pub fn old_values(&self, columns: &[usize]) -> Vec<Datum> {
@@ -287,6 +294,10 @@ impl<'a> Touched<'a> {
 }
 
 impl<'a> Trace<'a> {
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.tables.iter().flat_map(|touched| &touched.rows)
+    }
+
     pub fn find(&self, table: &TableName) -> Option<&Touched<'a>> {
         self.tables.iter().find(|touched| touched.name() == table)
     }

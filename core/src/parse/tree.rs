@@ -4,7 +4,7 @@
 use super::clauses::Clauses;
 use crate::{Action, rules::filter::Comparison, text::Run};
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Query<'a> {
     pub ctes: &'a [Cte<'a>],
     pub recursive: bool,
@@ -15,6 +15,7 @@ pub(crate) struct Query<'a> {
     pub run: Run,
 }
 
+#[derive(Debug)]
 pub(crate) struct Cte<'a> {
     pub name: &'a str,
     pub columns: &'a [&'a str],
@@ -24,7 +25,7 @@ pub(crate) struct Cte<'a> {
     pub run: Run,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Body<'a> {
     Select(&'a Select<'a>),
     Values(&'a [Row<'a>]),
@@ -38,13 +39,14 @@ pub(crate) enum Body<'a> {
     Change(&'a Change<'a>),
 }
 
+#[derive(Debug)]
 pub(crate) struct Row<'a> {
     pub values: &'a [Expr<'a>],
     /// What its brackets hold.
     pub run: Run,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Select<'a> {
     pub form: SelectForm,
     pub distinct: bool,
@@ -58,7 +60,7 @@ pub(crate) struct Select<'a> {
     pub run: Run,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum SelectForm {
     /// Its run starts at its SELECT.
     Written,
@@ -71,19 +73,20 @@ pub(crate) enum SelectForm {
     Unplaced,
 }
 
+#[derive(Debug)]
 pub(crate) struct Item<'a> {
     pub value: Expr<'a>,
     pub alias: Option<&'a str>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Alias<'a> {
     pub name: Option<&'a str>,
     pub columns: &'a [&'a str],
 }
 
 /// A dotted name. A table's or function's schema is its `qualifier`, and so is a column's table.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Name<'a> {
     /// The schema of a column's table.
     pub schema: Option<&'a str>,
@@ -92,7 +95,7 @@ pub(crate) struct Name<'a> {
     pub run: Run,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum FromItem<'a> {
     Table(&'a NamedTable<'a>),
     Query { query: &'a Query<'a>, alias: Alias<'a>, lateral: bool },
@@ -100,6 +103,7 @@ pub(crate) enum FromItem<'a> {
     Join(&'a Join<'a>),
 }
 
+#[derive(Debug)]
 pub(crate) struct NamedTable<'a> {
     pub name: &'a Name<'a>,
     pub alias: Alias<'a>,
@@ -112,6 +116,7 @@ pub(crate) struct NamedTable<'a> {
     pub run: Run,
 }
 
+#[derive(Debug)]
 pub(crate) struct Join<'a> {
     pub left: FromItem<'a>,
     pub right: FromItem<'a>,
@@ -125,7 +130,7 @@ pub(crate) struct Join<'a> {
     pub run: Run,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum JoinKind {
     Inner,
     Left,
@@ -144,13 +149,13 @@ impl JoinKind {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Expr<'a> {
     pub kind: ExprKind<'a>,
     pub run: Run,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum ExprKind<'a> {
     Null,
     Bool(bool),
@@ -201,6 +206,7 @@ pub(crate) enum ExprKind<'a> {
     Operation(&'a str, &'a [Expr<'a>]),
 }
 
+#[derive(Debug)]
 pub(crate) struct Call<'a> {
     pub name: Name<'a>,
     /// Its arguments, then the expressions of its ORDER BY, FILTER and OVER.
@@ -278,6 +284,7 @@ impl<'a> Expr<'a> {
 }
 
 /// An INSERT, UPDATE, DELETE or MERGE.
+#[derive(Debug)]
 pub(crate) struct Change<'a> {
     pub kind: ChangeKind<'a>,
     /// The target comes first, unless MySQL joins several tables.
@@ -296,6 +303,7 @@ pub(crate) struct Change<'a> {
     pub clauses: Clauses,
 }
 
+#[derive(Debug)]
 pub(crate) enum ChangeKind<'a> {
     Insert(Insert<'a>),
     Update(&'a [Assignment<'a>]),
@@ -304,7 +312,7 @@ pub(crate) enum ChangeKind<'a> {
     Merge(&'a [Arm<'a>]),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Assignment<'a> {
     /// Several only for `(a, b) = (SELECT …)`.
     pub columns: &'a [Name<'a>],
@@ -313,6 +321,7 @@ pub(crate) struct Assignment<'a> {
     pub value: Expr<'a>,
 }
 
+#[derive(Debug)]
 pub(crate) struct Insert<'a> {
     pub columns: &'a [Name<'a>],
     pub subscripts: &'a [Expr<'a>],
@@ -324,7 +333,7 @@ pub(crate) struct Insert<'a> {
 }
 
 /// How an insert names its columns.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) enum InsertForm {
     /// In a list, whose brackets hold this run.
     Listed(Run),
@@ -337,6 +346,7 @@ pub(crate) enum InsertForm {
 }
 
 /// ON CONFLICT, or ON DUPLICATE KEY UPDATE.
+#[derive(Debug)]
 pub(crate) struct Conflict<'a> {
     pub keys: &'a [Expr<'a>],
     /// The condition of a partial index among the keys.
@@ -347,6 +357,7 @@ pub(crate) struct Conflict<'a> {
 }
 
 /// One WHEN clause of a MERGE.
+#[derive(Debug)]
 pub(crate) struct Arm<'a> {
     pub side: Side,
     pub condition: Option<Expr<'a>>,
@@ -355,6 +366,7 @@ pub(crate) struct Arm<'a> {
     pub action: ArmAction<'a>,
 }
 
+#[derive(Debug)]
 pub(crate) enum ArmAction<'a> {
     Nothing,
     Insert(Insert<'a>),
@@ -363,7 +375,7 @@ pub(crate) enum ArmAction<'a> {
 }
 
 /// Where a MERGE finds a row.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Side {
     Both,
     TargetOnly,

@@ -17,6 +17,7 @@ use std::borrow::Cow;
 pub(crate) use self::{
     depth::{MAX_DEPTH, deeper, with_stack_for},
     names::{as_typed, unquote},
+    postgres_plain::is_unreserved,
     tokens::{Kind, Run, Tokens},
 };
 use crate::{Dialect, Finding, Placeholders, Rule, finding::Stop, syntax::Syntax};

@@ -3,24 +3,33 @@
 
 use std::sync::LazyLock;
 
-use pg_query::protobuf::Token as Tag;
+use pg_query::protobuf::{KeywordKind, Token as Tag};
 use rustc_hash::FxHashMap;
 
-use super::{
-    postgres::scan_fully,
-    tokens::{Kind, Token},
-};
+use super::tokens::{Kind, Token};
 
 /// A word of letters and `_`, at five bits each, which leaves out their case. No keyword is too long for it.
 type Folded = u128;
 
 /// The scanner names its tags after its keywords, and says of each what kind it is.
-static KEYWORDS: LazyLock<FxHashMap<Folded, Kind>> = LazyLock::new(|| {
+static KEYWORDS: LazyLock<FxHashMap<Folded, KeywordKind>> = LazyLock::new(|| {
     let tags = (0..1024).filter_map(|number| Tag::try_from(number).ok());
     let text = tags.map(|tag| tag.as_str_name().trim_end_matches("_P")).collect::<Vec<_>>().join(" ");
-    let keywords = scan_fully(&text).into_iter().flatten().filter(|token| token.is_word());
-    keywords.filter_map(|token| Some((folded(text.as_bytes().get(token.range())?)?, token.kind))).collect()
+    let keywords = pg_query::scan_tokens(&text).into_iter().flatten().filter_map(|token| {
+        let word = text.as_bytes().get(token.start as usize..token.end as usize)?;
+        Some((folded(word)?, KeywordKind::try_from(token.keyword_kind).ok()?))
+    });
+    keywords.collect()
 });
+
+fn keyword_kind(word: &[u8]) -> KeywordKind {
+    folded(word).and_then(|word| KEYWORDS.get(&word).copied()).unwrap_or(KeywordKind::NoKeyword)
+}
+
+/// Whether a word is a keyword that can name anything, such as `name` or `year`.
+pub(crate) fn is_unreserved(word: &str) -> bool {
+    keyword_kind(word.as_bytes()) == KeywordKind::UnreservedKeyword
+}
 
 fn folded(word: &[u8]) -> Option<Folded> {
     let add = |folded: Folded, byte: &u8| {
@@ -30,7 +39,7 @@ fn folded(word: &[u8]) -> Option<Folded> {
 }
 
 pub(super) fn scan(text: &str) -> Option<Vec<Token>> {
-    let (keywords, mut tokens, mut at) = (&*KEYWORDS, Vec::<Token>::with_capacity(text.len() / 4 + 4), 0);
+    let (mut tokens, mut at) = (Vec::<Token>::with_capacity(text.len() / 4 + 4), 0);
     while let Some(rest @ [first, ..]) = text.as_bytes().get(at..) {
         let (kind, length) = match rest {
             [b' ' | b'\t' | b'\n' | b'\r', ..] => {
@@ -41,7 +50,12 @@ pub(super) fn scan(text: &str) -> Option<Vec<Token>> {
             [b'a'..=b'z' | b'A'..=b'Z', b'\'' | b'&', ..] => return None,
             [b'a'..=b'z' | b'A'..=b'Z' | b'_', ..] => {
                 let word = rest.get(..run_of(rest, is_name_byte))?;
-                (folded(word).and_then(|word| keywords.get(&word).copied()).unwrap_or(Kind::Name), word.len())
+                let kind = match keyword_kind(word) {
+                    KeywordKind::NoKeyword => Kind::Name,
+                    KeywordKind::ReservedKeyword | KeywordKind::ColNameKeyword => Kind::Reserved,
+                    _ => Kind::Word,
+                };
+                (kind, word.len())
             }
             [b'0'..=b'9', ..] => (Kind::Number, number(rest)?),
             [b'$', b'0'..=b'9', ..] => (Kind::Param, parameter(rest)?),
@@ -105,7 +119,7 @@ fn operator(text: &[u8]) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{super::postgres::scan_fully, *};
 
     /// Whether it took the text, which it may only do with the scanner's own result.
     fn takes(text: &str) -> bool {

@@ -167,7 +167,13 @@ impl<'a> Lowering<'a> {
                 Expr { kind, run }
             }
             NodeEnum::ParamRef(pg::ParamRef { location, number: _ }) => {
-                Expr { kind: ExprKind::Param, run: self.word_at(*location) }
+                let run = self.word_at(*location);
+                let stands_for = self.plain_exprs.binary_search_by_key(&run.start, |plain| plain.run.start);
+                stands_for
+                    .ok()
+                    .and_then(|at| self.plain_exprs.get(at))
+                    .cloned()
+                    .unwrap_or(Expr { kind: ExprKind::Param, run })
             }
             NodeEnum::ColumnRef(pg::ColumnRef { fields, location }) => {
                 let name = build.one(self.name(fields, *location));
@@ -407,7 +413,7 @@ impl<'a> Lowering<'a> {
     }
 }
 
-fn comparison(operator: &str) -> Option<Comparison> {
+pub(super) fn comparison(operator: &str) -> Option<Comparison> {
     Some(match operator {
         "=" => Comparison::Equal,
         "<>" => Comparison::NotEqual,

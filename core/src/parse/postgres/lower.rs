@@ -8,7 +8,7 @@ use crate::{
     parse::{
         Effect, Purpose, Statement,
         builder::Builder,
-        tree::{Name, Query},
+        tree::{Expr, Name, Query},
     },
     text::{Run, Tokens},
 };
@@ -21,6 +21,8 @@ pub(super) struct Lowering<'a> {
     pub shift: usize,
     /// The list that the parser was spared, until the first SELECT takes it.
     pub plain_items: Option<PlainItems<'a>>,
+    /// The expressions for which the parser was shown a parameter, in order.
+    pub plain_exprs: &'a [Expr<'a>],
 }
 
 impl<'a> Lowering<'a> {

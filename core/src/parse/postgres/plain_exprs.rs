@@ -1,8 +1,8 @@
 //! Reads qualified columns, and plain calls and comparisons, from their tokens. The parser is shown `$1` for each, and
 //! so builds one node in place of three or more.
 //!
-//! The grammar takes a parameter only where it takes any operand, so a statement that parses with them has the same
-//! tree around them. One that does not is parsed again as it was written.
+//! After the tokens that are looked for here, the grammar takes a parameter only where it takes any operand. So a
+//! statement that parses with the stand-ins has the same tree around them. One that does not is parsed as it was written.
 
 use super::{expressions::comparison, plain_operands::operand};
 use crate::{
@@ -21,7 +21,10 @@ const BEFORE_CONDITION: &[&str] = &["where", "on", "and", "or", "having", "when"
 const AFTER_CONDITION: &[&str] =
     &["and", "or", "then", "join", "inner", "left", "where", "group", "order", "limit", "union", "returning"];
 
-const BEFORE_OPERAND: &[&str] = &["select", "distinct", "by", "then", "else"];
+const BEFORE_OPERAND: &[&str] = &["select", "distinct", "then", "else"];
+
+/// The scanner can join these to the next word even after a dot: `t.not LIKE 'a'` is a syntax error.
+const JOINED_TO_NEXT: &[&str] = &["not", "nulls", "with", "without", "format"];
 
 /// Those from the token `start` on, in order.
 pub(super) fn read<'a>(build: Builder<'a>, start: usize) -> &'a [Expr<'a>] {
@@ -39,11 +42,15 @@ pub(super) fn read<'a>(build: Builder<'a>, start: usize) -> &'a [Expr<'a>] {
                     tokens.is(at, "from") || may_list_tables && !tokens.is_any(at, &["select", "where", "by"]);
                 // `a BETWEEN 1 AND b = c` compares the whole BETWEEN with `c`.
                 let starts_condition = tokens.is_any(at, BEFORE_CONDITION) && !(has_between && tokens.is(at, "and"));
+                // pg_query also takes a parameter after a type's name, which `by` can be.
+                let starts_key = tokens.is(at, "by") && tokens.follows(at, &["order", "group", "partition"]);
+                let starts_operand = starts_condition || starts_key || tokens.is_any(at, BEFORE_OPERAND);
                 // In `WHERE"a"=1`, the stand-in would join the keyword.
                 let is_apart = before.end < tokens.get(at + 1).start;
-                (is_apart && starts_condition, is_apart && (starts_condition || tokens.is_any(at, BEFORE_OPERAND)))
+                (is_apart && starts_condition, is_apart && starts_operand)
             }
-            Kind::Comma | Kind::Open => (false, !may_list_tables),
+            // And it takes one for the field in `extract(day FROM a)`.
+            Kind::Comma | Kind::Open => (false, !may_list_tables && !tokens.follows(at, &["extract"])),
             Kind::Operator => (false, !tokens.is(at, "::")),
             _ => (false, false),
         };
@@ -77,6 +84,7 @@ fn column_or_call(build: Builder<'_>, start: usize) -> Option<Expr<'_>> {
     operand(build, start).filter(|Expr { run, .. }| {
         let goes_on = matches!(tokens.kind(run.end), Kind::Open | Kind::Dot | Kind::Text)
             || tokens.is_any(run.end, &["over", "filter", "within"]);
-        run.len() > 1 && !goes_on
+        let last = tokens.word(run.end - 1);
+        run.len() > 1 && !goes_on && !JOINED_TO_NEXT.iter().any(|word| word.eq_ignore_ascii_case(last))
     })
 }

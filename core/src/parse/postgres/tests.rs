@@ -30,12 +30,13 @@ fn every_case_gets_the_parsers_tree() {
 #[test]
 fn every_neighbour_leaves_the_parsers_tree() {
     let before = "WHERE|WHERE NOT|WHERE x OR|WHERE x BETWEEN 1 AND|WHERE x IS NULL AND|WHERE -|WHERE 1 +|WHERE x::|WHERE (|\
-        WHERE CASE WHEN|WHERE f(|WHERE x IN (1,|JOIN u ON|,|ORDER BY|GROUP BY 1 HAVING|FOR UPDATE OF t,|WHERE x COLLATE";
+        WHERE CASE WHEN|WHERE f(|WHERE x IN (1,|JOIN u ON|,|ORDER BY|GROUP BY 1 HAVING|FOR UPDATE OF t,|WHERE x COLLATE|\
+        WHERE by|WHERE extract(";
     let middle = "a = 1|t.a != u.b|\"A\"<='it''s'|name > $1|t.left = NULL|left = 1|1.5 = 0x1F|a = -1|a = 1_0|a = E'\\n'|\
         a = '%%'|a = t.*|a = user|a = TRUE|t.a|T.\"A\"|t.*|s.t.a|a = s.t.b|a ~ b|a => 1|\
-        f()|F(*)|f(a, 1)|f(a,)|f(a b)|f(t.*)|f(-1)|f[1]|f(1]|format(a)|f(g(a))|f(a) > 1|s.f(a)|1";
+        f()|F(*)|f(a, 1)|f(a,)|f(a b)|f(t.*)|f(-1)|f[1]|f(1]|format(a)|f(g(a))|f(a) > 1|s.f(a)|t.not|1";
     let after = "|;|)|).b|AND y|OR y|= z|IS NULL|+ 1|::int|(1)|[1]|'x'|.c|THEN 1 END|LEFT JOIN v ON true|LIMIT 1|LIKE 'x'|\
-        OVER ()|FROM t|AS b FROM t|b FROM t";
+        OVER ()|FROM t|AS b FROM t|b FROM t|FROM d)";
     let mut read = 0;
     let starts = before.split('|').map(|before| format!("SELECT a FROM t {before}"));
     let starts = starts.chain(["SELECT".to_owned(), "SELECT a,".to_owned()]);

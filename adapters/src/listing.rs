@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bson::doc;
-use sandal_core::{ArgumentType, Caller, Catalog, Dialect, Guard, Inputs};
+use sandal_core::{ArgumentType, Caller, Catalog, Dialect, Guard, Inputs, Ownership};
 
 use crate::audit::Entry;
 use crate::engine::{Read, Statement};
@@ -49,7 +49,7 @@ impl Database {
     async fn read_schema(&self, scope: String) -> Result<Arc<Schema>> {
         let read_at = Instant::now();
         let (mut catalog, guard) = self.whole_catalog().await?;
-        if self.dialect() == Dialect::Mongodb && self.policy().tenancy.is_some() && self.context.tenant.is_some() {
+        if self.dialect() == Dialect::Mongodb && self.policy().tenancy.is_some() {
             self.sample_own_documents(&mut catalog, &guard).await?;
         }
         let schema = Arc::new(self.listing(&catalog, &guard));
@@ -57,10 +57,13 @@ impl Database {
         Ok(schema)
     }
 
-    /// The names of another tenant's fields are that tenant's data.
+    /// The names of another tenant's fields are that tenant's data, so a caller with no tenant gets only shared ones.
     async fn sample_own_documents(&self, catalog: &mut Catalog, guard: &Guard) -> Result<()> {
         let size = i64::try_from(SAMPLE.rows).unwrap_or(i64::MAX);
         for table in &mut catalog.tables {
+            if !table.is_view() && guard.ownership(&table.name) == Some(Ownership::Shared) {
+                continue;
+            }
             table.columns.clear();
             let verdict = guard.check_document(&doc! { "find": &table.name.name, "limit": size }, Inputs::default());
             let Some(command) = verdict.plan().commands.first() else { continue };

@@ -99,7 +99,7 @@ impl Database {
             }
             let mut entry = Entry::new(self, "query", Some(&verdict));
             let rows = match self.read_unless_stale(&verdict, params, &known).await {
-                Some(Ok(rows)) => self.deliver(rows, &verdict, &mut entry),
+                Some(Ok(rows)) => Ok(noted(rows, &mut entry)),
                 Some(Err(error)) => Err(Box::pin(self.with_repairs(error, query)).await),
                 None => {
                     let names = verdict.consulted();
@@ -126,11 +126,11 @@ impl Database {
             Ok(read) => read,
             Err(error) => return Some(Err(error)),
         };
-        let names = verdict.consulted();
+        let (names, conceal) = (verdict.consulted(), |rows| self.concealed(rows, verdict));
         if names.is_empty() || !self.policy().restricts_data() {
-            return Some(self.engine().read(read).await);
+            return Some(self.engine().read(read).await.and_then(conceal));
         }
-        match self.engine().read_and_stamp(read, names).await {
+        match self.engine().read_and_stamp(read, names, &conceal).await {
             Ok((rows, stamps)) => known.has_stamps(names, &stamps).then_some(rows),
             Err(error) => Some(Err(error)),
         }
@@ -140,11 +140,12 @@ impl Database {
     pub(crate) async fn read(&self, verdict: &Verdict, params: &[Value], entry: &mut Entry<'_>) -> Result<Rows> {
         let runnable = self.runnable(verdict, params);
         let rows = self.engine().read(self.admit_read(verdict, runnable.statement()).await?).await?;
-        self.deliver(rows, verdict, entry)
+        Ok(noted(self.concealed(rows, verdict)?, entry))
     }
 
     pub(crate) async fn admit_read<'a>(&'a self, verdict: &Verdict, statement: Statement<'a>) -> Result<Read<'a>> {
         self.admit(verdict)?;
+        admit_first(verdict)?;
         if self.policy().limits.max_cost.is_some() {
             Box::pin(self.check_cost(verdict, statement)).await?;
         }
@@ -152,10 +153,8 @@ impl Database {
         Ok(Read { caps, explains_write, ..self.plain_read(statement) })
     }
 
-    fn deliver(&self, mut rows: Rows, verdict: &Verdict, entry: &mut Entry<'_>) -> Result<Rows> {
-        self.conceal(&mut rows, verdict.plan())?;
-        (entry.rows, entry.truncated) = (Some(rows.len() as u64), rows.truncated());
-        Ok(rows)
+    fn concealed(&self, mut rows: Rows, verdict: &Verdict) -> Result<Rows> {
+        self.conceal(&mut rows, verdict.plan()).map(|()| rows)
     }
 
     pub(crate) fn plain_read<'a>(&'a self, statement: Statement<'a>) -> Read<'a> {
@@ -188,9 +187,25 @@ impl Database {
     }
 }
 
+fn noted(rows: Rows, entry: &mut Entry<'_>) -> Rows {
+    (entry.rows, entry.truncated) = (Some(rows.len() as u64), rows.truncated());
+    rows
+}
+
 pub(crate) fn no_read(verdict: &Verdict) -> Error {
     let code =
         if verdict.decision == Decision::Confirm { ErrorCode::NeedsApproval } else { ErrorCode::InvalidArgument };
     Error::new(code, format!("only reads that need no approval run here, and this is `{}`", verdict.tier))
         .with_hint("preview it, and then execute the preview")
+}
+
+/// Refuses what only a later statement of a session can do. Callers take turns with a pooled session, so
+/// `LAST_INSERT_ID()` would give the id of anybody's row, or of none.
+pub(crate) fn admit_first(verdict: &Verdict) -> Result<()> {
+    if !verdict.plan().needs_earlier_id {
+        return Ok(());
+    }
+    Err(Error::new(ErrorCode::Blocked, "blocked: it asks for the last id of a session, and each call has its own")
+        .with_hint("make it a step that follows the insert in one write, or read the new row by its key")
+        .with_verdict(verdict))
 }

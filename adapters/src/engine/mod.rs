@@ -148,9 +148,14 @@ pub(crate) trait Engine: Send + Sync {
     /// definition change. It is far cheaper than the table's entry.
     async fn stamps(&self, names: &[TableName], context: &Context) -> Result<Vec<String>>;
 
-    /// A read's outcome, and the stamps of `names` after it.
-    async fn read_and_stamp(&self, read: Read<'_>, names: &[TableName]) -> Result<(Result<Rows>, Vec<String>)> {
-        stamp_after(self, self.read(read).await, names, read.context).await
+    /// A read's outcome with its rows concealed, and the stamps of `names` after it.
+    async fn read_and_stamp(
+        &self,
+        read: Read<'_>,
+        names: &[TableName],
+        conceal: Conceal<'_>,
+    ) -> Result<(Result<Rows>, Vec<String>)> {
+        stamp_after(self, self.read(read).await, names, read.context, conceal).await
     }
 
     /// Sends every row of a read, in batches of about its caps. The first has the columns, even if it has no row.
@@ -169,16 +174,24 @@ pub(crate) trait Engine: Send + Sync {
     async fn close(&self);
 }
 
+/// Masks a read's rows, which can be done while the server is asked for the stamps.
+pub(crate) type Conceal<'a> = &'a (dyn Fn(Rows) -> Result<Rows> + Sync);
+
 /// The server's refusal may come of a table that has changed, so it is stamped as rows are. Other failures end the call.
 async fn stamp_after<E: Engine + ?Sized>(
     engine: &E,
     outcome: Result<Rows>,
     names: &[TableName],
     context: &Context,
+    conceal: Conceal<'_>,
 ) -> Result<(Result<Rows>, Vec<String>)> {
     match outcome {
         Err(error) if error.code() != ErrorCode::Database => Err(error),
-        outcome => Ok((outcome, engine.stamps(names, context).await?)),
+        outcome => {
+            let concealing = async { outcome.and_then(conceal) };
+            let (stamps, outcome) = futures_util::future::join(engine.stamps(names, context), concealing).await;
+            Ok((outcome, stamps?))
+        }
     }
 }
 

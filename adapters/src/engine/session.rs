@@ -149,8 +149,9 @@ pub(crate) trait Session: Send {
         Ok(())
     }
 
-    /// Until the transaction ends, has the server take back as it is any value that it once stored.
-    async fn accept_stored_values(&mut self) -> Result<()> {
+    /// Until the transaction ends, has the server take back as it is any value that it once stored. With
+    /// `has_blank_enum`, one of them is the `''` that MySQL stores for a value which is none of an enum's labels.
+    async fn accept_stored_values(&mut self, _has_blank_enum: bool) -> Result<()> {
         Ok(())
     }
 

@@ -89,7 +89,7 @@ impl RowsBuilder {
     #[inline]
     pub fn joined<'a>(&mut self, kind: TextKind, parts: impl IntoIterator<Item = &'a str>) -> Slot {
         let start = self.rows.text.len();
-        self.rows.text.extend(parts);
+        parts.into_iter().for_each(|part| self.rows.text.push_str(part));
         Slot::Text(kind, start, self.rows.text.len())
     }
 

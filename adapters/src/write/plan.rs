@@ -8,7 +8,7 @@ use super::keys::Key;
 use super::record::{Record, script};
 use crate::audit::Entry;
 use crate::engine::{Mode, Operation, Work};
-use crate::read::Runnable;
+use crate::read::{Runnable, admit_first};
 use crate::{Database, Error, ErrorCode, Result, Value};
 
 /// A write, judged.
@@ -181,6 +181,9 @@ impl Database {
         for (position, step) in planned.steps.iter().enumerate() {
             let (expected, given) = (step.verdict.plan().parameters.len(), step.params.len());
             let admitted = self.admit(&step.verdict).and_then(|()| {
+                if position == 0 {
+                    admit_first(&step.verdict)?;
+                }
                 let fits = self.dialect() == Dialect::Mongodb || expected == given || !step.has_rows();
                 if fits { Ok(()) } else { Err(Error::parameter_count(expected, given)) }
             });

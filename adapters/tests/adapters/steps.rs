@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::support::*;
 
 on!([Postgres, Mysql, Mariadb, Sqlite, MongodbReplicaSet]: another_writers_value_is_not_overwritten, an_unseen_row_is_not_deleted);
-on!([Postgres, Mysql, Sqlite]: two_steps_on_a_stamped_row_are_undone);
+on!([Postgres, Mysql, Sqlite]: two_steps_on_a_stamped_row_are_undone, only_a_later_step_gets_the_last_id);
 on!([Mysql, Mongodb]: without_a_transaction_a_failure_says_what_stands, without_a_transaction_a_tool_is_refused_whole);
 
 async fn preview(db: &Database, steps: &[&str]) -> Preview {
@@ -104,4 +104,20 @@ async fn without_a_transaction_a_tool_is_refused_whole(engine: Engine) {
         ToolProgress::Done(outcome) => outcome,
     };
     assert_eq!((outcome.status, fresh.digest()), (Status::PreconditionFailed, before));
+}
+
+async fn only_a_later_step_gets_the_last_id(engine: Engine) {
+    let (key, last_id) = match engine.dialect() {
+        "postgres" => ("serial PRIMARY KEY", "lastval()"),
+        "mysql" => ("int AUTO_INCREMENT PRIMARY KEY", "LAST_INSERT_ID()"),
+        _ => ("integer PRIMARY KEY", "last_insert_rowid()"),
+    };
+    let fresh = Fresh::empty(engine);
+    fresh.execute(&format!("CREATE TABLE carts (id {key}, owner text); CREATE TABLE items (cart_id int PRIMARY KEY)"));
+    let (db, item) = (writable(&fresh).await, format!("INSERT INTO items VALUES ({last_id})"));
+    approved(&db, "INSERT INTO carts (owner) VALUES ('another caller')").await.unwrap();
+    assert_eq!(db.preview(&item, &[]).await.unwrap_err().code(), ErrorCode::Blocked);
+    assert_eq!(db.query(&format!("SELECT {last_id}"), &[]).await.unwrap_err().code(), ErrorCode::Blocked);
+    db.execute(preview(&db, &["INSERT INTO carts (owner) VALUES ('ours')", &item]).await, ana()).await.unwrap();
+    assert_eq!(fresh.count("SELECT count(*) FROM items JOIN carts ON id = cart_id WHERE owner = 'ours'"), 1);
 }

@@ -10,7 +10,8 @@ on!([Postgres, Postgres12, Mysql, Mariadb, Sqlite]: awkward_values_come_back_exa
 on!([Postgres, Mysql, Mariadb, Sqlite]: later_work_is_never_destroyed, a_counter_does_not_count_twice);
 on!([Postgres, Mysql, Sqlite]: closed_values_are_masked_and_sealed, a_tenant_reaches_only_its_own_rows);
 on!([Mysql, Mariadb]: a_zero_key_and_a_zero_date_come_back, a_join_may_delete_what_its_cascade_does);
-on!([Mysql, Mariadb]: a_time_in_an_hour_that_repeats_comes_back);
+on!([Mysql, Mariadb]: a_time_in_an_hour_that_repeats_comes_back, a_blank_enum_comes_back);
+on!([Postgres, Mysql, Mariadb, Sqlite]: values_that_no_read_foresaw_come_back);
 on!([Mysql, Mysql8]: a_decimal_in_json_comes_back, a_cascade_may_come_back_to_the_rows_that_are_deleted);
 on!([Postgres, Sqlite]: keys_that_pass_between_rows_come_back, an_undo_holds_only_the_rows_that_went);
 on!([Sqlite]: a_preview_says_when_there_is_no_undo, a_replace_and_its_cascades_come_back);
@@ -83,6 +84,30 @@ async fn a_zero_key_and_a_zero_date_come_back(engine: Engine) {
     undo(&db, &deleted.await.unwrap()).await.unwrap();
     assert_eq!(fresh.rows(exact), before);
     assert_eq!(db.query(mode, &[]).await.unwrap().rows.get(0).unwrap().get(0), usual.get(0).unwrap().get(0));
+}
+
+async fn a_blank_enum_comes_back(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE legacy (id int PRIMARY KEY, size enum('s', 'l') NOT NULL);
+         INSERT IGNORE INTO legacy VALUES (1, 'xl'), (2, 's'), (3, 'l')",
+    );
+    let (db, exact) = (writable(&fresh).await, "SELECT id, size + 0 FROM legacy ORDER BY id");
+    let queries = ["DELETE FROM legacy WHERE id < 3", "UPDATE legacy SET size = 'l' WHERE id < 3"];
+    assert_undoes(&fresh, &db, exact, &queries).await;
+    assert!(approved(&db, "UPDATE legacy SET size = '' WHERE id = 2").await.is_err());
+}
+
+/// Undo data is filed while a write runs, from the values that it is expected to leave.
+async fn values_that_no_read_foresaw_come_back(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    let stamp = if engine.dialect() == "mysql" { "datetime(6) ON UPDATE now(6)" } else { "text" };
+    fresh.execute(&format!(
+        "CREATE TABLE stock (id int PRIMARY KEY, n int, code char(4), twice int GENERATED ALWAYS AS (n * 2) STORED, at {stamp});
+         INSERT INTO stock (id, n, code) VALUES (1, 1, 'a'), (2, 2, 'b'), (3, 3, 'c')"
+    ));
+    let queries = ["UPDATE stock SET n = n + 1 WHERE id < 3", "UPDATE stock SET code = 'z  ' WHERE id < 3"];
+    assert_undoes(&fresh, &writable(&fresh).await, "SELECT * FROM stock ORDER BY id", &queries).await;
 }
 
 /// Each write is undone, done again by undoing that, and undone once more.

@@ -5,6 +5,7 @@ use crate::{
     Finding, Rule, Span, TableName,
     bind::{CallForm, CallUse},
     catalog::Operator,
+    parse::tree::Name,
     rules::functions::Call,
     text::{Kind, Tokens},
 };
@@ -12,6 +13,9 @@ use crate::{
 /// The calls of MySQL and SQLite whose value differs each time. PostgreSQL's list marks its own.
 const UNREPEATABLE: &[&str] =
     &["rand", "random", "random_bytes", "randomblob", "sysdate", "sys_guid", "uuid", "uuid_short"];
+
+/// The calls that give an id which the session made earlier.
+const EARLIER_ID: &[&str] = &["currval", "lastval", "last_insert_id", "last_insert_rowid"];
 
 /// The operators that PostgreSQL's keywords stand for.
 const IMPLIED: &[(&[&str], &[&str])] = &[
@@ -63,6 +67,15 @@ impl Judge<'_, '_, '_> {
         }
         self.judged.impure.sort_unstable();
         self.judged.unrepeatable.sort_unstable();
+        let names = || self.bound.calls.iter().map(|call| call.name);
+        // `LAST_INSERT_ID(n + 1)` sets the id, where `LAST_INSERT_ID()` gives it.
+        let makes_id = |name: &Name<'_>| {
+            name.name.eq_ignore_ascii_case("nextval")
+                || name.name.eq_ignore_ascii_case("last_insert_id") && !self.tokens.inside(name.run.end).is_empty()
+        };
+        if names().any(|name| gives_earlier_id(name.name)) && !names().any(makes_id) {
+            self.report.plan().needs_earlier_id = true;
+        }
     }
 
     /// Judges a call, and says whether it is harmless.
@@ -141,6 +154,10 @@ impl Judge<'_, '_, '_> {
                 || !IMPLIED.iter().any(|(_, signs)| signs.contains(&operator.name.as_str())) && !COMMON_SIGNS.contains(&operator.name.as_str())
         })
     }
+}
+
+pub(super) fn gives_earlier_id(function: &str) -> bool {
+    EARLIER_ID.iter().any(|name| name.eq_ignore_ascii_case(function))
 }
 
 const COMMON_SIGNS: &[&str] =

@@ -4,7 +4,11 @@
 
 use std::borrow::Cow;
 
-use super::{Stored, calls::place_of, consult_behind};
+use super::{
+    Stored,
+    calls::{gives_earlier_id, place_of},
+    consult_behind,
+};
 use crate::{
     Dialect,
     rules::{Report, Rules, functions::Call},
@@ -95,7 +99,8 @@ fn is_harmless(tokens: &Tokens<'_>, at: usize, rules: &Rules) -> bool {
         return true;
     }
     let (name, functions) = (&*name_at(tokens, at), &rules.functions);
-    let is_builtin = |call: Call<'_>| functions.known(name).is_some() && functions.judge(call).is_none();
+    let is_builtin =
+        |call: Call<'_>| functions.known(name).is_some() && functions.judge(call).is_none() && !gives_earlier_id(name);
     match (after_dot, before_bracket) {
         (true, true) => {
             tokens.word(at.wrapping_sub(2)).eq_ignore_ascii_case("pg_catalog")

@@ -22,6 +22,8 @@ const CASCADES_HANDLED: &str = "SELECT 1 FROM DUAL WHERE NOT @@innodb_native_for
 const VALUE_WAS_CUT: [&str; 11] =
     ["1048", "1260", "1263", "1264", "1265", "1292", "1300", "1301", "1366", "1406", "1931"];
 
+const DATA_TRUNCATED: &str = "1265";
+
 /// The modes that refuse or change a value which a table can hold: `INSERT INTO t VALUES ('0000-00-00', '')`.
 const UNFORGIVING_MODES: [&str; 4] = ["NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "EMPTY_STRING_IS_NULL"];
 
@@ -34,6 +36,8 @@ pub(super) struct Transaction<'a> {
     skips_keys: bool,
     /// The `sql_mode` to go back to, if it has set another.
     usual_modes: Option<String>,
+    /// It puts back an enum's blank value, which takes a mode that is not strict, and gives a warning.
+    stores_blank_enum: bool,
     /// What the counters showed when the measuring started, while a change to rows is measured.
     watched: Option<Counts>,
 }
@@ -62,6 +66,7 @@ impl<'a> Transaction<'a> {
                         measures_cascades,
                         skips_keys: false,
                         usual_modes: None,
+                        stores_blank_enum: false,
                         watched: None,
                     });
                 }
@@ -139,7 +144,11 @@ impl Session for Transaction<'_> {
 
     async fn run(&mut self, text: &str, params: &[Value], caps: Caps) -> Result<Ran> {
         let rows = self.fetch(text, params, caps).await?;
-        let mut warnings = rows.warnings().iter().filter(|warning| warning.level == WarningLevel::Warning);
+        let is_expected = |code: &str| self.stores_blank_enum && code == DATA_TRUNCATED;
+        let mut warnings = rows
+            .warnings()
+            .iter()
+            .filter(|warning| warning.level == WarningLevel::Warning && !is_expected(&warning.code));
         if let (true, Some(cut)) =
             (self.watched.is_some(), warnings.find(|warning| VALUE_WAS_CUT.contains(&&*warning.code)))
         {
@@ -225,10 +234,13 @@ impl Session for Transaction<'_> {
         self.list(&format!("SET SESSION foreign_key_checks = {checks}")).await.map(drop)
     }
 
-    async fn accept_stored_values(&mut self) -> Result<()> {
+    async fn accept_stored_values(&mut self, has_blank_enum: bool) -> Result<()> {
+        self.stores_blank_enum = has_blank_enum;
+        let is_unforgiving =
+            |mode: &str| UNFORGIVING_MODES.contains(&mode) || has_blank_enum && mode.starts_with("STRICT_");
         let listings = self.list("SELECT @@session.sql_mode").await?;
         let usual = self.usual_modes.get_or_insert_with(|| listings.into_iter().flatten().flatten().collect());
-        let kept = usual.split(',').filter(|mode| !mode.is_empty() && !UNFORGIVING_MODES.contains(mode));
+        let kept = usual.split(',').filter(|mode| !mode.is_empty() && !is_unforgiving(mode));
         // Otherwise `INSERT INTO t (id) VALUES (0)` takes the next AUTO_INCREMENT number.
         let modes: Vec<_> = kept.chain(["NO_AUTO_VALUE_ON_ZERO", "ALLOW_INVALID_DATES"]).collect();
         let command = format!("SET SESSION sql_mode = '{}'", modes.join(","));

@@ -37,7 +37,7 @@ use self::pins::{Pins, apply_context};
 use self::types::OwnTypes;
 use self::wire::{Reply, Wire};
 use super::pool::{Lease, Pool, Purpose};
-use super::{Engine, Login, Mode, Read, Rights, Session, Settings, Statement, Wanted, stamp_after};
+use super::{Conceal, Engine, Login, Mode, Read, Rights, Session, Settings, Statement, Wanted, stamp_after};
 use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Result, Rows};
 
@@ -128,10 +128,15 @@ impl Engine for Postgres {
         self.read_stamped(read, &[]).await.map(|(rows, _)| rows)
     }
 
-    async fn read_and_stamp(&self, read: Read<'_>, names: &[TableName]) -> Result<(Result<Rows>, Vec<String>)> {
+    async fn read_and_stamp(
+        &self,
+        read: Read<'_>,
+        names: &[TableName],
+        conceal: Conceal<'_>,
+    ) -> Result<(Result<Rows>, Vec<String>)> {
         match self.read_stamped(read, names).await {
-            Ok((rows, stamps)) if stamps.len() == names.len() => Ok((Ok(rows), stamps)),
-            outcome => stamp_after(self, outcome.map(|(rows, _)| rows), names, read.context).await,
+            Ok((rows, stamps)) if stamps.len() == names.len() => Ok((conceal(rows), stamps)),
+            outcome => stamp_after(self, outcome.map(|(rows, _)| rows), names, read.context, conceal).await,
         }
     }
 

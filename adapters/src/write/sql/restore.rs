@@ -36,7 +36,8 @@ struct Update<'r> {
 
 impl SqlWriter<'_> {
     pub(super) async fn restore(&mut self) -> Result<Ran> {
-        self.session.accept_stored_values().await?;
+        let has_blank_enum = self.dialect == Dialect::Mysql && self.trace.tables.iter().any(restores_blank_enum);
+        self.session.accept_stored_values(has_blank_enum).await?;
         let order = self.parents_first();
         let mut rows = self.trace.tables.iter().flat_map(|touched| &touched.rows);
         let is_held = rows.any(|row| !row.releases.is_empty());
@@ -317,6 +318,13 @@ fn in_one_statement(updates: &[String]) -> String {
     };
     let parts: Vec<_> = updates.iter().enumerate().map(part).collect();
     format!("WITH {} SELECT WHERE {}", parts.join(", "), ended(updates.len().saturating_sub(1)))
+}
+
+fn restores_blank_enum(touched: &Touched<'_>) -> bool {
+    touched.rows.iter().flat_map(|row| &row.assigned).any(|(position, value)| {
+        let is_blank = matches!(value, Some(Datum::Text(_, text)) if text.is_empty());
+        is_blank && touched.table.columns.get(*position).is_some_and(|column| column.type_name.starts_with("enum"))
+    })
 }
 
 /// Whether a row that goes holds a unique value which another takes back.

@@ -89,6 +89,8 @@ async fn the_schema_tells_nothing_of_other_tenants(engine: Engine) {
     let text = as_tenant(&fresh, POLICY, "a").await.schema().await.unwrap().to_string();
     assert!(text.contains("orders: _id int PK, org string") && text.contains("totals (view): _id int"), "{text}");
     assert!(["theirs", "jobs", "rows"].iter().all(|word| !text.contains(word)), "{text}");
+    let text = open(&fresh, POLICY).await.schema().await.unwrap().to_string();
+    assert!(text.contains("orders") && !text.contains("theirs"), "{text}");
 }
 
 async fn a_path_through_an_array_is_no_tenants(engine: Engine) {

@@ -33,7 +33,7 @@ impl Database {
         self.shared.knowledge.forget();
     }
 
-    /// What the rules open of a catalog. A caller with no tenant gets what any tenant would.
+    /// What the rules open of a catalog. A caller with no tenant gets the tables that any tenant would.
     pub(crate) fn listing(&self, catalog: &Catalog, guard: &Guard) -> Schema {
         let tenant = self.context.tenant.clone().or_else(|| {
             Some("0".repeat(match self.policy().tenancy.as_ref()?.kind {

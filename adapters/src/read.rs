@@ -145,7 +145,9 @@ impl Database {
 
     pub(crate) async fn admit_read<'a>(&'a self, verdict: &Verdict, statement: Statement<'a>) -> Result<Read<'a>> {
         self.admit(verdict)?;
-        admit_first(verdict)?;
+        if verdict.plan().names_last_id {
+            return Err(no_last_id().with_verdict(verdict));
+        }
         if self.policy().limits.max_cost.is_some() {
             Box::pin(self.check_cost(verdict, statement)).await?;
         }
@@ -199,13 +201,8 @@ pub(crate) fn no_read(verdict: &Verdict) -> Error {
         .with_hint("preview it, and then execute the preview")
 }
 
-/// Refuses what only a later statement of a session can do. Callers take turns with a pooled session, so
-/// `LAST_INSERT_ID()` would give the id of anybody's row, or of none.
-pub(crate) fn admit_first(verdict: &Verdict) -> Result<()> {
-    if !verdict.plan().needs_earlier_id {
-        return Ok(());
-    }
-    Err(Error::new(ErrorCode::Blocked, "blocked: it asks for the last id of a session, and each call has its own")
-        .with_hint("make it a step that follows the insert in one write, or read the new row by its key")
-        .with_verdict(verdict))
+/// Callers take turns with a pooled session, so its `LAST_INSERT_ID()` would be that of anybody's row, or of none.
+pub(crate) fn no_last_id() -> Error {
+    Error::new(ErrorCode::Blocked, "blocked: it asks for the last inserted id, but follows no insert in its session")
+        .with_hint("separate calls share no session: make this and the insert two steps of one write")
 }

@@ -26,8 +26,8 @@ pub struct Plan {
     pub holds_secret: bool,
     /// It calls a function that is not built in, which could change rows as a trigger can.
     pub calls_unknown: bool,
-    /// It asks for the id that an earlier statement of its session made, as `LAST_INSERT_ID()` and `lastval()` do.
-    pub needs_earlier_id: bool,
+    /// It names the id that its session made last, as `LAST_INSERT_ID()` and `lastval()` do.
+    pub names_last_id: bool,
     /// The positions of the parameters that must be text or null, since the engine would convert a masked column to
     /// compare it with anything else.
     pub text_parameters: Vec<usize>,

@@ -27,7 +27,7 @@ pub(crate) use self::cancel::{OpenStreams, Reading, in_background};
 pub(crate) use self::session::{
     Abilities, Activity, Counts, Dependent, Mode, Ran, RowPolicy, Session, TriggerReach, quoted,
 };
-pub(crate) use self::writer::{Applied, ExpectedUndo, Job, MAX_HELD_BYTES, Operation, Right, Rights, Work, Writer};
+pub(crate) use self::writer::{Applied, Job, MAX_HELD_BYTES, Operation, Right, Rights, UndoSender, Work, Writer};
 use crate::rows::Caps;
 use crate::{Context, Error, ErrorCode, Result, Rows, Value};
 

@@ -113,6 +113,9 @@ pub(crate) trait Session: Send {
     /// Reads more out of the last statement's report, knowing that it was one write of this kind.
     fn refine(&mut self, _ran: &mut Ran, _action: Action) {}
 
+    /// Forgets the id that an earlier caller's insert left in the session.
+    async fn forget_last_id(&mut self) -> Result<()>;
+
     /// Starts to measure. Where nothing `may_trigger`, an engine can spare itself some of the work.
     async fn watch(&mut self, may_trigger: bool) -> Result<()>;
 

@@ -50,7 +50,7 @@ pub(crate) enum Work<'a> {
 
 /// Takes the undo data that an operation will have if it does just what was predicted, where an engine knows that
 /// before it runs. The ledger's disk then works while the server does.
-pub(crate) type ExpectedUndo = tokio::sync::oneshot::Sender<UndoData>;
+pub(crate) type UndoSender = tokio::sync::oneshot::Sender<UndoData>;
 
 /// What an operation did.
 pub(crate) struct Applied {
@@ -101,7 +101,7 @@ pub(crate) trait Writer: Send {
         &mut self,
         operation: &Operation<'_>,
         predicted: ChangeSet,
-        foreseen: ExpectedUndo,
+        early_undo: UndoSender,
     ) -> Result<Applied>;
 
     /// Runs a statement of our own, which is not measured: the insert of an idempotency key.

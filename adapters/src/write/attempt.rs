@@ -214,16 +214,17 @@ impl<'a> Attempt<'a> {
         self.has_lasting_effects |= is_lasting;
 
         let is_only = self.planned.steps().len() == 1 && !is_lasting && !self.is_rehearsal;
-        let (foreseen, undo) = tokio::sync::oneshot::channel();
-        let (undo, set) = (is_only.then_some(undo), self.seen.last());
-        let expecting = async {
-            if let (Some(undo), Some(set)) = (undo, set)
-                && let Ok(undo) = undo.await
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        // Dropping the receiver tells the writer that nothing is filed early.
+        let (receiver, set) = (is_only.then_some(receiver), self.seen.last());
+        let filing = async {
+            if let (Some(receiver), Some(set)) = (receiver, set)
+                && let Ok(undo) = receiver.await
             {
                 finish.expect(set, undo).await;
             }
         };
-        let mut applied = futures_util::future::join(writer.apply(operation, predicted, foreseen), expecting).await.0?;
+        let mut applied = futures_util::future::join(writer.apply(operation, predicted, sender), filing).await.0?;
         if let Work::Run(verdict, _) = operation.work {
             self.database.conceal(&mut applied.rows, verdict.plan())?;
         }

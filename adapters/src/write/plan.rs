@@ -8,7 +8,7 @@ use super::keys::Key;
 use super::record::{Record, script};
 use crate::audit::Entry;
 use crate::engine::{Mode, Operation, Work};
-use crate::read::{Runnable, admit_first};
+use crate::read::{Runnable, no_last_id};
 use crate::{Database, Error, ErrorCode, Result, Value};
 
 /// A write, judged.
@@ -105,6 +105,21 @@ impl Planned {
         }
     }
 
+    /// Whether a step names a last id that nothing in its session can have made. PostgreSQL refuses that by itself, where
+    /// the others would store 0 or NULL.
+    fn lacks_last_id(&self, position: usize, dialect: Dialect) -> bool {
+        let Some(step) = self.steps.get(position) else { return false };
+        let plan = step.verdict.plan();
+        if !plan.names_last_id || plan.is_ddl || dialect == Dialect::Postgres {
+            return false;
+        }
+        let advances = |step: &PlannedStep| step.verdict.findings.iter().any(|it| it.rule == Rule::AdvancesSequence);
+        // An update may set the id, as with `SET n = LAST_INSERT_ID(n + 1)`.
+        let may_make_id = |step: &PlannedStep| step.has_rows() || advances(step);
+        let mut earlier = self.steps.iter().take(position).rev().take_while(|step| !step.stands_alone(dialect));
+        !advances(step) && !earlier.any(may_make_id)
+    }
+
     /// The runs of steps that share a transaction, or stand alone.
     pub fn segments(&self, dialect: Dialect) -> Vec<Range<usize>> {
         let runs = self.steps.chunk_by(|a, b| !a.stands_alone(dialect) && !b.stands_alone(dialect));
@@ -181,8 +196,8 @@ impl Database {
         for (position, step) in planned.steps.iter().enumerate() {
             let (expected, given) = (step.verdict.plan().parameters.len(), step.params.len());
             let admitted = self.admit(&step.verdict).and_then(|()| {
-                if position == 0 {
-                    admit_first(&step.verdict)?;
+                if planned.lacks_last_id(position, self.dialect()) {
+                    return Err(no_last_id());
                 }
                 let fits = self.dialect() == Dialect::Mongodb || expected == given || !step.has_rows();
                 if fits { Ok(()) } else { Err(Error::parameter_count(expected, given)) }

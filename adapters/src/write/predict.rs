@@ -82,10 +82,16 @@ impl Database {
 
     /// Opens a transaction for some operations, on whichever engine this is.
     pub(super) async fn writer<'a>(&'a self, job: Job<'a>, survey: &'a Survey) -> Result<Box<dyn Writer + 'a>> {
-        match self.engine().writer(job).await? {
-            Some(writer) => Ok(writer),
-            None => Ok(Box::new(sql::SqlWriter::new(self.engine().begin(job.mode, job.context).await?, job, survey))),
+        if let Some(writer) = self.engine().writer(job).await? {
+            return Ok(writer);
         }
+        let mut session = self.engine().begin(job.mode, job.context).await?;
+        let names_last_id =
+            |operation: &Operation<'_>| matches!(operation.work, Work::Run(verdict, _) if verdict.plan().names_last_id);
+        if job.operations.iter().any(names_last_id) {
+            session.forget_last_id().await?;
+        }
+        Ok(Box::new(sql::SqlWriter::new(session, job, survey)))
     }
 
     /// Each step's change set, from one snapshot. If counting takes longer than the timeout, it goes without.

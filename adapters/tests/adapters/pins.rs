@@ -5,6 +5,8 @@ use serde_json::json;
 
 use crate::support::*;
 
+on!([Postgres, Mysql, Mariadb]: a_row_that_is_left_out_cannot_fail_the_write);
+on!([Postgres]: a_parameter_takes_its_type_from_the_filter);
 on!([Postgres]: a_merge_shows_its_values_and_may_do_all_three_things);
 on!([Postgres, Postgres12, Mysql, Mariadb, Sqlite]: a_preview_shows_each_change, what_cannot_run_fails_in_its_preview);
 on!([Postgres, Pgbouncer, Mysql, Mariadb, Sqlite]: an_approval_holds_for_the_previewed_rows);
@@ -318,4 +320,27 @@ async fn a_merge_shows_its_values_and_may_do_all_three_things(engine: Engine) {
     let error = db.execute(preview, ana()).await.unwrap_err();
     assert_eq!(error.code(), ErrorCode::StalePreview);
     assert_eq!(db.execute(error.preview().unwrap().clone(), ana()).await.unwrap().affected, Some(3));
+}
+
+async fn a_row_that_is_left_out_cannot_fail_the_write(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute("CREATE TABLE t (id int PRIMARY KEY, n bigint); INSERT INTO t VALUES (1, 5), (9, 5)");
+    let db = writable(&fresh).await;
+    let preview = db.preview("UPDATE t SET n = n + 1 WHERE id < 5", &[]).await.unwrap();
+    fresh.execute(&format!("INSERT INTO t VALUES (2, {})", i64::MAX));
+    let outcome = db.execute(preview, ana()).await.unwrap();
+    assert_eq!((outcome.affected, outcome.left_out, outcome.undoable), (Some(1), 1, true));
+}
+
+async fn a_parameter_takes_its_type_from_the_filter(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, day date, at timestamp);
+         INSERT INTO t VALUES (1, NULL, '2019-01-01'), (2, NULL, '2020-01-01 06:00'), (3, NULL, '2021-01-01')",
+    );
+    let db = writable(&fresh).await;
+    let preview = db.preview("UPDATE t SET day = $1 WHERE at < $1", &["2020-01-01 12:00".into()]).await.unwrap();
+    assert_eq!(preview.affected, Some(2));
+    let outcome = db.execute(preview, ana()).await.unwrap();
+    assert_eq!((outcome.affected, outcome.undoable), (Some(2), true));
 }

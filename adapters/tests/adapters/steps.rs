@@ -116,8 +116,21 @@ async fn only_a_later_step_gets_the_last_id(engine: Engine) {
     fresh.execute(&format!("CREATE TABLE carts (id {key}, owner text); CREATE TABLE items (cart_id int PRIMARY KEY)"));
     let (db, item) = (writable(&fresh).await, format!("INSERT INTO items VALUES ({last_id})"));
     approved(&db, "INSERT INTO carts (owner) VALUES ('another caller')").await.unwrap();
-    assert_eq!(db.preview(&item, &[]).await.unwrap_err().code(), ErrorCode::Blocked);
+    assert!(approved(&db, &item).await.is_err());
     assert_eq!(db.query(&format!("SELECT {last_id}"), &[]).await.unwrap_err().code(), ErrorCode::Blocked);
+    // PostgreSQL refuses this, and the others store the 0 of a new session.
+    let _ = db.execute(preview(&db, &["UPDATE carts SET owner = 'x' WHERE id = 9", &item]).await, ana()).await;
+    assert_eq!(fresh.count("SELECT count(*) FROM items JOIN carts ON id = cart_id"), 0);
+    match engine.dialect() {
+        "postgres" => _ = approved(&db, "INSERT INTO carts (owner) VALUES (currval('carts_id_seq'))").await.unwrap(),
+        "mysql" => {
+            for variable in ["@@last_insert_id", "@@SESSION.identity"] {
+                let error = approved(&db, &format!("INSERT INTO items VALUES ({variable})")).await.unwrap_err();
+                assert_eq!(error.code(), ErrorCode::Blocked);
+            }
+        }
+        _ => {}
+    }
     db.execute(preview(&db, &["INSERT INTO carts (owner) VALUES ('ours')", &item]).await, ana()).await.unwrap();
     assert_eq!(fresh.count("SELECT count(*) FROM items JOIN carts ON id = cart_id WHERE owner = 'ours'"), 1);
 }

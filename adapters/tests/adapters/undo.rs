@@ -89,11 +89,15 @@ async fn a_zero_key_and_a_zero_date_come_back(engine: Engine) {
 async fn a_blank_enum_comes_back(engine: Engine) {
     let fresh = Fresh::empty(engine);
     fresh.execute(
-        "CREATE TABLE legacy (id int PRIMARY KEY, size enum('s', 'l') NOT NULL);
-         INSERT IGNORE INTO legacy VALUES (1, 'xl'), (2, 's'), (3, 'l')",
+        "CREATE TABLE legacy (id int PRIMARY KEY, size enum('s', 'l') NOT NULL, raw enum('a') CHARSET binary);
+         INSERT IGNORE INTO legacy VALUES (1, 'xl', 'a'), (2, 's', 'b'), (3, 'l', 'b')",
     );
-    let (db, exact) = (writable(&fresh).await, "SELECT id, size + 0 FROM legacy ORDER BY id");
-    let queries = ["DELETE FROM legacy WHERE id < 3", "UPDATE legacy SET size = 'l' WHERE id < 3"];
+    let (db, exact) = (writable(&fresh).await, "SELECT id, size + 0, raw + 0 FROM legacy ORDER BY id");
+    let queries = [
+        "DELETE FROM legacy WHERE id = 1",
+        "DELETE FROM legacy WHERE id = 3",
+        "UPDATE legacy SET size = 'l' WHERE id < 3",
+    ];
     assert_undoes(&fresh, &db, exact, &queries).await;
     assert!(approved(&db, "UPDATE legacy SET size = '' WHERE id = 2").await.is_err());
 }

@@ -2,7 +2,7 @@
 
 use super::{Judge, Protection, consult_behind};
 use crate::{
-    Finding, Rule, Span, TableName,
+    Dialect, Finding, Rule, Span, TableName,
     bind::{CallForm, CallUse},
     catalog::Operator,
     parse::tree::Name,
@@ -14,8 +14,8 @@ use crate::{
 const UNREPEATABLE: &[&str] =
     &["rand", "random", "random_bytes", "randomblob", "sysdate", "sys_guid", "uuid", "uuid_short"];
 
-/// The calls that give an id which the session made earlier.
-const EARLIER_ID: &[&str] = &["currval", "lastval", "last_insert_id", "last_insert_rowid"];
+/// The calls that give the id which the session made last.
+const LAST_ID: &[&str] = &["currval", "lastval", "last_insert_id", "last_insert_rowid"];
 
 /// The operators that PostgreSQL's keywords stand for.
 const IMPLIED: &[(&[&str], &[&str])] = &[
@@ -67,15 +67,27 @@ impl Judge<'_, '_, '_> {
         }
         self.judged.impure.sort_unstable();
         self.judged.unrepeatable.sort_unstable();
-        let names = || self.bound.calls.iter().map(|call| call.name);
-        // `LAST_INSERT_ID(n + 1)` sets the id, where `LAST_INSERT_ID()` gives it.
-        let makes_id = |name: &Name<'_>| {
-            name.name.eq_ignore_ascii_case("nextval")
-                || name.name.eq_ignore_ascii_case("last_insert_id") && !self.tokens.inside(name.run.end).is_empty()
-        };
-        if names().any(|name| gives_earlier_id(name.name)) && !names().any(makes_id) {
-            self.report.plan().needs_earlier_id = true;
+        if self.names_last_id() {
+            self.report.plan().names_last_id = true;
         }
+    }
+
+    fn names_last_id(&self) -> bool {
+        let tokens = self.tokens;
+        // `LAST_INSERT_ID(n + 1)` sets the id, where `LAST_INSERT_ID()` gives it.
+        let sets_id = |name: &Name<'_>| {
+            name.name.eq_ignore_ascii_case("last_insert_id") && !tokens.inside(name.run.end).is_empty()
+        };
+        // `@@last_insert_id`, `@@session.identity` and MariaDB's `PREVIOUS VALUE FOR s`.
+        let is_other_form = |at: usize| match tokens.kind(at) {
+            Kind::Variable => {
+                let variable = tokens.slice(tokens.dotted(at)).to_ascii_lowercase();
+                variable.starts_with("@@") && ["last_insert_id", "identity"].iter().any(|name| variable.ends_with(name))
+            }
+            _ => tokens.are(at, &["previous", "value", "for"]),
+        };
+        self.bound.calls.iter().any(|call| gives_last_id(call.name.name) && !sets_id(call.name))
+            || self.rules.dialect == Dialect::Mysql && tokens.statement().any(is_other_form)
     }
 
     /// Judges a call, and says whether it is harmless.
@@ -156,8 +168,8 @@ impl Judge<'_, '_, '_> {
     }
 }
 
-pub(super) fn gives_earlier_id(function: &str) -> bool {
-    EARLIER_ID.iter().any(|name| name.eq_ignore_ascii_case(function))
+pub(super) fn gives_last_id(function: &str) -> bool {
+    LAST_ID.iter().any(|name| name.eq_ignore_ascii_case(function))
 }
 
 const COMMON_SIGNS: &[&str] =

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use super::{
     Stored,
-    calls::{gives_earlier_id, place_of},
+    calls::{gives_last_id, place_of},
     consult_behind,
 };
 use crate::{
@@ -100,7 +100,7 @@ fn is_harmless(tokens: &Tokens<'_>, at: usize, rules: &Rules) -> bool {
     }
     let (name, functions) = (&*name_at(tokens, at), &rules.functions);
     let is_builtin =
-        |call: Call<'_>| functions.known(name).is_some() && functions.judge(call).is_none() && !gives_earlier_id(name);
+        |call: Call<'_>| functions.known(name).is_some() && functions.judge(call).is_none() && !gives_last_id(name);
     match (after_dot, before_bracket) {
         (true, true) => {
             tokens.word(at.wrapping_sub(2)).eq_ignore_ascii_case("pg_catalog")

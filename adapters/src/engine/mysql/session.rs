@@ -182,6 +182,10 @@ impl Session for Transaction<'_> {
         }
     }
 
+    async fn forget_last_id(&mut self) -> Result<()> {
+        self.list("DO LAST_INSERT_ID(0)").await.map(drop)
+    }
+
     async fn watch(&mut self, _: bool) -> Result<()> {
         self.watched = Some(self.handled().await?);
         Ok(())

@@ -170,6 +170,10 @@ impl Session for Transaction<'_> {
         }
     }
 
+    async fn forget_last_id(&mut self) -> Result<()> {
+        self.fetch_in_time("DISCARD SEQUENCES", &[], Caps::NONE).await.map(drop)
+    }
+
     async fn watch(&mut self, may_trigger: bool) -> Result<()> {
         if self.counts {
             let before = self.fetch_in_time(&Snapshot::query(may_trigger), &[], Caps::NONE).await?.rows;

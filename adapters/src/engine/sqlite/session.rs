@@ -78,6 +78,16 @@ impl Session for Transaction<'_> {
         Ok(Ran { rows, direct: Some(direct), overwritten: Some(self.tracker.overwritten()), first_id: None })
     }
 
+    /// In SQL, only another insert sets it.
+    async fn forget_last_id(&mut self) -> Result<()> {
+        self.command(
+            "PRAGMA query_only = OFF; CREATE TEMP TABLE sandal_id (id); INSERT INTO temp.sandal_id (rowid) VALUES (0);
+             DROP TABLE temp.sandal_id",
+        )
+        .await?;
+        if self.mode == Mode::Preview { self.command("PRAGMA query_only = ON").await } else { Ok(()) }
+    }
+
     async fn watch(&mut self, may_trigger: bool) -> Result<()> {
         let tracker = self.tracker.clone();
         self.on_thread(move |open| tracker.start(open, may_trigger)).await

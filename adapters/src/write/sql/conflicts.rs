@@ -53,7 +53,7 @@ impl<'a> SqlWriter<'a> {
         }
         // Through a view, the statement's own names do not fit the table.
         let is_readable = write.action == Action::Upsert && !target.is_through_view();
-        let assigned = self.assignments(subject, write, target);
+        let assigned = self.assignments(subject, write, target, false);
         let storages = Storage::of_columns(self.dialect, target.table);
         let qualifier = if is_readable { insertion.qualifier.as_str() } else { "sandal_row" };
         self.touched_mut(at)?.derived.extend(derived(write, target));

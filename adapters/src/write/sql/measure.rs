@@ -13,7 +13,7 @@ use super::readback::NewKeys;
 use super::reader::Stop;
 use super::trace::{Row, Touched, columns_at};
 use crate::change::{Cause, ChangeAction, ChangeSet, TableChange, UNKNOWN_TABLE};
-use crate::engine::{Activity, Applied, Counts, ExpectedUndo, MAX_HELD_BYTES, Operation, Ran, Work};
+use crate::engine::{Activity, Applied, Counts, MAX_HELD_BYTES, Operation, Ran, UndoSender, Work};
 use crate::rows::{Caps, RowsBuilder};
 use crate::{Error, ErrorCode, Result, Rows, Value};
 
@@ -22,15 +22,17 @@ impl SqlWriter<'_> {
         &mut self,
         operation: &Operation<'_>,
         predicted: &ChangeSet,
-        foreseen: ExpectedUndo,
+        early_undo: UndoSender,
     ) -> Result<Applied> {
         let may_trigger = self.trace.set.may_trigger;
         let is_certain = !may_trigger && predicted.gap.is_none() && predicted.not_undoable.is_none();
-        let can_foresee = operation.keeps_undo && is_certain && !foreseen.is_closed();
-        let foresee = async { if can_foresee { self.trace.expected_images(self.lens) } else { None } };
-        let (watched, expected) = futures_util::future::join(self.session.watch(may_trigger), foresee).await;
+        let is_wanted = operation.keeps_undo && is_certain && !early_undo.is_closed();
+        let expecting = async { if is_wanted { self.trace.expected_images(self.lens) } else { None } };
+        let (watched, expected) = futures_util::future::join(self.session.watch(may_trigger), expecting).await;
         watched?;
-        let _ = expected.clone().map(|undo| foreseen.send(undo));
+        if let Some(undo) = &expected {
+            let _ = early_undo.send(undo.clone());
+        }
 
         let (mut ran, new_keys) = match operation.work {
             Work::Run(verdict, statement) => self.run_narrowed(operation, verdict, statement.sql()?).await?,

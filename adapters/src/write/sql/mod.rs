@@ -40,7 +40,7 @@ use self::trace::Trace;
 use super::survey::Survey;
 use crate::change::{ChangeSet, Lens, RowMap};
 use crate::engine::{
-    Applied, Counts, ExpectedUndo, Job, Mode, Operation, Session, Statement, TriggerReach, Work, Writer,
+    Applied, Counts, Job, Mode, Operation, Session, Statement, TriggerReach, UndoSender, Work, Writer,
 };
 use crate::rows::Caps;
 use crate::{Error, Result};
@@ -57,6 +57,8 @@ pub(super) struct SqlWriter<'a> {
     reach: TriggerReach,
     /// What MySQL counted for its reads, whose temporary tables move the same counters as rows do.
     noise: Counts,
+    /// The write has no other step.
+    is_only_step: bool,
     /// How many operations that change rows have yet to be applied.
     changes_left: usize,
     /// The rows that earlier operations have written, by the marks of their keys, each with the values that it had
@@ -70,7 +72,8 @@ impl<'a> SqlWriter<'a> {
         let changes_left =
             job.operations.iter().filter(|operation| is_measured(operation, job.lens.guard.dialect())).count();
         let (dialect, mode, lens) = (job.lens.guard.dialect(), job.mode, job.lens);
-        Self { session, dialect, mode, survey, lens, trace, reach, noise, changes_left, earlier }
+        let is_only_step = job.operations.len() == 1;
+        Self { session, dialect, mode, survey, lens, trace, reach, noise, is_only_step, changes_left, earlier }
     }
 
     fn is_preview(&self) -> bool {
@@ -115,11 +118,11 @@ impl Writer for SqlWriter<'_> {
         &mut self,
         operation: &Operation<'_>,
         predicted: ChangeSet,
-        foreseen: ExpectedUndo,
+        early_undo: UndoSender,
     ) -> Result<Applied> {
         if is_measured(operation, self.dialect) {
             self.changes_left = self.changes_left.saturating_sub(1);
-            return self.apply_measured(operation, &predicted, foreseen).await;
+            return self.apply_measured(operation, &predicted, early_undo).await;
         }
         let Work::Run(_, statement) = operation.work else { return Err(Error::argument("an undo is always measured")) };
         let (text, params) = statement.sql()?;

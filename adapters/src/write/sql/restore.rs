@@ -322,7 +322,11 @@ fn in_one_statement(updates: &[String]) -> String {
 
 fn restores_blank_enum(touched: &Touched<'_>) -> bool {
     touched.rows.iter().flat_map(|row| &row.assigned).any(|(position, value)| {
-        let is_blank = matches!(value, Some(Datum::Text(_, text)) if text.is_empty());
+        let is_blank = match value {
+            Some(Datum::Text(_, text)) => text.is_empty(),
+            Some(Datum::Bytes(bytes)) => bytes.is_empty(),
+            _ => false,
+        };
         is_blank && touched.table.columns.get(*position).is_some_and(|column| column.type_name.starts_with("enum"))
     })
 }

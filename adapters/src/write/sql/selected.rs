@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use sandal_core::catalog::Event;
-use sandal_core::{Action, Dialect, Selection, Sql, Write};
+use sandal_core::{Action, Dialect, Piece, Selection, Sql, Write};
 
 use super::SqlWriter;
 use super::coerce::Storage;
@@ -36,8 +36,17 @@ impl<'a> SqlWriter<'a> {
         let needed: Vec<_> = alike.flat_map(|write| target.assigned(write)).collect();
         let table = self.touch(target.table, write.only, &needed);
         let action = if write.action == Action::Delete { ChangeAction::Delete } else { ChangeAction::Update };
-        let mut assigned = self.assignments(subject, write, target);
-        let found = match self.select(subject, table, target, selection, &assigned).await {
+        let foresees = self.foresees_undo(subject, write, target);
+        let mut assigned = self.assignments(subject, write, target, foresees);
+        let mut selected = self.select(subject, table, target, selection, &assigned).await;
+        // `SET n = 100 / n` may fail only on a row that the pins leave out.
+        if foresees
+            && matches!(&selected, Err(Stop::Failed(error)) if error.sqlstate().is_some_and(|state| state.starts_with("22")))
+        {
+            assigned = self.assignments(subject, write, target, false);
+            selected = self.select(subject, table, target, selection, &assigned).await;
+        }
+        let found = match selected {
             // The new values are only shown, so the rows can be listed without them.
             Err(Stop::Failed(error))
                 if !fails_the_write(&error) && assigned.iter().any(|(_, value)| value.is_some()) =>
@@ -116,25 +125,28 @@ impl<'a> SqlWriter<'a> {
         Ok(())
     }
 
+    /// Whether to read an update's new values beforehand, so that its undo data can be filed while it runs.
+    fn foresees_undo(&self, subject: Subject<'_>, write: &Write, target: &Target<'_>) -> bool {
+        let has_trigger = target.table.triggers.iter().any(|trigger| trigger.event == Event::Update);
+        let is_plain_update = write.action == Action::Update && !subject.plan.has_subquery && !has_trigger;
+        is_plain_update && self.is_only_step && subject.operation.keeps_undo && !self.is_preview()
+    }
+
     /// What a write assigns. Outside a preview, a value is read only if keys depend on it, if it may have changed, or if
-    /// the undo data can then be filed while the write runs.
+    /// the caller `wants_all`.
     pub(super) fn assignments<'s>(
         &self,
         subject: Subject<'_>,
         write: &'s Write,
         target: &Target<'_>,
+        wants_all: bool,
     ) -> Vec<Assigned<'s>> {
         let table = target.table;
         let in_keys = |name: &String| {
             let own = table.unique_keys().chain(table.foreign_keys.iter().map(|key| key.columns.as_slice()));
             own.chain(table.referenced_by.iter().map(|key| key.references.as_slice())).flatten().any(|key| key == name)
         };
-        let is_foreseeable = subject.operation.keeps_undo
-            && write.action == Action::Update
-            && !subject.plan.has_subquery
-            && !table.triggers.iter().any(|trigger| trigger.event == Event::Update);
-        let wants_all =
-            self.is_preview() || is_foreseeable || (self.dialect == Dialect::Mysql && subject.plan.has_subquery);
+        let wants_all = wants_all || self.is_preview() || (self.dialect == Dialect::Mysql && subject.plan.has_subquery);
         let mut assigned: Vec<Assigned<'s>> = Vec::new();
         let unknown = write.columns.iter().map(|column| (column, None, false));
         let known = write.assignments.iter().map(|each| (&each.column, each.value.as_ref(), each.is_derived));
@@ -176,7 +188,16 @@ impl<'a> SqlWriter<'a> {
             (format!(", {}", touched.list(self.dialect, qualifier)), touched.shape.clone())
         };
         let mut query = Query::new(self.dialect, subject.params);
-        query.sql(&selection.with).push("SELECT 1").push(&outputs);
+        query.sql(&selection.with).push("SELECT ");
+        // In `UPDATE t SET day = $1 WHERE at < $1` the filter gives `$1` its type, so it must come first here too.
+        let has_param = |sql: &Sql| sql.0.iter().any(|piece| matches!(piece, Piece::Param(_)));
+        let may_share = has_param(&selection.filter) && assigned.iter().filter_map(|(_, value)| *value).any(has_param);
+        if self.dialect == Dialect::Postgres && may_share {
+            query.push("CASE WHEN false AND (").sql(&selection.filter).push("\n) THEN 0 ELSE 1 END");
+        } else {
+            query.push("1");
+        }
+        query.push(&outputs);
         for (column, value) in assigned.iter().filter_map(|(at, value)| target.table.columns.get(*at).zip(*value)) {
             query.push(", ").value(value, column, &|_| "NULL".into());
         }

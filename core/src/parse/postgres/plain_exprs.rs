@@ -10,7 +10,7 @@ use crate::{
         builder::Builder,
         tree::{Expr, ExprKind},
     },
-    text::Kind,
+    text::{Kind, Tokens},
 };
 
 /// What the parser is shown. All that it stands for is longer.
@@ -26,36 +26,67 @@ const BEFORE_OPERAND: &[&str] = &["select", "distinct", "then", "else"];
 /// The scanner can join these to the next word even after a dot: `t.not LIKE 'a'` is a syntax error.
 const JOINED_TO_NEXT: &[&str] = &["not", "nulls", "with", "without", "format"];
 
+/// What can start after a token.
+enum Next {
+    Condition,
+    Operand,
+    Other,
+}
+
+/// What the keywords so far tell of the place.
+#[derive(Default)]
+struct Place {
+    /// In FROM, `a.b` after a comma is most likely a table. Taking it for a column would cost a second parse.
+    is_in_from: bool,
+    /// `a BETWEEN 1 AND b = c` compares the whole BETWEEN with `c`.
+    follows_between: bool,
+}
+
+impl Place {
+    fn after(&mut self, tokens: &Tokens<'_>, at: usize) -> Next {
+        match tokens.kind(at) {
+            Kind::Word | Kind::Reserved => self.after_keyword(tokens, at),
+            // pg_query takes a parameter for the field in `extract(day FROM a)`.
+            Kind::Comma | Kind::Open if !self.is_in_from && !tokens.follows(at, &["extract"]) => Next::Operand,
+            Kind::Operator if !tokens.is(at, "::") => Next::Operand,
+            _ => Next::Other,
+        }
+    }
+
+    fn after_keyword(&mut self, tokens: &Tokens<'_>, at: usize) -> Next {
+        self.follows_between |= tokens.is(at, "between");
+        if tokens.is_any(at, &["from", "select", "where", "by"]) {
+            self.is_in_from = tokens.is(at, "from");
+        }
+        // In `WHERE"a"=1`, the stand-in would join the keyword.
+        let is_apart = tokens.get(at).end < tokens.get(at + 1).start;
+        // A `by` on its own can name a type, and pg_query reads `by $1` as a constant of that type.
+        let starts_key = tokens.is(at, "by") && tokens.follows(at, &["order", "group", "partition"]);
+        if !is_apart || self.follows_between && tokens.is(at, "and") {
+            Next::Other
+        } else if tokens.is_any(at, BEFORE_CONDITION) {
+            Next::Condition
+        } else if starts_key || tokens.is_any(at, BEFORE_OPERAND) {
+            Next::Operand
+        } else {
+            Next::Other
+        }
+    }
+}
+
 /// Those from the token `start` on, in order.
 pub(super) fn read<'a>(build: Builder<'a>, start: usize) -> &'a [Expr<'a>] {
     let (tokens, mut found) = (build.tokens, build.empty());
     if !tokens.is_any(0, &["select", "with", "update", "delete", "insert"]) || !build.tails.is_empty() {
         return &[];
     }
-    let (mut at, mut may_list_tables, mut has_between) = (start, false, false);
+    let (mut at, mut place) = (start, Place::default());
     while at < tokens.list.len() {
-        let before = tokens.get(at);
-        let (starts_condition, starts_operand) = match before.kind {
-            Kind::Word | Kind::Reserved => {
-                has_between |= tokens.is(at, "between");
-                may_list_tables =
-                    tokens.is(at, "from") || may_list_tables && !tokens.is_any(at, &["select", "where", "by"]);
-                // `a BETWEEN 1 AND b = c` compares the whole BETWEEN with `c`.
-                let starts_condition = tokens.is_any(at, BEFORE_CONDITION) && !(has_between && tokens.is(at, "and"));
-                // pg_query also takes a parameter after a type's name, which `by` can be.
-                let starts_key = tokens.is(at, "by") && tokens.follows(at, &["order", "group", "partition"]);
-                let starts_operand = starts_condition || starts_key || tokens.is_any(at, BEFORE_OPERAND);
-                // In `WHERE"a"=1`, the stand-in would join the keyword.
-                let is_apart = before.end < tokens.get(at + 1).start;
-                (is_apart && starts_condition, is_apart && starts_operand)
-            }
-            // And it takes one for the field in `extract(day FROM a)`.
-            Kind::Comma | Kind::Open => (false, !may_list_tables && !tokens.follows(at, &["extract"])),
-            Kind::Operator => (false, !tokens.is(at, "::")),
-            _ => (false, false),
+        let plain = match place.after(tokens, at) {
+            Next::Condition => condition(build, at + 1).or_else(|| column_or_call(build, at + 1)),
+            Next::Operand => column_or_call(build, at + 1),
+            Next::Other => None,
         };
-        let plain = starts_condition.then(|| condition(build, at + 1)).flatten();
-        let plain = plain.or_else(|| starts_operand.then(|| column_or_call(build, at + 1)).flatten());
         at = plain.as_ref().map_or(at + 1, |plain| plain.run.end);
         found.extend(plain);
     }

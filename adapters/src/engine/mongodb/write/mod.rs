@@ -29,7 +29,7 @@ use self::undo::Restoration;
 use super::reply::{add_document, add_reply};
 use super::{Mongodb, commands_of, name_of, server};
 use crate::change::{ChangeSet, Lens};
-use crate::engine::{Applied, ExpectedUndo, Job, Mode, Operation, Statement, Work, Writer, within};
+use crate::engine::{Applied, Job, Mode, Operation, Statement, UndoSender, Work, Writer, within};
 use crate::rows::RowsBuilder;
 use crate::{Error, Result};
 
@@ -245,7 +245,7 @@ impl Writer for MongodbWriter<'_> {
         self.session.settle(predicted)
     }
 
-    async fn apply(&mut self, operation: &Operation<'_>, predicted: ChangeSet, _: ExpectedUndo) -> Result<Applied> {
+    async fn apply(&mut self, operation: &Operation<'_>, predicted: ChangeSet, _: UndoSender) -> Result<Applied> {
         let applied = within(self.session.limit, self.carry_out(operation, predicted)).await;
         self.applied += 1;
         self.session.settle(applied)

@@ -11,9 +11,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import bound_checks
+import filtered_reads
 import pglast
 import psycopg
-import rules
 from sandal_db import Guard, connect, connect_async
 from timing import CASES, ROUNDS, compare_checks, load, report_reads, timed, waited
 
@@ -64,7 +65,8 @@ def main() -> None:
     cases = [case for case in load(CASES) if case["tier"] not in ("invalid", "forbidden")]
     own_reads = [case["query"] for case in cases if case["tier"] == "read"]
     corpora = os.environ.get("CORPORA")
-    reads = [case["query"] for case in load(Path(corpora, "postgres-reads.jsonl"))] if corpora else own_reads
+    public_reads = [case["query"] for case in load(Path(corpora, "postgres-reads.jsonl"))] if corpora else []
+    reads = public_reads or own_reads
     compare_plain_checks("reads", reads)
     # Repeating a query trains the processor's branch predictor on it, as most timing tools do.
     compare_plain_checks("reads, five times in a row", reads, 5)
@@ -76,7 +78,8 @@ def main() -> None:
         compare_reads(url)
         asyncio.run(compare_async_reads(url))
         # Only our own cases have a schema to bind to.
-        rules.compare(url, own_reads)
+        bound_checks.compare(url, own_reads, public_reads)
+        filtered_reads.compare(url)
 
 
 if __name__ == "__main__":

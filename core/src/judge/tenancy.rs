@@ -68,10 +68,9 @@ fn owner_through<'r>(rules: &'r Rules, table: &'r Table, path: &mut Vec<&'r Tabl
     let lineage = std::iter::successors(Some(table), |table| {
         table.parents.first().and_then(|parent| rules.table(parent.schema.as_deref(), &parent.name))
     });
-    let is_named = |pattern: &str| lineage.clone().take(64).any(|table| rules.access.names(pattern, &table.name));
-    let own_rule =
-        tenancy.tables.iter().filter(|(pattern, _)| is_named(pattern)).min_by_key(|(pattern, _)| pattern.contains('*'));
-    match own_rule.map(|(_, rule)| rule) {
+    let naming = |index| lineage.clone().take(64).flat_map(move |table| rules.access.naming(index, &table.name));
+    let own_pattern = naming(&rules.access.tenant_tables).min_by_key(|pattern| (pattern.contains('*'), *pattern));
+    match own_pattern.and_then(|pattern| tenancy.tables.get(pattern)) {
         Some(TenantRule::Column(column)) => {
             let missing = || NoOwner::BadRule(format!("`{}` has no column `{column}`", name.name));
             table.column(column).map(Owner::Column).ok_or_else(missing)
@@ -97,7 +96,7 @@ fn owner_through<'r>(rules: &'r Rules, table: &'r Table, path: &mut Vec<&'r Tabl
                 owner => Ok(Owner::Via { key: Cow::Borrowed(key), parent, owner: Box::new(owner?) }),
             }
         }
-        None if tenancy.shared.iter().any(|pattern| is_named(pattern)) => Ok(Owner::Shared),
+        None if naming(&rules.access.shared_tables).next().is_some() => Ok(Owner::Shared),
         None if table.kind == TableKind::View && table.definition.is_some() => Ok(Owner::View(table)),
         None if table.is_view() => Err(NoOwner::NoRule),
         None => match &table.shows {
@@ -260,12 +259,7 @@ impl<'r> Judge<'_, '_, 'r> {
         let (rules, written) = (self.rules, TableName::new(schema, name));
         let no_rule = |message: String| Finding::new(Rule::NoTenantRule, &message, None);
         let Some(table) = rules.table(schema, name) else {
-            let is_shared = rules
-                .policy
-                .tenancy
-                .iter()
-                .flat_map(|tenancy| &tenancy.shared)
-                .any(|pattern| rules.access.names(pattern, &written));
+            let is_shared = rules.access.naming(&rules.access.shared_tables, &written).next().is_some();
             // The catalogs that tell of rows are closed by name.
             return if is_shared || rules.access.is_system_table(schema, name) {
                 Ok(Owner::Shared)

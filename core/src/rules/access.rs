@@ -3,6 +3,7 @@
 //! Denials ignore letter case, so that no spelling slips past. An opening matches a name as the engine stores it.
 
 use super::catalogs::{self, COUNT_COLUMNS, COUNTS, CREDENTIALS, POSTGRES_CATALOGS, SAMPLES, STATEMENTS};
+use super::pattern_index::PatternIndex;
 use crate::{Dialect, Mask, Policy, Rule, TableName, name::folded};
 
 /// Sandal's own tables, which no query may reach.
@@ -51,6 +52,9 @@ pub(crate) struct AccessRules {
     credentials: Vec<&'static str>,
     credential_initials: u32,
     has_tenancy: bool,
+    /// The keys of `tenancy.tables`.
+    pub tenant_tables: PatternIndex,
+    pub shared_tables: PatternIndex,
 }
 
 impl AccessRules {
@@ -94,6 +98,8 @@ impl AccessRules {
             credential_initials: credentials.iter().fold(0, |all, name| all | initial(name)),
             credentials,
             has_tenancy: policy.tenancy.is_some(),
+            tenant_tables: PatternIndex::new(dialect, policy.tenancy.iter().flat_map(|tenancy| tenancy.tables.keys())),
+            shared_tables: PatternIndex::new(dialect, policy.tenancy.iter().flat_map(|tenancy| &tenancy.shared)),
         }
     }
 
@@ -185,6 +191,11 @@ impl AccessRules {
     /// Whether a pattern of the policy that opens tables takes in this one.
     pub fn names(&self, pattern: &str, table: &TableName) -> bool {
         self.lists(&TablePattern::new(self.dialect, pattern), table.schema.as_deref(), &table.name, false)
+    }
+
+    /// The patterns of an index that take in a table.
+    pub fn naming<'i>(&self, index: &'i PatternIndex, table: &TableName) -> impl Iterator<Item = &'i str> {
+        index.candidates(&table.name).filter(move |pattern| self.names(pattern, table))
     }
 
     /// Whether `access.tables` names this one, which is the operator's word that what it shows may be seen.

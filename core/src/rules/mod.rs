@@ -5,6 +5,7 @@ mod catalogs;
 pub(crate) mod filter;
 pub(crate) mod functions;
 pub(crate) mod limit;
+mod pattern_index;
 mod report;
 
 use std::sync::Arc;

@@ -113,7 +113,7 @@ pub(crate) trait Session: Send {
     /// Reads more out of the last statement's report, knowing that it was one write of this kind.
     fn refine(&mut self, _ran: &mut Ran, _action: Action) {}
 
-    /// Forgets the id that an earlier caller's insert left in the session.
+    /// Forgets the id that an earlier caller's insert left in the session. It comes before all else.
     async fn forget_last_id(&mut self) -> Result<()>;
 
     /// Starts to measure. Where nothing `may_trigger`, an engine can spare itself some of the work.

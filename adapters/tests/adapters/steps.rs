@@ -6,7 +6,9 @@ use serde_json::json;
 use crate::support::*;
 
 on!([Postgres, Mysql, Mariadb, Sqlite, MongodbReplicaSet]: another_writers_value_is_not_overwritten, an_unseen_row_is_not_deleted);
-on!([Postgres, Mysql, Sqlite]: two_steps_on_a_stamped_row_are_undone, only_a_later_step_gets_the_last_id);
+on!([Postgres, Mysql, Sqlite]: two_steps_on_a_stamped_row_are_undone);
+on!([Postgres, Mysql, Mariadb, Sqlite]: only_a_later_step_gets_the_last_id);
+on!([Mariadb]: a_sequence_forgets_an_earlier_call);
 on!([Mysql, Mongodb]: without_a_transaction_a_failure_says_what_stands, without_a_transaction_a_tool_is_refused_whole);
 
 async fn preview(db: &Database, steps: &[&str]) -> Preview {
@@ -133,4 +135,20 @@ async fn only_a_later_step_gets_the_last_id(engine: Engine) {
     }
     db.execute(preview(&db, &["INSERT INTO carts (owner) VALUES ('ours')", &item]).await, ana()).await.unwrap();
     assert_eq!(fresh.count("SELECT count(*) FROM items JOIN carts ON id = cart_id WHERE owner = 'ours'"), 1);
+}
+
+async fn a_sequence_forgets_an_earlier_call(engine: Engine) {
+    let fresh = Fresh::empty(engine);
+    fresh.execute(
+        "CREATE SEQUENCE s; CREATE TABLE carts (id int PRIMARY KEY DEFAULT (NEXT VALUE FOR s), n int);
+         CREATE TABLE items (id int PRIMARY KEY, cart_id int)",
+    );
+    let (db, cart) = (writable(&fresh).await, "INSERT INTO carts (n) VALUES (1)");
+    approved(&db, cart).await.unwrap();
+    let steps = ["INSERT INTO items VALUES (1, NULL)", "INSERT INTO items VALUES (2, PREVIOUS VALUE FOR s)"];
+    db.execute(preview(&db, &steps).await, ana()).await.unwrap();
+    assert_eq!(fresh.count("SELECT count(cart_id) FROM items"), 0);
+    let steps = [cart, "INSERT INTO items VALUES (3, PREVIOUS VALUE FOR s)"];
+    db.execute(preview(&db, &steps).await, ana()).await.unwrap();
+    assert_eq!(fresh.count("SELECT count(*) FROM items WHERE cart_id = (SELECT max(id) FROM carts)"), 1);
 }

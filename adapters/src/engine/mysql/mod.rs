@@ -46,11 +46,12 @@ impl Mysql {
     }
 
     async fn lease(&self, purpose: Purpose) -> Result<Lease<Link>> {
-        let open = || async {
-            let (conn, profile) = connect::open(&self.config, &self.settings, &self.profile, purpose).await?;
-            Link::new(conn, profile, &self.settings).await
-        };
-        self.pool.lease(purpose, open).await
+        self.pool.lease(purpose, || self.open(purpose)).await
+    }
+
+    async fn open(&self, purpose: Purpose) -> Result<Link> {
+        let (conn, profile) = connect::open(&self.config, &self.settings, &self.profile, purpose).await?;
+        Link::new(conn, profile, &self.settings).await
     }
 
     async fn profile(&self) -> Result<&Profile> {

@@ -5,7 +5,7 @@ use sandal_core::{Action, Dialect, Loss, TableName};
 
 use super::connection::{Link, Listing};
 use super::{Mysql, triggers};
-use crate::engine::pool::{Lease, Purpose};
+use crate::engine::pool::{Connection, Lease, Purpose};
 use crate::engine::{Abilities, Activity, Counts, Dependent, Mode, Ran, Session, TriggerReach, quoted, within};
 use crate::rows::Caps;
 use crate::{Error, ErrorCode, Result, Rows, Value, WarningLevel};
@@ -44,21 +44,10 @@ pub(super) struct Transaction<'a> {
 
 impl<'a> Transaction<'a> {
     pub async fn begin(engine: &'a Mysql, mode: Mode) -> Result<Self> {
-        // If the network goes silent, the server ends the session and so frees its locks.
-        let silence = format!("SET SESSION wait_timeout = {}", engine.settings.silence_limit().as_secs() + 1);
         loop {
             let mut lease = engine.lease(Purpose::Write).await?;
-            let link = lease.connection()?;
-            let start = match mode {
-                Mode::Preview => "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY".into(),
-                Mode::Rows | Mode::Contended => "START TRANSACTION".to_owned(),
-                Mode::Ddl | Mode::Alone => format!("SET SESSION {}", link.timeout_setting(engine.settings.ddl_timeout)),
-            };
-            let may_handle = !link.profile.server.is_mariadb() && link.conn.server_version() >= (9, 6, 0);
-            let handled = if may_handle { CASCADES_HANDLED } else { "DO 0" };
-            match within(engine.settings.timeout, link.list(&format!("{handled}; {silence}; {start}"))).await {
-                Ok(listings) => {
-                    let measures_cascades = listings.iter().any(|listing| !listing.is_empty());
+            match start(engine, lease.connection()?, mode).await {
+                Ok(measures_cascades) => {
                     return Ok(Self {
                         engine,
                         lease,
@@ -126,6 +115,21 @@ impl<'a> Transaction<'a> {
     }
 }
 
+/// Starts a write on a connection, and says whether the server's counters see cascades.
+async fn start(engine: &Mysql, link: &mut Link, mode: Mode) -> Result<bool> {
+    // If the network goes silent, the server ends the session and so frees its locks.
+    let silence = format!("SET SESSION wait_timeout = {}", engine.settings.silence_limit().as_secs() + 1);
+    let start = match mode {
+        Mode::Preview => "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY".into(),
+        Mode::Rows | Mode::Contended => "START TRANSACTION".to_owned(),
+        Mode::Ddl | Mode::Alone => format!("SET SESSION {}", link.timeout_setting(engine.settings.ddl_timeout)),
+    };
+    let may_handle = !link.profile.server.is_mariadb() && link.conn.server_version() >= (9, 6, 0);
+    let handled = if may_handle { CASCADES_HANDLED } else { "DO 0" };
+    let listings = within(engine.settings.timeout, link.list(&format!("{handled}; {silence}; {start}"))).await?;
+    Ok(listings.iter().any(|listing| !listing.is_empty()))
+}
+
 #[async_trait]
 impl Session for Transaction<'_> {
     fn abilities(&self) -> Abilities {
@@ -183,7 +187,13 @@ impl Session for Transaction<'_> {
     }
 
     async fn forget_last_id(&mut self) -> Result<()> {
-        self.list("DO LAST_INSERT_ID(0)").await.map(drop)
+        let link = self.lease.connection()?;
+        if !link.profile.server.is_mariadb() {
+            return self.list("DO LAST_INSERT_ID(0)").await.map(drop);
+        }
+        // No statement makes MariaDB forget `PREVIOUS VALUE FOR s`, so that takes a new session.
+        std::mem::replace(link, self.engine.open(Purpose::Write).await?).abandon().await;
+        start(self.engine, link, self.mode).await.map(drop)
     }
 
     async fn watch(&mut self, _: bool) -> Result<()> {
